@@ -77,7 +77,7 @@ def _decide(service: Service, tool: Tool, body: Json) -> Decision:
         return Decision("deny", None, "Its server is a plugin, which only agents that name it are offered.")
     if not Scope.of(key, agent).admits(tool.names, plugin=tool.source.options.plugin):
         return Decision("deny", None, "The tool is not offered to this key and agent.")
-    facts = Facts(tool.names, tool.check(to_text(body.get("arguments"))), caller, called)
+    facts = Facts(tool.names, tool.check(to_text(body.get("arguments"))).judged, caller, called)
     policy = service.setup.policy
     decision = policy.decide(facts, requires_confirmation=tool.requires_confirmation(facts.arguments))
     if decision.action != "deny":

@@ -44,7 +44,17 @@ def _url_or_path(value: str, info: ValidationInfo) -> str:
     return check_url(value) if "://" in value else str(resolve_path(Path(value), info))
 
 
-class OpenApiServer(ServerOptions):
+class SelfDefaultingServer(ServerOptions):
+    """A server that applies its own defaults. Sent, they would overwrite: a PATCH of one field sets all."""
+
+    send_defaults: bool = False
+
+    @property
+    def sends_defaults(self) -> bool:
+        return self.send_defaults
+
+
+class OpenApiServer(SelfDefaultingServer):
     type: Literal["openapi"]
     spec: Annotated[Text, AfterValidator(_url_or_path)]
     url: Url | None = None
@@ -54,7 +64,7 @@ class OpenApiServer(ServerOptions):
     refresh: Seconds = 60
 
 
-class McpServer(ServerOptions):
+class McpServer(SelfDefaultingServer):
     type: Literal["mcp"]
     command: Text | None = None
     args: tuple[str, ...] = ()

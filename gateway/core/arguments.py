@@ -4,19 +4,15 @@ Nothing is completed or guessed: each leniency here has exactly one reading.
 """
 
 import contextlib
-import copy
 import math
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator, Set
+from typing import Any, NamedTuple
 
-from jsonschema_rs import ValidationError
-
+from gateway.core.defaults import fill_defaults
 from gateway.core.errors import Outcome, ToolFailure, excerpt
 from gateway.core.jsontext import Json, parser, to_text
-from gateway.core.schemas import Schema, parts
-
-Path = tuple[str | int, ...]
+from gateway.core.schemas import Path, Schema, parent_of
 
 _FENCED = re.compile(r"```[A-Za-z]*(.*)```", re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -51,7 +47,12 @@ def replayable(text: str) -> str:
     return text if text.lstrip(" \t\r\n").startswith("{") and text.endswith("}") else to_text(value)
 
 
-def normalise(arguments: Json, schema: Schema) -> Json:
+class Normalised(NamedTuple):
+    value: Json
+    defaulted: Set[Path] = frozenset()  # the places in the value that hold a default of the schema's
+
+
+def normalise(arguments: Json, schema: Schema) -> Normalised:
     """Fill in defaults and mend what has one reading, in place; then raise unless the value is valid."""
     is_flat = _CONTAINERS.isdisjoint(map(type, arguments.values()))
     if (
@@ -60,17 +61,17 @@ def normalise(arguments: Json, schema: Schema) -> Json:
         and arguments.keys() <= schema.properties
         and schema.validator.is_valid(arguments)
     ):
-        return arguments  # as most are
-    _fill_defaults(arguments, schema)
+        return Normalised(arguments)  # as most are
+    defaulted = fill_defaults(arguments, schema)
     if not schema.validator.is_valid(arguments):
         for _ in range(_REPAIR_PASSES):
             if not _repair(arguments, schema):
                 break
         # Before defaults go in again, so that a null can't turn into a required property's default.
         _refuse(schema.problems(arguments) + list(_case_clashes(arguments, schema)))
-        _fill_defaults(arguments, schema)
+        defaulted |= fill_defaults(arguments, schema)
     _refuse(list(_case_clashes(arguments, schema)))
-    return arguments
+    return Normalised(arguments, defaulted)
 
 
 def _invalid(message: str) -> ToolFailure:
@@ -115,74 +116,11 @@ def _finite(text: str) -> float:
 _parse_strictly = parser(object_pairs_hook=_without_repeats, parse_float=_finite)
 
 
-def _objects(
-    value: Any, nodes: list[Any], schema: Schema, path: Path = (), *, possible: bool = False
-) -> Iterator[tuple[Path, Json, Json]]:
-    """Each object within the value, with its path and the properties that are declared for it."""
-    applying = [part for node in nodes for part in parts(schema.source, node, possible=possible)]
-    if not applying:
-        return
-    children: Iterable[tuple[Any, Any]] = enumerate(value)
-    if isinstance(value, dict):
-        children = list(value.items())
-        yield (
-            path,
-            value,
-            {name: one for part in applying for name, one in part.get("properties", {}).items()},
-        )
-    for key, child in children:
-        if isinstance(child, dict | list):
-            below = [_child_schema(part, key) for part in applying]
-            yield from _objects(child, below, schema, (*path, key), possible=possible)
-
-
-def _child_schema(part: Json, key: str | int) -> Any:
-    if isinstance(key, str):
-        return part.get("properties", {}).get(key, part.get("additionalProperties"))
-    leading = part.get("prefixItems", part.get("items"))
-    return leading[key] if isinstance(leading, list) and key < len(leading) else part.get("items")
-
-
-def _fill_defaults(arguments: Json, schema: Schema) -> None:
-    filled: dict[Path, Json] = {}
-    for path, value, properties in _objects(arguments, [schema.source], schema):
-        for name, declared in properties.items():
-            if name not in value:
-                for part in parts(schema.source, declared):
-                    if "default" in part:
-                        value[name] = copy.deepcopy(part["default"])
-                        filled[(*path, name)] = value
-                        break
-    if not filled or schema.validator.is_valid(arguments):
-        return
-    # A default that the schema itself refuses (often a null) is not the model's mistake.
-    broken = {path[:end] for path, _ in _faults(schema, arguments) for end in range(len(path) + 1)}
-    for path in broken & filled.keys():
-        del filled.pop(path)[str(path[-1])]
-    if filled and not schema.validator.is_valid(arguments):
-        taken = [(value, name := str(path[-1]), value.pop(name)) for path, value in filled.items()]
-        if not schema.validator.is_valid(arguments):
-            for value, name, default in taken:
-                value[name] = default
-
-
-def _faults(schema: Schema, arguments: Json) -> Iterator[tuple[Path, str]]:
-    """Where the value fails and by which keyword, inside the branches of an `anyOf` too."""
-    pending: list[ValidationError] = list(schema.validator.iter_errors(arguments))
-    while pending:
-        error = pending.pop()
-        yield tuple(error.instance_path), error.kind.name
-        pending += (inner for branch in getattr(error.kind, "context", ()) for inner in branch)
-
-
 def _repair(arguments: Json, schema: Schema) -> bool:
     changed = False
-    for path in {
-        path for path, kind in _faults(schema, arguments) if path and kind in ("type", "enum", "const")
-    }:
-        parent: Any = arguments
-        for key in path[:-1]:
-            parent = parent[key]
+    mistyped = {path for path, kind in schema.faults(arguments) if kind.name in ("type", "enum", "const")}
+    for path in mistyped - {()}:
+        parent = parent_of(arguments, path)
         value = parent[path[-1]]
         if value is None and isinstance(parent, dict):
             del parent[path[-1]]
@@ -197,7 +135,7 @@ def _repair(arguments: Json, schema: Schema) -> bool:
 
 def _case_clashes(arguments: Json, schema: Schema) -> Iterator[str]:
     """Go and .NET servers would read `Amount` as `amount`, behind the back of the schema and the rules."""
-    for path, value, properties in _objects(arguments, [schema.source], schema, possible=True):
+    for path, value, properties in schema.objects_in(arguments, possible=True):
         if undeclared := value.keys() - properties.keys():
             folded = {name.casefold(): name for name in properties}
             for key in undeclared:

@@ -16,7 +16,7 @@ from gateway.core.context import Context
 from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.events import Traced
 from gateway.core.journal import POLL, Journal
-from gateway.core.jsontext import dumps
+from gateway.core.jsontext import Json, dumps
 from gateway.core.messages import arguments_of
 from gateway.core.policy import Decision, Facts
 from gateway.core.process import LEASE
@@ -68,8 +68,8 @@ class Calls:
         approval = call.approval
         if approval and (refusal := approvals.refusal(approval)):
             raise ToolFailure(Outcome.DENIED, refusal)
-        tool = self._check(call)
-        facts = self._facts(call, tool)
+        tool, judged = self._check(call)
+        facts = self._facts(call, tool, judged)
         decision = self._decide(call, tool, facts)
         claims = once.claim_keys(self._setup.policy, facts)
         if approval and approval.approved is None:
@@ -90,26 +90,25 @@ class Calls:
                 raise once.repeat(self._setup.policy, facts) from None
         return not held
 
-    def _check(self, call: Call) -> Tool:
+    def _check(self, call: Call) -> tuple[Tool, Json]:
         tool = self._context.offer.admit(call.name)
         if len(self._ours) > (limit := self._setup.limits.max_calls_per_round) and not any(
             call is one for one in self._ours[:limit]
         ):
             raise ToolFailure(Outcome.DENIED, f"At most {limit} calls of one reply are run.")
-        arguments = tool.check(arguments_of(call.wire))
-        checked = [tool.names.server, tool.names.own, arguments]
-        if call.approval and dumps(checked, sort=True) != dumps(
-            [call.server, call.tool, call.arguments], sort=True
-        ):
+        judged, sent = tool.check(arguments_of(call.wire))
+        approved = dumps([call.server, call.tool, call.arguments], sort=True) if call.approval else None
+        # In store format 1, a call was put up for approval with every default filled in.
+        forms = (dumps([tool.names.server, tool.names.own, form], sort=True) for form in (sent, judged))
+        if approved and approved not in forms:
             raise ToolFailure(Outcome.DENIED, "The call is no longer the one that was put up for approval.")
-        call.server, call.tool, call.arguments = tool.names.server, tool.names.own, arguments
-        return tool
+        call.server, call.tool, call.arguments = tool.names.server, tool.names.own, sent
+        return tool, judged
 
-    def _facts(self, call: Call, tool: Tool) -> Facts:
-        assert call.arguments is not None
+    def _facts(self, call: Call, tool: Tool, judged: Json) -> Facts:
         others = [one.tool for one in self._ours if one.tool and one is not call]
         called = self._context.called(self._journal.record)
-        return Facts(tool.names, call.arguments, self._context.request.caller, called, others)
+        return Facts(tool.names, judged, self._context.request.caller, called, others)
 
     def _decide(self, call: Call, tool: Tool, facts: Facts) -> Decision:
         if tool.names.server == finder.SERVER:

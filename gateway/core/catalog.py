@@ -3,17 +3,24 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from orjson import Fragment
 
 from gateway.core.arguments import normalise, parse
 from gateway.core.callers import Scope
+from gateway.core.defaults import without_optional_defaults
 from gateway.core.jsontext import Json, dumps
 from gateway.core.naming import offered_names
 from gateway.core.patterns import Names, matches_any
 from gateway.core.policy import Policy
 from gateway.core.search import Index
 from gateway.core.sources import CheckedTool, Source
+
+
+class Arguments(NamedTuple):
+    judged: Json  # what rules see, with every default filled in
+    sent: Json  # what an approver is shown and the tool gets
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +60,15 @@ class Tool:
         }
         return self.checked.spec.to_json() | {"name": self.names.offered, **marks}
 
-    def check(self, text: str) -> Json:
-        """The one value that is judged, shown and run; or a ToolFailure."""
-        arguments = normalise(parse(text), self.checked.schema)
-        return refine(arguments) if (refine := self.checked.spec.refine) else arguments
+    def check(self, text: str) -> Arguments:
+        """Read and validate the arguments that a model wrote, or raise a ToolFailure."""
+        schema, refine = self.checked.schema, self.checked.spec.refine
+        value, defaulted = normalise(parse(text), schema)
+        if not self.source.options.sends_defaults:
+            sent = without_optional_defaults(value, defaulted, schema)
+            return Arguments(value, refine(sent) if refine else sent)
+        value = refine(value) if refine else value
+        return Arguments(value, value)
 
     def requires_confirmation(self, arguments: Json) -> bool:
         depends = self.checked.spec.requires_confirmation

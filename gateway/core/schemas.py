@@ -1,7 +1,7 @@
 """A tool's JSON Schema: checked once when it is registered, then used on every call."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
 
@@ -9,6 +9,8 @@ import jsonschema_rs
 
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json, dumps, loads
+
+Path = tuple[str | int, ...]  # the keys and indexes that lead to a place in a value
 
 # Plain patterns match in linear time. Only look-around and back-references backtrack, and this bounds them.
 _PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000)
@@ -36,7 +38,49 @@ class Schema:
         except ValueError as error:  # half a surrogate pair
             return [excerpt(str(error))]
         found = [_describe(error) for error in errors[:_MAX_PROBLEMS]]
-        return found + [f"and {len(errors) - len(found)} more"] * (len(errors) > len(found))
+        return [*found, f"and {len(errors) - len(found)} more"] if len(errors) > len(found) else found
+
+    def faults(self, value: Any) -> Iterator[tuple[Path, Any]]:
+        """Where the value fails and the validator's kind of error, inside the branches of an `anyOf` too."""
+        pending = list(self.validator.iter_errors(value))
+        while pending:
+            error = pending.pop()
+            yield tuple(error.instance_path), error.kind
+            pending += (inner for branch in getattr(error.kind, "context", ()) for inner in branch)
+
+    def objects_in(self, value: Any, *, possible: bool = False) -> Iterator[tuple[Path, Json, Json]]:
+        """Each object within the value, with its path and the properties that are declared for it."""
+        return self._objects_in(value, [self.source], (), possible)
+
+    def _objects_in(
+        self, value: Any, nodes: list[Any], path: Path, possible: bool
+    ) -> Iterator[tuple[Path, Json, Json]]:
+        applying = [part for node in nodes for part in parts(self.source, node, possible=possible)]
+        if not applying:
+            return
+        children: Iterable[tuple[Any, Any]] = enumerate(value)
+        if isinstance(value, dict):
+            children = list(value.items())
+            declared = [pair for part in applying for pair in part.get("properties", {}).items()]
+            yield path, value, dict(declared)
+        for key, child in children:
+            if isinstance(child, dict | list):
+                below = [_child_schema(part, key) for part in applying]
+                yield from self._objects_in(child, below, (*path, key), possible)
+
+
+def parent_of(value: Any, path: Path) -> Any:
+    """The object or array that holds the place which a path leads to."""
+    for key in path[:-1]:
+        value = value[key]
+    return value
+
+
+def _child_schema(part: Json, key: str | int) -> Any:
+    if isinstance(key, str):
+        return part.get("properties", {}).get(key, part.get("additionalProperties"))
+    leading = part.get("prefixItems", part.get("items"))
+    return leading[key] if isinstance(leading, list) and key < len(leading) else part.get("items")
 
 
 def parts(document: Json, node: Any, *, possible: bool = False) -> Iterator[Json]:

@@ -114,6 +114,11 @@ class ServerOptions(Section):
     max_concurrent_calls: PositiveInt = 64
     refresh: Seconds = 5
 
+    @property
+    def sends_defaults(self) -> bool:
+        """Whether an optional argument that the model left out is sent with its schema's default."""
+        return True
+
 
 class ToolLists(Section):
     allowed_tools: Patterns | None = None  # None: all

@@ -70,7 +70,7 @@ def test_nothing_is_guessed(text):
     ],
 )
 def test_normalising(given_, value):
-    assert normalise(given_, Schema(ORDER)) == value | {"unit": "kg"}
+    assert normalise(given_, Schema(ORDER)).value == value | {"unit": "kg"}
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_whatever_is_let_through_is_valid(schema, arguments):
     reference = jsonschema.Draft202012Validator(schema)
     was_valid, before = reference.is_valid(arguments), dumps(arguments)
     try:
-        after = normalise(arguments, Schema(schema))
+        after = normalise(arguments, Schema(schema)).value
     except ToolFailure:
         assert not was_valid
     else:

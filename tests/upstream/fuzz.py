@@ -56,7 +56,7 @@ def arguments(data):
     text = data.decode(errors="surrogateescape")
     assert isinstance(loads(replayable(text)), dict)
     with contextlib.suppress(ToolFailure):
-        value = normalise(parse(text), SCHEMA)
+        value = normalise(parse(text), SCHEMA).value
         assert not SCHEMA.problems(value) and loads(dumps(value)) == value
 
 
