@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import RULE, backend, chat, compare, gateway
-from gateway.core.request import new_run_id
-from gateway.core.storage import Change, Mark
+from gateway.core.journal.run_ids import new_run_id
+from gateway.core.journal.store import Change, Mark
 from gateway.store.sqlite import SqliteStore
 
 BODY = chat("use echo")

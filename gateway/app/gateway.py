@@ -13,23 +13,23 @@ from typing import Self
 
 from aiohttp import web
 
-from gateway.admin import routes as admin
-from gateway.api import routes as api
 from gateway.app import probes
-from gateway.app.parts import Parts
-from gateway.app.reloading import Origin
+from gateway.app.reloading import ConfigSource
+from gateway.app.snapshots import SnapshotBuilder
 from gateway.app.wiring import make_store, watching
 from gateway.config import Settings
 from gateway.config.fields import Address
-from gateway.core.agents import Agents
 from gateway.core.errors import SetupError
-from gateway.core.process import Process
-from gateway.core.storage import StoreDown
+from gateway.core.journal.process import Process
+from gateway.core.journal.store import StoreDown
+from gateway.core.run.agents import Agents
+from gateway.server.admin import routes as admin
+from gateway.server.openai import routes as api
+from gateway.server.shared.gate import ClientConnection, guarded, make_app
+from gateway.server.shared.service import Service
+from gateway.server.shared.worker_signals import WorkerSignals, new_shared_memory
 from gateway.telemetry.log import Log
 from gateway.telemetry.watcher import Tally
-from gateway.web.bulletin import Bulletin, new_board
-from gateway.web.gate import Connection, guarded, make_app
-from gateway.web.service import Service
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +40,10 @@ GRACE = 30.0
 class Replica:
     """What the workers of one `serve` share."""
 
-    origin: Origin = field(default_factory=Origin)
+    source: ConfigSource = field(default_factory=ConfigSource)
     via: str = field(default_factory=lambda: f"1.1 tool-gateway-{secrets.token_hex(6)}")
     spare_admin_key: str = field(default_factory=lambda: secrets.token_urlsafe(24), repr=False)
-    board: mmap = field(default_factory=new_board)
+    signal_memory: mmap = field(default_factory=new_shared_memory)
 
 
 def bind(address: Address) -> socket.socket:
@@ -70,23 +70,23 @@ class Gateway:
         self._stack = contextlib.AsyncExitStack()
         self._tally = Tally(run_log)
         self._process = Process(make_store(settings.store), settings.limits.retention)
-        self._parts = Parts(self._process, self._tally.attempted)
+        self._parts = SnapshotBuilder(self._process, self._tally.attempted)
         self._reloading = asyncio.Lock()
         self._chores: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
-        origin = self._replica.origin
-        loaded = origin.contents()
+        source = self._replica.source
+        loaded = source.contents()
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self._process.close)
             await self._process.start()
             stack.push_async_callback(self._parts.close)
             watch = stack.enter_context(watching(self._tally))
-            bulletin = Bulletin(
-                self._replica.board, {"file": self._reload_if_good, "agents": self._refresh_agents}
+            signals = WorkerSignals(
+                self._replica.signal_memory, {"file": self._reload_if_good, "agents": self._refresh_agents}
             )
             self.service = service = Service(
-                Agents(self._process), bulletin, watch, self._reload_all, self._replica.via
+                Agents(self._process), signals, watch, self._reload_all, self._replica.via
             )
             await self._refresh_agents()
             await self._adopt(self._settings)
@@ -98,13 +98,13 @@ class Gateway:
             assert runner.server is not None
             stack.push_async_callback(runner.cleanup)
             loop = asyncio.get_running_loop()
-            connect = partial(Connection, runner.server, loop=loop, access_log=None)  # type: ignore[arg-type]
+            connect = partial(ClientConnection, runner.server, loop=loop, access_log=None)  # type: ignore[arg-type]
             stack.push_async_callback(
                 self._drain, await loop.create_server(connect, sock=self._listener, backlog=4096)
             )
             self._chores = {
                 asyncio.create_task(one)
-                for one in (service.agents.follow(), origin.watch(loaded, self.reload_soon))
+                for one in (service.agents.follow(), source.watch(loaded, self.reload_soon))
             }
             self._stack = stack.pop_all()
         return self
@@ -129,12 +129,12 @@ class Gateway:
 
     async def _reload_all(self) -> None:
         await self._reload()
-        self.service.bulletin.post("file")
+        self.service.signals.post("file")
 
     async def _reload(self) -> None:
         async with self._reloading:
             try:
-                await self._adopt(await asyncio.to_thread(self._replica.origin.read_again, self._settings))
+                await self._adopt(await asyncio.to_thread(self._replica.source.read_again, self._settings))
             except SetupError as error:
                 log.error("The configuration was not reloaded: %s", error)
                 raise

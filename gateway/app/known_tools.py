@@ -5,18 +5,18 @@ Without it, a server that is down at start-up would have no tools, and a later s
 
 import contextlib
 
-from gateway.core.fingerprints import digest
+from gateway.core.digests import digest
+from gateway.core.journal.process import Process
+from gateway.core.journal.store import Change, Mark, StoreDown
 from gateway.core.jsontext import loads_own, to_text
-from gateway.core.process import Process
-from gateway.core.sources import Source
-from gateway.core.storage import Change, Mark, StoreDown
-from gateway.core.tools import Listing, ToolSpec
+from gateway.core.tools.supervisor import SupervisedServer
+from gateway.core.tools.types import Listing, ToolSpec
 
 _KEPT_FOR = 365 * 86400.0
 _ADDRESS = {"type", "url", "command", "args", "spec", "include", "exclude"}
 
 
-async def start_with_known_tools(source: Source, process: Process) -> None:
+async def start_with_known_tools(source: SupervisedServer, process: Process) -> None:
     if source.kind in ("http", "mcp", "openapi"):
         key = "tools:" + digest([source.name, source.options.model_dump(include=_ADDRESS)])
 

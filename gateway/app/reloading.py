@@ -17,7 +17,7 @@ _LOOK_EVERY = 0.4
 
 
 @dataclass(frozen=True)
-class Origin:
+class ConfigSource:
     """Where the settings come from: the file, and the command line's overrides."""
 
     path: Path | None = None

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from gateway.app.gateway import Gateway, Replica, bind
-from gateway.app.reloading import Origin
+from gateway.app.reloading import ConfigSource
 from gateway.app.workers import SIGNALS, Workers
 from gateway.config import Settings
 from gateway.config.fields import Address
@@ -32,15 +32,15 @@ def run(main: Coroutine[Any, Any, T]) -> T:
     return uvloop.run(main)
 
 
-def serve_until_stopped(origin: Origin, workers: int) -> None:
-    settings, run_log = origin.read(), Log()
+def serve_until_stopped(source: ConfigSource, workers: int) -> None:
+    settings, run_log = source.read(), Log()
     run_log.install()
     with contextlib.suppress(
         OSError, ValueError
     ):  # a stream takes two descriptors, and 1,024 is a common start
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    replica = Replica(origin)
+    replica = Replica(source)
     with bind(settings.listen) as listener:
 
         def work(settings: Settings, lifeline: int | None = None, first: bool = True) -> None:
@@ -48,7 +48,7 @@ def serve_until_stopped(origin: Origin, workers: int) -> None:
             run(_serve(Gateway(settings, listener, run_log, replica), lifeline, greet))
 
         if workers > 1:
-            Workers(origin, settings, listener, work).serve(workers)
+            Workers(source, settings, listener, work).serve(workers)
         else:
             work(settings)
 

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from gateway.config import servers
 from gateway.core.errors import SetupError
-from gateway.core.ports import ToolServer, Watcher
-from gateway.core.sources import Source
-from gateway.core.storage import Store
+from gateway.core.journal.store import Store
+from gateway.core.tools.supervisor import SupervisedServer
+from gateway.core.tools.types import ToolServer
+from gateway.core.watcher import Watcher
 from gateway.store.sqlite import SqliteStore
 from gateway.telemetry.watcher import RunWatcher, Tally
 from gateway.transports.declared import DeclaredTools
@@ -50,8 +51,8 @@ def make_store(location: str) -> Store:
     return RedisStore(location)
 
 
-def make_source(name: str, settings: servers.Server) -> Source:
-    return Source(name, settings.type, settings, _transport(name, settings))
+def make_tool_server(name: str, settings: servers.Server) -> SupervisedServer:
+    return SupervisedServer(name, settings.type, settings, _transport(name, settings))
 
 
 def _transport(name: str, settings: servers.Server) -> ToolServer:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from gateway.app.gateway import GRACE
-from gateway.app.reloading import Origin
+from gateway.app.reloading import ConfigSource
 from gateway.config import Settings
 from gateway.core.errors import SetupError
 from gateway.telemetry import metrics
@@ -30,10 +30,10 @@ Work = Callable[[Settings, int, bool], None]
 
 
 class Workers:
-    def __init__(self, origin: Origin, settings: Settings, listener: socket.socket, work: Work) -> None:
-        self._origin = origin
+    def __init__(self, source: ConfigSource, settings: Settings, listener: socket.socket, work: Work) -> None:
+        self._source = source
         self._settings = settings
-        self._contents = origin.contents()
+        self._contents = source.contents()
         self._listener = listener
         self._work = work
         self._born: dict[int, float] = {}  # by process id
@@ -70,10 +70,10 @@ class Workers:
 
     def _follow_the_file(self) -> None:
         """A replacement must begin with the last good settings, even if the file is bad by then."""
-        if (contents := self._origin.contents()) != self._contents:
+        if (contents := self._source.contents()) != self._contents:
             self._contents = contents
             with contextlib.suppress(SetupError):
-                self._settings = self._origin.read_again(self._settings)
+                self._settings = self._source.read_again(self._settings)
 
     def _start(self, *, first: bool) -> int:
         signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # until the worker has handlers of its own

@@ -13,7 +13,7 @@ from gateway.cli.common import config_option, failure, own_gateway, show
 from gateway.config import load
 from gateway.config.fields import check_url
 from gateway.core.jsontext import loads, to_text
-from gateway.net.client import explain
+from gateway.http_client.client import explain
 
 
 @click.command()

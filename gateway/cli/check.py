@@ -7,14 +7,14 @@ from pathlib import Path
 import click
 
 from gateway.app.serving import run
-from gateway.app.wiring import make_source, make_store
+from gateway.app.wiring import make_store, make_tool_server
 from gateway.cli.common import config_option, show
 from gateway.config import Settings, load
-from gateway.core.catalog import Catalog, Tool
-from gateway.core.patterns import Names, matches
-from gateway.core.policy import Policy
-from gateway.core.settings import ToolLists
-from gateway.core.sources import Source
+from gateway.core.policy.patterns import Names, matches
+from gateway.core.policy.rules import Policy
+from gateway.core.policy.settings import ToolLists
+from gateway.core.tools.catalog import Catalog, CatalogTool
+from gateway.core.tools.supervisor import SupervisedServer
 from gateway.upstream.client import Client
 
 
@@ -44,11 +44,11 @@ def check(config: Path | None) -> None:
     show(f"{config or 'The default configuration'} is valid.", fg="green")
 
 
-async def _try_servers(settings: Settings) -> list[Source]:
+async def _try_servers(settings: Settings) -> list[SupervisedServer]:
     await make_store(settings.store).close()  # these two check their settings, and connect to nothing
     for name, upstream in settings.upstreams.items():
         await Client(name, upstream, lambda *_: None).close()
-    sources = [make_source(name, server) for name, server in settings.servers.items()]
+    sources = [make_tool_server(name, server) for name, server in settings.servers.items()]
     try:
         await asyncio.gather(*(source.start() for source in sources))
     finally:
@@ -78,7 +78,7 @@ def _list_warnings(settings: Settings, tools: list[Names]) -> Iterator[str]:
             yield f"the key `{key.name}`: the agent `{name}` is not in the file"
 
 
-def _row(tool: Tool, policy: Policy) -> tuple[str, str, str]:
+def _row(tool: CatalogTool, policy: Policy) -> tuple[str, str, str]:
     permission = policy.summary(tool.names, requires_confirmation=tool.always_confirmed)
     if callable(tool.checked.spec.requires_confirmation):
         permission += "; some calls need confirmation"

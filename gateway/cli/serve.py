@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from gateway.app.reloading import Origin
+from gateway.app.reloading import ConfigSource
 from gateway.app.serving import serve_until_stopped
 from gateway.cli.common import config_option, upstream_option
 
@@ -16,4 +16,4 @@ from gateway.cli.common import config_option, upstream_option
 )
 def serve(config: Path | None, listen: str | None, upstream: str | None, workers: int) -> None:
     """Serve the gateway."""
-    serve_until_stopped(Origin(config, listen, upstream), workers)
+    serve_until_stopped(ConfigSource(config, listen, upstream), workers)

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from aiohttp import web
 
 from gateway.core.jsontext import Json, loads, to_text
-from gateway.web.bodies import json_response
+from gateway.server.shared.bodies import json_response
 
 
 @contextlib.asynccontextmanager

@@ -6,7 +6,7 @@ import aiohttp
 import click
 
 from gateway.cli.common import failure, show
-from gateway.core import questions
+from gateway.core.conversation import questions
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json, dumps, loads, to_text
 from gateway.core.messages import text_of

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, PositiveInt, model_validator
 
 from gateway.config.fields import HeaderName, Key, Url
-from gateway.core.settings import Section, Text, ToolLists, mistake
+from gateway.core.policy.settings import Section, Text, ToolLists, mistake
 
 
 class ClientKey(ToolLists):
@@ -21,7 +21,7 @@ class ClientKey(ToolLists):
     usage: Literal["sum", "last_round"] = "sum"
 
 
-class Approver(Section):
+class ApproverKey(Section):
     name: Text
     key: Key
 
@@ -46,7 +46,7 @@ def _check_origin(value: str) -> str:
     return value
 
 
-Origin = Annotated[str, AfterValidator(_check_origin)]
+CorsOrigin = Annotated[str, AfterValidator(_check_origin)]
 
 
 def is_loopback(host: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from gateway.config.fields import Headers, LocalPath, Url, check_url, resolve_path
-from gateway.core.settings import Patterns, Seconds, Section, ServerOptions, Text, mistake
+from gateway.core.policy.settings import Patterns, Seconds, Section, ServerOptions, Text, mistake
 
 Folder = Annotated[LocalPath, Field(validate_default=True)]
 Method = Annotated[

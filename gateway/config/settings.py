@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
-from gateway.config.access import Approvals, Approver, ClientKey, Origin, is_loopback
+from gateway.config.access import Approvals, ApproverKey, ClientKey, CorsOrigin, is_loopback
 from gateway.config.fields import Address, Headers, HeaderValue, Key, Listen, LocalPath, Url, resolve_path
 from gateway.config.servers import PastedMcpServer, Server
-from gateway.core.settings import (
+from gateway.core.policy.settings import (
     Agent,
     AgentId,
     Limits,
@@ -61,7 +61,7 @@ class Settings(Section):
         ".tool-gateway/state.db", validate_default=True, repr=False
     )
     admin_key: Key | None = None
-    approvers: tuple[Approver, ...] = ()
+    approvers: tuple[ApproverKey, ...] = ()
     approvals: Approvals = Field(default_factory=Approvals)
     upstreams: dict[Text, Upstream] = Field(default_factory=dict)
     tool_servers: dict[Text, Server] = Field(default_factory=dict)
@@ -70,7 +70,7 @@ class Settings(Section):
     agents: dict[AgentId, Agent] = Field(default_factory=dict)
     keys: tuple[ClientKey, ...] = ()
     allow_anonymous: bool = False
-    cors_origins: tuple[Origin, ...] = ()
+    cors_origins: tuple[CorsOrigin, ...] = ()
     limits: Limits = Field(default_factory=Limits)
 
     _pasted_first: bool = False

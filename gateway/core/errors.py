@@ -24,11 +24,11 @@ class Outcome(StrEnum):
 class ToolFailure(Exception):
     """A call gave no result. `harmless` means that the tool surely did nothing."""
 
-    def __init__(self, outcome: Outcome, message: str, *, harmless: bool = False) -> None:
+    def __init__(self, outcome: Outcome, message: str, *, had_no_effect: bool = False) -> None:
         super().__init__(message)
         self.outcome = outcome
         self.message = message
-        self.harmless = harmless or outcome is Outcome.UNAVAILABLE
+        self.had_no_effect = had_no_effect or outcome is Outcome.UNAVAILABLE
 
     def __str__(self) -> str:
         return self.message

@@ -6,13 +6,13 @@ from gateway.core.jsontext import Json
 
 
 @dataclass(slots=True)
-class Spoke:
+class ChunkReceived:
     """The model said something: a Chat Completions chunk with no calls, finish or usage in it."""
 
     chunk: Json
 
     @classmethod
-    def of(cls, delta: Json, **choice: object) -> "Spoke":
+    def of(cls, delta: Json, **choice: object) -> "ChunkReceived":
         return cls({"choices": [{"index": 0, "delta": delta, "finish_reason": None, **choice}]})
 
     @property
@@ -21,8 +21,8 @@ class Spoke:
 
 
 @dataclass(slots=True)
-class Added:
-    """The model said more: a chunk like an earlier Spoke's, but for one text and any `obfuscation`."""
+class TextAdded:
+    """The model said more: a chunk like an earlier one, but for one text and any `obfuscation`."""
 
     like: Json
     field: str
@@ -31,14 +31,14 @@ class Added:
 
 
 @dataclass(frozen=True, slots=True)
-class Resumed:
+class RunResumed:
     """The request repeats an earlier one, and goes by that run's id."""
 
     run_id: str
 
 
 @dataclass(frozen=True, slots=True)
-class Traced:
+class CallUpdated:
     """A gateway call began, waited, made progress or ended."""
 
     call: Json
@@ -57,4 +57,4 @@ class Answered:
     earlier: list[tuple[int, str]] = field(default_factory=list)  # each known message's index, and its run
 
 
-Event = Resumed | Spoke | Added | Traced | Answered
+Event = RunResumed | ChunkReceived | TextAdded | CallUpdated | Answered

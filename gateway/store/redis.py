@@ -21,7 +21,7 @@ from redis.exceptions import AuthenticationError, RedisError
 from redis.exceptions import TimeoutError as RedisTimeoutError
 
 from gateway.core.errors import SetupError
-from gateway.core.storage import Change, Conflict, Found, StoreDown, Taken, newer_format
+from gateway.core.journal.store import Change, Conflict, Found, StoreDown, Taken, newer_format
 
 FORMAT = 1
 TIMEOUT = 2.0

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from gateway.core.errors import SetupError
+from gateway.core.journal.store import Change, Conflict, Found, StoreDown, Taken
 from gateway.core.jsontext import to_text
-from gateway.core.storage import Change, Conflict, Found, StoreDown, Taken
 from gateway.store.sqlite_format import connect
 from gateway.store.sqlite_upkeep import Upkeep
 
@@ -98,7 +98,7 @@ class SqliteStore:
 
     def _connection(self) -> sqlite3.Connection:
         if self._database is None:
-            self._database = connect(self._path, patience=0)
+            self._database = connect(self._path, lock_wait=0)
             self._database.execute("PRAGMA wal_autocheckpoint = 0")
             self._upkeep.start()
         return self._database

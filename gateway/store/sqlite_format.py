@@ -5,7 +5,7 @@ import sqlite3
 from pathlib import Path
 
 from gateway.core.errors import SetupError
-from gateway.core.storage import newer_format
+from gateway.core.journal.store import newer_format
 
 _APPLICATION_ID = int.from_bytes(b"TGwy")
 
@@ -20,12 +20,12 @@ MIGRATIONS = [
 ]
 
 
-def connect(path: Path, *, patience: float) -> sqlite3.Connection:
+def connect(path: Path, *, lock_wait: float) -> sqlite3.Connection:
     """A file that is not ours, or is newer than we know, is a SetupError and is left as it is."""
     if not path.exists():  # SQLite gives the same mode to the files that it keeps beside this one
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    database = sqlite3.connect(path, timeout=patience, isolation_level=None, check_same_thread=False)
+    database = sqlite3.connect(path, timeout=lock_wait, isolation_level=None, check_same_thread=False)
     try:
         version = _version(database, path)
         database.execute("PRAGMA journal_mode = WAL")

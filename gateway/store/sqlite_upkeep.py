@@ -53,7 +53,7 @@ class Upkeep:
 
     async def _run(self, step: Callable[..., T], *arguments: Any) -> T:
         def work() -> T:
-            self._database = self._database or connect(self._path, patience=0.2)
+            self._database = self._database or connect(self._path, lock_wait=0.2)
             time.sleep(_PAUSE)  # leaves the lock to the requests between two steps
             return step(self._database, *arguments)
 

@@ -12,10 +12,10 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, set_span_in_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from gateway.core.callers import Caller
 from gateway.core.errors import Outcome, excerpt
-from gateway.core.ports import Reply
-from gateway.core.record import Call
+from gateway.core.journal.record import Call
+from gateway.core.model import Reply
+from gateway.core.policy.callers import Caller
 from gateway.telemetry.watcher import OTHER, RunWatcher, Tally
 
 _PROPAGATOR = TraceContextTextMapPropagator()

@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from gateway.core.callers import Caller
 from gateway.core.errors import excerpt
+from gateway.core.journal.record import Call
 from gateway.core.jsontext import Json
-from gateway.core.ports import Reply
-from gateway.core.record import Call
+from gateway.core.model import Reply
+from gateway.core.policy.callers import Caller
 from gateway.telemetry.log import Log
 from gateway.telemetry.metrics import Metrics
 

@@ -9,9 +9,9 @@ from yarl import URL
 
 from gateway.core.errors import Outcome, ToolFailure, redact
 from gateway.core.jsontext import loads
-from gateway.core.tools import MAX_REPLY_BYTES, describe_binary
-from gateway.net.channel import Channel
-from gateway.net.client import NOT_CONNECTED, TooLarge, explain, read_body
+from gateway.core.tools.types import MAX_REPLY_BYTES, describe_binary
+from gateway.http_client.channel import Channel
+from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain, read_body
 
 _BINARY = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
 
@@ -86,5 +86,5 @@ class Endpoint:
                 [*self._channel.headers.values(), *self._base.query.values()],
             )
             message = f"The tool server answered {response.status}: {said}"
-            raise ToolFailure(Outcome.EXECUTION_FAILED, message, harmless=400 <= response.status < 500)
+            raise ToolFailure(Outcome.EXECUTION_FAILED, message, had_no_effect=400 <= response.status < 500)
         return answer

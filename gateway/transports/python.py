@@ -8,7 +8,7 @@ from functools import partial
 
 from gateway.core.errors import Outcome, SetupError, ToolFailure
 from gateway.core.jsontext import Json
-from gateway.core.tools import Invocation, Listing, Output, ToolSpec, describe_binary
+from gateway.core.tools.types import Invocation, Listing, Output, ToolSpec, describe_binary
 from tool_servers import Tool, ToolContext, ToolError
 from tool_servers.kit import InvalidArguments, ToolCrashed
 from tool_servers.loading import LoadError
@@ -44,10 +44,10 @@ class PythonTools:
             # A copy, so that a tool that changes its arguments doesn't change the record of them.
             value = await tool.run(copy.deepcopy(invocation.arguments), context)
         except InvalidArguments as error:
-            raise ToolFailure(Outcome.INVALID_ARGUMENTS, str(error), harmless=True) from None
+            raise ToolFailure(Outcome.INVALID_ARGUMENTS, str(error), had_no_effect=True) from None
         except (ToolError, ToolCrashed) as error:
             raise ToolFailure(
-                Outcome.EXECUTION_FAILED, str(error), harmless=isinstance(error, ToolError)
+                Outcome.EXECUTION_FAILED, str(error), had_no_effect=isinstance(error, ToolError)
             ) from None
         if isinstance(value, bytes):
             value = describe_binary(None, len(value))

@@ -11,7 +11,7 @@ from yarl import URL
 
 from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.jsontext import Json, dumps, to_text
-from gateway.core.tools import Invocation, Output
+from gateway.core.tools.types import Invocation, Output
 from gateway.transports.endpoint import Endpoint
 
 Place = Literal["path", "query", "header", "cookie", "body", "whole body"]

@@ -11,17 +11,17 @@ from yarl import URL
 
 from gateway.config.settings import Upstream
 from gateway.core.deadlines import Deadlines
-from gateway.core.events import Added, Spoke
+from gateway.core.events import ChunkReceived, TextAdded
 from gateway.core.jsontext import Json, dumps, loads
-from gateway.core.ports import Parcel, Prompt, Reply
-from gateway.net.channel import Channel, Response
-from gateway.net.client import TooLarge, read_body
+from gateway.core.model import Prompt, RelayRequest, Reply
+from gateway.http_client.channel import Channel, Response
+from gateway.http_client.client import TooLarge, read_body
 from gateway.upstream import faults
-from gateway.upstream.assembly import Assembly, BrokenReply
-from gateway.upstream.dialect import adapt
-from gateway.upstream.patience import Patience
+from gateway.upstream.chat.assembly import Assembly, BrokenReply
+from gateway.upstream.chat.encode import adapt
+from gateway.upstream.chat.text_calls import OPEN
+from gateway.upstream.idle_timeout import IdleTimeout
 from gateway.upstream.sse import EventParser
-from gateway.upstream.text_calls import OPEN
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Client:
     async def close(self) -> None:
         await self.channel.close()
 
-    async def ask(self, prompt: Prompt) -> AsyncGenerator[Spoke | Added | Reply]:
+    async def ask(self, prompt: Prompt) -> AsyncGenerator[ChunkReceived | TextAdded | Reply]:
         assembly = Assembly(self.name, prompt, recover=self.settings.recover_text_calls)
         streamed, data = bool(prompt.body.get("stream")), dumps(adapt(prompt.body, self.settings))
         with _Attempt(self, {"Content-Type": "application/json", **prompt.headers}) as attempt:
@@ -58,12 +58,12 @@ class Client:
                 done = "event-stream" not in kind and (not streamed or "json" in kind)
                 chunk = assembly.add_body(await _read_json(response)) if done else None
             if chunk:
-                yield Spoke(chunk)
+                yield ChunkReceived(chunk)
             if not done:
                 parser, events, size, piece = EventParser(), [b""], 0, b"..."
-                with closing(Patience(response.content, self.settings.timeout)) as patience:
+                with closing(IdleTimeout(response.content, self.settings.timeout)) as idle_timeout:
                     while piece and not done:
-                        piece = await patience.read(progressed=bool(events))
+                        piece = await idle_timeout.read(progressed=bool(events))
                         if (size := size + len(piece)) > MAX_STREAM_BYTES:
                             raise TooLarge(MAX_STREAM_BYTES)
                         for data in (events := parser.feed(piece) if piece else parser.finish()):
@@ -75,21 +75,21 @@ class Client:
         if not self._hinted:
             self._hint(reply.message)
         if held_back:
-            yield Spoke.of({"content": held_back})
+            yield ChunkReceived.of({"content": held_back})
         yield reply
 
-    async def relay(self, parcel: Parcel) -> AsyncGenerator[Mapping[str, str] | bytes]:
-        with _Attempt(self, parcel.headers) as attempt:
+    async def relay(self, request: RelayRequest) -> AsyncGenerator[Mapping[str, str] | bytes]:
+        with _Attempt(self, request.headers) as attempt:
             with self._deadline:
-                response = await attempt.send("POST", self._url(parcel.path), parcel.data)
-            with closing(Patience(response.content, self.settings.timeout)) as patience:
-                piece = await patience.read(progressed=True)
+                response = await attempt.send("POST", self._url(request.path), request.data)
+            with closing(IdleTimeout(response.content, self.settings.timeout)) as idle_timeout:
+                piece = await idle_timeout.read(progressed=True)
                 if not piece and "json" in response.headers.get("Content-Type", ""):
                     raise BrokenReply("its answer is empty")
                 yield {name: response.headers[name] for name in _RELAYED_HEADERS if name in response.headers}
                 while piece:
                     yield piece
-                    piece = await patience.read(progressed=True)
+                    piece = await idle_timeout.read(progressed=True)
 
     async def list_models(self, forwarded: Mapping[str, str]) -> list[Json]:
         with _Attempt(self, forwarded) as attempt:

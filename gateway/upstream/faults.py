@@ -9,9 +9,9 @@ import aiohttp
 
 from gateway.core.errors import GatewayError, excerpt, redact
 from gateway.core.jsontext import loads
-from gateway.net.channel import Response
-from gateway.net.client import NOT_CONNECTED, TooLarge, explain, read_body
-from gateway.upstream.assembly import BrokenReply
+from gateway.http_client.channel import Response
+from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain, read_body
+from gateway.upstream.chat.assembly import BrokenReply
 
 _MAX_ERROR_BYTES = 1024 * 1024
 # Valid JSON of the wrong shape shows as one of these, wherever assembly first trips over it.

@@ -9,9 +9,9 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeVar
 
 from gateway.core.errors import GatewayError, excerpt
-from gateway.core.events import Added, Spoke
+from gateway.core.events import ChunkReceived, TextAdded
 from gateway.core.jsontext import Json
-from gateway.core.ports import Parcel, Prompt, Reply
+from gateway.core.model import Prompt, RelayRequest, Reply
 from gateway.upstream.client import Client
 from gateway.upstream.faults import Fault
 
@@ -35,12 +35,12 @@ class Router:
         """The least among the fallbacks, so that any of them can take a round."""
         return self._serving(model).max_tools
 
-    def ask(self, prompt: Prompt) -> AsyncGenerator[Spoke | Added | Reply]:
+    def ask(self, prompt: Prompt) -> AsyncGenerator[ChunkReceived | TextAdded | Reply]:
         return _persist(self._serving(prompt.body["model"]).clients, lambda client: client.ask(prompt))
 
-    def relay(self, parcel: Parcel) -> AsyncGenerator[Mapping[str, str] | bytes]:
-        clients = self._serving(parcel.model).clients if parcel.model else self._clients[:1]
-        return _persist(clients, lambda client: client.relay(parcel))
+    def relay(self, request: RelayRequest) -> AsyncGenerator[Mapping[str, str] | bytes]:
+        clients = self._serving(request.model).clients if request.model else self._clients[:1]
+        return _persist(clients, lambda client: client.relay(request))
 
     async def list_models(self, headers: Mapping[str, str]) -> list[Json]:
         """An upstream that fails is left out, unless they all do."""

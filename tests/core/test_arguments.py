@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.core.arguments import normalise, parse, replayable
 from gateway.core.errors import ToolFailure
 from gateway.core.jsontext import dumps, loads
-from gateway.core.schemas import Schema
+from gateway.core.tools.arguments import normalise, parse, replayable
+from gateway.core.tools.schemas import Schema
 from tests.support.servers import shape
 
 BIG = 123456789012345678901234567890

@@ -4,7 +4,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.core.naming import offered_names
+from gateway.core.tools.naming import offered_names
 from tests.support.gateways import user
 from tests.support.servers import Shop, call, calls, eventually, free_port, listed, reply, shape
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from gateway.core.arguments import normalise
-from gateway.core.defaults import without_optional_defaults
-from gateway.core.schemas import Schema
+from gateway.core.tools.arguments import normalise
+from gateway.core.tools.defaults import without_optional_defaults
+from gateway.core.tools.schemas import Schema
 from tests.support.gateways import rule, rules, user
 from tests.support.servers import calls, shape
 

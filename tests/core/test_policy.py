@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.core.callers import Caller
-from gateway.core.patterns import Names
-from gateway.core.policy import Facts, Policy
-from gateway.core.settings import Permissions
+from gateway.core.policy.callers import Caller
+from gateway.core.policy.patterns import Names
+from gateway.core.policy.rules import Facts, Policy
+from gateway.core.policy.settings import Permissions
 from tests.support.gateways import rule
 
 REFUND = Names("shop", "refund", "eu_refund")

@@ -31,7 +31,7 @@ async def test_another_request_is_no_retry(gateway, model, other):
 
 
 async def test_the_window_for_a_retry_closes(gateway, model, monkeypatch):
-    monkeypatch.setattr("gateway.core.retries.RETRY_WINDOW", 0)
+    monkeypatch.setattr("gateway.core.conversation.retries.RETRY_WINDOW", 0)
     model.says(calls("ping"), fails(500), "Fresh.")
     assert [(await gateway.chat()).status for _ in range(2)] == [500, 200]
     assert model.roles == ["user"]
@@ -46,7 +46,7 @@ async def test_a_retry_awaits_the_call_under_way(serve, model, shop, store, else
     await eventually(lambda: shop.ran)
     await gateway.hang_up(asking)
     retry = asyncio.create_task(second.ask(parallel_tool_calls=False))
-    await eventually(lambda: second.service.setup.process.connected)
+    await eventually(lambda: second.service.snapshot.process.connected)
     shop.release.set()
     await retry
     assert shop.names == ["hold", "ping"] and model.outcomes == ["ok", "ok"]
@@ -152,7 +152,7 @@ async def test_a_process_killed_at_any_stage_is_resumed(serve, model, shop, stag
 async def test_a_hang_up_in_the_middle_of_a_commit_leaves_the_run_to_its_retry(
     gateway, serve, model, shop, entry
 ):
-    second, store = await serve(store=gateway.service.settings.store), gateway.service.setup.process.store
+    second, store = await serve(store=gateway.service.settings.store), gateway.service.snapshot.process.store
     commit, made, go_on = store.commit, asyncio.Event(), asyncio.Event()
 
     async def slow_commit(change):

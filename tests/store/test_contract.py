@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from gateway.app.wiring import make_store
-from gateway.core.storage import Change, Conflict, Mark, Taken
+from gateway.core.journal.store import Change, Conflict, Mark, Taken
 from tests.support.servers import eventually
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gateway.core.errors import SetupError
-from gateway.core.storage import Change, Mark
+from gateway.core.journal.store import Change, Mark
 from gateway.store import sqlite_format
 from gateway.store.sqlite import SqliteStore
 from tests.support.gateways import user
@@ -44,9 +44,9 @@ async def test_an_older_format_is_migrated_in_one_transaction(tmp_path, monkeypa
     released = sqlite_format.MIGRATIONS
     monkeypatch.setattr(sqlite_format, "MIGRATIONS", [*released, ["DROP TABLE marks", "NOT SQL"]])
     with pytest.raises(sqlite3.Error):
-        sqlite_format.connect(path, patience=0)
+        sqlite_format.connect(path, lock_wait=0)
     monkeypatch.setattr(sqlite_format, "MIGRATIONS", [*released, ["CREATE TABLE later (a)"]])
-    sqlite_format.connect(path, patience=0).close()
+    sqlite_format.connect(path, lock_wait=0).close()
     assert sql(path, "PRAGMA user_version") == [(len(released) + 1,)] and sql(path, "SELECT * FROM marks")
 
 
@@ -83,7 +83,7 @@ async def test_expired_marks_are_removed(tmp_path):
 async def test_while_it_cannot_be_written_only_read_only_tools_run(gateway, model, shop, monkeypatch, fault):
     monkeypatch.setattr("gateway.store.sqlite.LOCK_PATIENCE", 0.05)
     ours, other = (
-        gateway.service.setup.process.store._connection(),
+        gateway.service.snapshot.process.store._connection(),
         sqlite3.connect(gateway.service.settings.store),
     )
     if fault == "locked":

@@ -14,7 +14,7 @@ from openai.lib.streaming.chat import ChatCompletionStreamState
 from prometheus_client.parser import text_string_to_metric_families
 
 from gateway.app import gateway as app
-from gateway.app.reloading import Origin
+from gateway.app.reloading import ConfigSource
 from gateway.telemetry.log import Log
 from tests.support.servers import eventually, free_port
 
@@ -84,9 +84,9 @@ class Gateway:
         draft.replace(self.path)
 
     async def start(self):
-        settings = (origin := Origin(self.path)).read()
+        settings = (source := ConfigSource(self.path)).read()
         listener = self._stack.enter_context(app.bind(settings.listen))
-        running = app.Gateway(settings, listener, Log(self._log), app.Replica(origin))
+        running = app.Gateway(settings, listener, Log(self._log), app.Replica(source))
         await self._stack.enter_async_context(running)
         self.service = running.service
         self.routes = [route for route in running.app.router.routes() if route.method != "*"]

@@ -9,13 +9,13 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["gateway"]):
-    from gateway.core.arguments import normalise, parse, replayable
     from gateway.core.errors import ToolFailure
+    from gateway.core.journal.record import Record
     from gateway.core.jsontext import dumps, loads
-    from gateway.core.ports import Prompt
-    from gateway.core.record import Record
-    from gateway.core.schemas import Schema
-    from gateway.upstream.assembly import Assembly
+    from gateway.core.model import Prompt
+    from gateway.core.tools.arguments import normalise, parse, replayable
+    from gateway.core.tools.schemas import Schema
+    from gateway.upstream.chat.assembly import Assembly
     from gateway.upstream.faults import FAILURES
     from gateway.upstream.sse import EventParser
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.core.ports import Prompt
-from gateway.upstream.assembly import Assembly, BrokenReply
+from gateway.core.model import Prompt
+from gateway.upstream.chat.assembly import Assembly, BrokenReply
+from gateway.upstream.chat.text_calls import TextCalls
 from gateway.upstream.sse import EventParser
-from gateway.upstream.text_calls import TextCalls
 from tests.support.servers import DONE, Sends, call, chunk, frames, reply
 
 END = chunk({}, "tool_calls")

@@ -14,7 +14,7 @@ from mcp.types import ToolListChangedNotification
 
 from gateway.config.servers import McpServer
 from gateway.core.errors import SetupError, excerpt, redact
-from gateway.core.tools import MAX_REPLY_BYTES
+from gateway.core.tools.types import MAX_REPLY_BYTES
 from gateway.transports.mcp.http import Carrier, NotSent
 from gateway.transports.mcp.listing import sift
 from gateway.transports.mcp.stdio import child_process
@@ -23,7 +23,7 @@ _OPEN_TIMEOUT = 120.0  # a first `npx` or `uvx` downloads its package
 _CLOSE_TIMEOUT = 3.0
 
 
-class Connection:
+class McpConnection:
     def __init__(self, settings: McpServer, changed: Callable[[], None]) -> None:
         self.ended: str | None = None  # why it takes no more calls
         self.calls = 0

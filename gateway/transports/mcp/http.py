@@ -6,9 +6,9 @@ import aiohttp
 import httpx2
 from yarl import URL
 
-from gateway.core.tools import MAX_REPLY_BYTES
-from gateway.net.channel import Channel, Response
-from gateway.net.client import NOT_CONNECTED, TooLarge, explain
+from gateway.core.tools.types import MAX_REPLY_BYTES
+from gateway.http_client.channel import Channel, Response
+from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain
 
 _LEFT_TO_AIOHTTP = ("host", "accept-encoding", "connection", "content-length")
 _OF_THE_CONNECTION = (

@@ -8,7 +8,7 @@ from mcp import Client, types
 from pydantic import ValidationError
 
 from gateway.core.errors import excerpt
-from gateway.core.tools import Listing, ToolSpec
+from gateway.core.tools.types import Listing, ToolSpec
 
 _MAX_PAGES = 1000
 _problems: ContextVar[list[str]] = ContextVar("problems")

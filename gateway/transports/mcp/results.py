@@ -4,7 +4,7 @@ from mcp import types
 
 from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.jsontext import to_text
-from gateway.core.tools import Output, describe_binary
+from gateway.core.tools.types import Output, describe_binary
 
 
 def to_output(result: types.CallToolResult) -> Output:

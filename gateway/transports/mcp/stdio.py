@@ -16,7 +16,7 @@ from mcp.types import jsonrpc_message_adapter
 from gateway.config.servers import McpServer
 from gateway.core.errors import SetupError, redact
 from gateway.core.jsontext import loads
-from gateway.core.tools import MAX_REPLY_BYTES
+from gateway.core.tools.types import MAX_REPLY_BYTES
 
 _STDERR_TAIL = 1000
 _EXIT_GRACE = 1.0

@@ -13,8 +13,8 @@ from pydantic import ValidationError
 
 from gateway.config.servers import McpServer
 from gateway.core.errors import Outcome, SetupError, ToolFailure
-from gateway.core.tools import Invocation, Listing, Output
-from gateway.transports.mcp.connection import Connection
+from gateway.core.tools.types import Invocation, Listing, Output
+from gateway.transports.mcp.connection import McpConnection
 from gateway.transports.mcp.http import NotSent
 from gateway.transports.mcp.listing import list_all
 from gateway.transports.mcp.results import to_output
@@ -31,7 +31,7 @@ class McpTools:
         self._name = name
         self._settings = settings
         self._changed: Callable[[], None] = lambda: None
-        self._connections: list[Connection] = []  # the last is current; earlier ones are draining
+        self._connections: list[McpConnection] = []  # the last is current; earlier ones are draining
         self._pause = 0.0
 
     async def list_tools(self, changed: Callable[[], None]) -> Listing:
@@ -57,7 +57,7 @@ class McpTools:
     async def close(self) -> None:
         await asyncio.gather(*(connection.close() for connection in self._connections))
 
-    def _current(self) -> Connection:
+    def _current(self) -> McpConnection:
         if self._connections and (latest := self._connections[-1]).ended is not None:
             age = time.monotonic() - latest.began
             if age < self._pause:
@@ -66,7 +66,7 @@ class McpTools:
             self._pause = min(self._pause * 2 or 0.5, _LONGEST_PAUSE) if crashing else 0.0
         if not self._connections or self._connections[-1].ended is not None:
             draining = [one for one in self._connections if not one.task.done()]
-            self._connections = [*draining, Connection(self._settings, lambda: self._changed())]
+            self._connections = [*draining, McpConnection(self._settings, lambda: self._changed())]
         return self._connections[-1]
 
     async def _list(self) -> Listing:
@@ -120,7 +120,7 @@ class McpTools:
             ) from None
         return to_output(result)
 
-    async def _ready(self) -> tuple[Connection, Client]:
+    async def _ready(self) -> tuple[McpConnection, Client]:
         try:
             connection = self._current()
             if connection.is_open:

@@ -6,8 +6,8 @@ from typing import Any
 
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json
-from gateway.core.schemas import parts
-from gateway.core.tools import ToolSpec
+from gateway.core.tools.schemas import parts
+from gateway.core.tools.types import ToolSpec
 from gateway.transports.openapi.schemas import Converter, follow
 from gateway.transports.rest import FORM, MULTIPART, PLACEHOLDER, Operation, Parameter
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from gateway.core.jsontext import Json
-from gateway.core.mending import NAMED_SUBSCHEMAS, SUBSCHEMAS
-from gateway.core.schemas import resolve
+from gateway.core.tools.mending import NAMED_SUBSCHEMAS, SUBSCHEMAS
+from gateway.core.tools.schemas import resolve
 
 _OPENAPI_ONLY = frozenset({"nullable", "discriminator", "xml", "externalDocs", "example", "$id", "$schema"})
 

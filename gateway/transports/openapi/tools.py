@@ -13,8 +13,8 @@ from gateway.config.document import Document
 from gateway.config.servers import OpenApiServer
 from gateway.core.errors import Outcome, SetupError, ToolFailure
 from gateway.core.jsontext import Json, loads
-from gateway.core.tools import Invocation, Listing, Output, ToolSpec
-from gateway.net.client import TooLarge, explain, open_session, read_body
+from gateway.core.tools.types import Invocation, Listing, Output, ToolSpec
+from gateway.http_client.client import TooLarge, explain, open_session, read_body
 from gateway.transports.endpoint import Endpoint
 from gateway.transports.openapi.operations import ToolBuilder, default_name
 from gateway.transports.openapi.schemas import follow

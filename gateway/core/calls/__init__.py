@@ -1,0 +1,1 @@
+"""One call's life: it is checked, perhaps approved, sent at most once, and recorded."""

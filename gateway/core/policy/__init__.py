@@ -1,0 +1,1 @@
+"""Who may call what. Everything here is pure."""

@@ -1,0 +1,42 @@
+"""Who is asking, and which tools they may be offered."""
+
+from typing import NamedTuple
+
+from gateway.core.policy.patterns import Names, matches_any
+from gateway.core.policy.settings import Agent, Patterns, ToolLists
+
+
+class Caller(NamedTuple):
+    """Nothing stored for one caller ever serves another."""
+
+    key_name: str = ""
+    agent_id: str = ""
+    user: str = ""
+    credential: str = ""  # never stored: it only keys the fingerprints
+
+
+class Scope(NamedTuple):
+    """The lists that a tool must pass to be offered."""
+
+    narrowed: Patterns | None = None  # by the request's own header
+    allowed: tuple[Patterns, ...] = ()  # every one of these
+    excluded: Patterns = ()
+    plugins: Patterns = ()
+
+    @classmethod
+    def of(cls, key: ToolLists | None, agent: Agent | None, narrowed: Patterns | None = None) -> "Scope":
+        allowed: tuple[Patterns, ...] = ()
+        excluded: Patterns = ()
+        for lists in (key, agent):
+            if lists is not None:
+                allowed += () if lists.allowed_tools is None else (lists.allowed_tools,)
+                excluded += lists.excluded_tools
+        return cls(narrowed, allowed, excluded, agent.plugins if agent else ())
+
+    def admits(self, tool: Names, *, plugin: bool) -> bool:
+        lists = self.allowed if self.narrowed is None else (*self.allowed, self.narrowed)
+        return (
+            (not plugin or tool.server in self.plugins)
+            and all(matches_any(patterns, tool) for patterns in lists)
+            and not matches_any(self.excluded, tool, restricts=True)
+        )

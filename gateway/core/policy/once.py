@@ -1,0 +1,38 @@
+"""`once` rules: what a call must claim in the store before it is sent."""
+
+from typing import Any
+
+from gateway.core.digests import digest
+from gateway.core.errors import Outcome, ToolFailure
+from gateway.core.policy.conditions import Undecidable
+from gateway.core.policy.rules import Facts, Policy
+
+
+def claim_keys(policy: Policy, facts: Facts) -> list[str]:
+    keys = []
+    for rule in policy.once_for(facts.tool):
+        try:
+            value = rule.per.evaluate(facts.variables(restricts=True))
+        except Undecidable:
+            value = None
+        if value is None:
+            message = f"This tool runs only once per `{rule.per.source}`, which this call doesn't give."
+            raise ToolFailure(Outcome.DENIED, message)
+        keys.append("once:" + digest([rule.tool, "".join(rule.per.source.split()), _canonical(value)]))
+    return keys
+
+
+def repeat(policy: Policy, facts: Facts) -> ToolFailure:
+    per = " and ".join(f"`{rule.per.source}`" for rule in policy.once_for(facts.tool))
+    return ToolFailure(
+        Outcome.DENIED, f"This tool runs only once per {per}, and has been called for this one."
+    )
+
+
+def _canonical(value: Any) -> Any:
+    """7, 7.0 and "7" name the same order to most servers."""
+    if isinstance(value, dict):
+        return {str(key): _canonical(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_canonical(item) for item in value]
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -1,0 +1,134 @@
+"""Which calls run. Of the matching rules deny beats ask beats allow, and doubt always restricts."""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gateway.core.jsontext import Json
+from gateway.core.policy.callers import Caller
+from gateway.core.policy.conditions import Undecidable
+from gateway.core.policy.patterns import Names, has_wildcards, matches
+from gateway.core.policy.settings import Action, Approver, Once, Permissions, Rule
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    action: Action
+    rule: str | None = None  # None: no rule matched, so the default holds
+    reason: str = ""
+    approver: Approver | None = None
+
+
+class Facts(NamedTuple):
+    """What a rule may ask about a call."""
+
+    tool: Names
+    arguments: Json
+    caller: Caller
+    called: Sequence[str] | None = ()  # None: the history holds turns that we know nothing of
+    alongside: Sequence[str] = ()  # the reply's other calls, which count only against a call
+
+    def variables(self, *, restricts: bool) -> Json:
+        called = None if self.called is None else [*self.called, *(self.alongside if restricts else ())]
+        return {
+            "args": self.arguments,
+            "tool": self.tool.own,
+            "server": self.tool.server,
+            "key": self.caller.key_name,
+            "agent": self.caller.agent_id,
+            "user": self.caller.user,
+            "called": called,
+        }
+
+
+_CONFIRM = Decision("ask", "requires_confirmation", "This tool needs confirmation.", "user")
+_DEFAULTS = {
+    "allow": Decision("allow"),
+    "ask": Decision("ask", None, "Tool calls need approval here.", "user"),
+    "deny": Decision("deny", None, "No rule allows this call."),
+}
+_REASONS = {"allow": "", "ask": "A rule asks for approval.", "deny": "A rule forbids this call."}
+
+
+class Policy:
+    def __init__(self, permissions: Permissions) -> None:
+        self._permissions = permissions
+        labelled = [(rule, _decision(index, rule)) for index, rule in enumerate(permissions.rules)]
+        self._strongest_first = sorted(labelled, key=lambda pair: _strength(pair[0]), reverse=True)
+        self._rules_for = functools.lru_cache(maxsize=16_384)(self._match)
+        self.once_for = functools.lru_cache(maxsize=16_384)(self._match_once)
+
+    def could_run(self, tool: Names) -> bool:
+        rules = [rule for rule, _ in self._rules_for(tool)]
+        if any(rule.action == "deny" and rule.when is None for rule in rules):
+            return False
+        return self._permissions.default != "deny" or any(rule.action != "deny" for rule in rules)
+
+    def decide(self, facts: Facts, *, requires_confirmation: bool = False) -> Decision:
+        for rule, decision in self._rules_for(facts.tool):
+            if _holds(rule, facts):
+                waived = rule.action != "allow" or not has_wildcards(rule.tool)
+                return _CONFIRM if requires_confirmation and not waived else decision
+        default = self._permissions.default
+        return _CONFIRM if requires_confirmation and default == "allow" else _DEFAULTS[default]
+
+    def summary(self, tool: Names, *, requires_confirmation: bool) -> str:
+        """A tool's permission in a few words, for people."""
+        if not self.could_run(tool):
+            return "deny"
+        rules = [rule for rule, _ in self._rules_for(tool)]
+        always = self._permissions.model_copy(update={"rules": [rule for rule in rules if rule.when is None]})
+        usual = Policy(always).decide(Facts(tool, {}, Caller()), requires_confirmation=requires_confirmation)
+        exceptions = [_wording(rule) + f" when {rule.when.source}" for rule in rules if rule.when is not None]
+        limits = [f"once per {rule.per.source}" for rule in self.once_for(tool)]
+        return "; ".join([_wording(usual), *exceptions, *limits])
+
+    def warnings(self, tools: Mapping[Names, set[str]]) -> Iterator[str]:
+        """Rules that can't do what they seem to, given each tool's argument names."""
+        checks = [
+            (f"rules[{index}]", rule.tool, rule.action != "allow", rule.when)
+            for index, rule in enumerate(self._permissions.rules)
+        ]
+        checks += [
+            (f"once[{index}]", one.tool, True, one.per) for index, one in enumerate(self._permissions.once)
+        ]
+        for label, pattern, restricts, expression in checks:
+            matched = [tool for tool in tools if matches(pattern, tool, restricts=restricts)]
+            if not matched:
+                yield f"permissions.{label}: `{pattern}` matches no tool"
+            for tool in matched:
+                for name in sorted(expression.arguments - tools[tool]) if expression else ():
+                    yield f"permissions.{label}: `{tool.offered}` has no argument `{name}`"
+
+    def _match_once(self, tool: Names) -> list[Once]:
+        return [rule for rule in self._permissions.once if matches(rule.tool, tool, restricts=True)]
+
+    def _match(self, tool: Names) -> list[tuple[Rule, Decision]]:
+        pairs = self._strongest_first
+        return [pair for pair in pairs if matches(pair[0].tool, tool, restricts=pair[0].action != "allow")]
+
+
+def _strength(rule: Rule) -> tuple[int, bool, bool]:
+    rank = ("allow", "ask", "deny").index(rule.action)
+    return rank, rule.approver == "operator", not has_wildcards(rule.tool)
+
+
+def _decision(index: int, rule: Rule) -> Decision:
+    label = f"rules[{index}]: {rule.action} {rule.tool}" + (f" when {rule.when.source}" if rule.when else "")
+    return Decision(rule.action, label, rule.reason or _REASONS[rule.action], rule.approver)
+
+
+def _wording(verdict: Rule | Decision) -> str:
+    return f"ask the {verdict.approver}" if verdict.action == "ask" else verdict.action
+
+
+def _holds(rule: Rule, facts: Facts) -> bool:
+    if rule.when is None:
+        return True
+    restricts = rule.action != "allow"
+    try:
+        verdict = rule.when.evaluate(facts.variables(restricts=restricts))
+    except Undecidable:
+        return restricts
+    return verdict if isinstance(verdict, bool) else restricts

@@ -1,0 +1,142 @@
+"""The settings that the core acts on. `gateway.config` holds the rest, and reads the file."""
+
+import re
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PlainValidator,
+    PositiveInt,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError, PydanticKnownError
+
+from gateway.core.policy.conditions import Expression
+
+Action = Literal["allow", "ask", "deny"]
+Approver = Literal["user", "operator"]
+Text = Annotated[str, Field(min_length=1)]
+Patterns = tuple[Text, ...]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+def _compile(source: object) -> Expression:
+    if not isinstance(source, str):
+        raise PydanticKnownError("string_type")
+    return Expression(source)
+
+
+Cel = Annotated[Expression, PlainValidator(_compile)]
+
+
+class Section(BaseModel):
+    """A frozen group of settings. A null is an absent key; an unknown key is an error."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        valid = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in data:
+            if key not in valid:
+                if (name := str(key).partition(":")[0]) != str(key):  # the rest may be a secret
+                    raise mistake((), f"needs a space after `{name}:`")
+                nearest = get_close_matches(str(key), valid, n=1, cutoff=0)[0]
+                raise mistake(key, f"is an unknown key; the nearest valid one is `{nearest}`")
+        return {key: value for key, value in data.items() if value is not None}
+
+
+def mistake(key: str | tuple[str | int, ...], problem: str) -> PydanticCustomError:
+    """A validation error that points below the section being checked, so that its line can be found."""
+    below = key if isinstance(key, tuple) else (key,)
+    return PydanticCustomError("mistake", "{problem}", {"below": below, "problem": problem})
+
+
+class Limits(Section):
+    max_rounds: PositiveInt = 10
+    max_calls_per_round: PositiveInt = 64
+    max_result_chars: PositiveInt = 100_000
+    max_restored_chars: NonNegativeInt = 200_000
+    max_request_bytes: PositiveInt = 32 * 1024 * 1024
+    max_runs_in_flight: PositiveInt = 4096
+    keepalive: Seconds = 10
+    approval_timeout: Seconds = 300
+    retention_days: float = Field(default=7, gt=0, le=36_500)
+
+    @property
+    def retention(self) -> float:
+        return self.retention_days * 86400
+
+
+class Rule(Section):
+    tool: Text
+    action: Action
+    when: Cel | None = None
+    approver: Approver | None = None
+    reason: str | None = None
+
+    @model_validator(mode="after")
+    def _check_approver(self) -> Self:
+        if self.action == "ask" and self.approver is None:
+            raise mistake("action", "is `ask`, so the rule needs `approver: user` or `approver: operator`")
+        if self.action != "ask" and self.approver is not None:
+            raise mistake("approver", "only goes with `action: ask`")
+        return self
+
+
+class Once(Section):
+    tool: Text
+    per: Cel
+
+
+class Permissions(Section):
+    default: Action = "allow"
+    rules: tuple[Rule, ...] = ()
+    once: tuple[Once, ...] = ()
+
+
+class ServerOptions(Section):
+    """What every kind of tool server takes."""
+
+    timeout: Seconds = 30
+    prefix: str = ""
+    plugin: bool = False
+    read_only: Patterns = ()
+    requires_confirmation: Patterns = ()
+    max_concurrent_calls: PositiveInt = 64
+    refresh: Seconds = 5
+
+    @property
+    def sends_defaults(self) -> bool:
+        """Whether an optional argument that the model left out is sent with its schema's default."""
+        return True
+
+
+class ToolLists(Section):
+    allowed_tools: Patterns | None = None  # None: all
+    excluded_tools: Patterns = ()
+
+
+class Agent(ToolLists):
+    model_id: Text
+    system_prompt: str = ""
+    plugins: tuple[Text, ...] = ()
+
+
+def check_agent_id(value: object) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"\w[\w.:@/ -]{0,127}", value):
+        raise ValueError(
+            "must be up to 128 letters, digits, spaces or `_.:@/-`, and begin with a letter or digit"
+        )
+    return value
+
+
+AgentId = Annotated[str, AfterValidator(check_agent_id)]

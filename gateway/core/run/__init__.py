@@ -1,0 +1,1 @@
+"""A run from request to answer: the loop, the ways in which it ends, and the agents that shape it."""

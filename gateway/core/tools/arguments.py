@@ -1,0 +1,143 @@
+"""From the text that a model wrote to the one value that is validated, judged, shown and run.
+
+Nothing is completed or guessed: each leniency here has exactly one reading.
+"""
+
+import contextlib
+import math
+import re
+from collections.abc import Iterator, Set
+from typing import Any, NamedTuple
+
+from gateway.core.errors import Outcome, ToolFailure, excerpt
+from gateway.core.jsontext import Json, parser, to_text
+from gateway.core.tools.defaults import fill_defaults
+from gateway.core.tools.schemas import Path, Schema, parent_of
+
+_FENCED = re.compile(r"```[A-Za-z]*(.*)```", re.DOTALL)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_CONTAINERS = frozenset({dict, list})
+_REPAIR_PASSES = 4  # a string may spell an object that holds another such string
+
+
+def parse(text: str) -> Json:
+    source = text.strip()
+    if fenced := _FENCED.fullmatch(source):
+        source = fenced[1]
+    try:
+        value = _strict_loads(source or "null")
+        if isinstance(value, str):
+            value = _strict_loads(value.strip() or "null")
+    except ValueError as error:
+        raise _invalid(f"The arguments are not valid JSON ({error}). You sent: {excerpt(text)}") from None
+    if value is None:
+        return {}
+    if not isinstance(value, dict):
+        raise _invalid(f"The arguments must be a JSON object. You sent: {excerpt(text)}")
+    return value
+
+
+def replayable(text: str) -> str:
+    """The arguments as they go back to the model: always a JSON object, since servers parse history."""
+    try:
+        value = parse(text)
+    except ToolFailure:
+        return "{}"
+    return text if text.lstrip(" \t\r\n").startswith("{") and text.endswith("}") else to_text(value)
+
+
+class Normalised(NamedTuple):
+    value: Json
+    defaulted: Set[Path] = frozenset()  # the places in the value that hold a default of the schema's
+
+
+def normalise(arguments: Json, schema: Schema) -> Normalised:
+    """Fill in defaults and mend what has one reading, in place; then raise unless the value is valid."""
+    is_flat = _CONTAINERS.isdisjoint(map(type, arguments.values()))
+    if (
+        is_flat
+        and not schema.has_defaults
+        and arguments.keys() <= schema.properties
+        and schema.validator.is_valid(arguments)
+    ):
+        return Normalised(arguments)  # as most are
+    defaulted = fill_defaults(arguments, schema)
+    if not schema.validator.is_valid(arguments):
+        for _ in range(_REPAIR_PASSES):
+            if not _repair(arguments, schema):
+                break
+        # Before defaults go in again, so that a null can't turn into a required property's default.
+        _refuse(schema.problems(arguments) + list(_case_clashes(arguments, schema)))
+        defaulted |= fill_defaults(arguments, schema)
+    _refuse(list(_case_clashes(arguments, schema)))
+    return Normalised(arguments, defaulted)
+
+
+def _invalid(message: str) -> ToolFailure:
+    return ToolFailure(Outcome.INVALID_ARGUMENTS, message)
+
+
+def _refuse(problems: list[str]) -> None:
+    if problems:
+        raise _invalid(f"The arguments do not fit the tool's schema: {'; '.join(problems)}.")
+
+
+def _strict_loads(text: str) -> Any:
+    value = _parse_strictly(text)
+    if _SURROGATE.search(text) or (_ESCAPED_SURROGATE.search(text) and _has_surrogate(value)):
+        raise ValueError("a string holds half of a surrogate pair")
+    return value
+
+
+def _has_surrogate(value: Any) -> bool:
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list):
+        return any(map(_has_surrogate, value))
+    return isinstance(value, str) and _SURROGATE.search(value) is not None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    value: Json = {}
+    for key, item in pairs:
+        if key in value:
+            raise ValueError(f"the key {excerpt(key, 50)!r} is repeated")
+        value[key] = item
+    return value
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{excerpt(text, 50)} is too large a number")
+    return number
+
+
+_parse_strictly = parser(object_pairs_hook=_without_repeats, parse_float=_finite)
+
+
+def _repair(arguments: Json, schema: Schema) -> bool:
+    changed = False
+    mistyped = {path for path, kind in schema.faults(arguments) if kind.name in ("type", "enum", "const")}
+    for path in mistyped - {()}:
+        parent = parent_of(arguments, path)
+        value = parent[path[-1]]
+        if value is None and isinstance(parent, dict):
+            del parent[path[-1]]
+            changed = True
+        elif isinstance(value, str) and value == value.strip():
+            with contextlib.suppress(ValueError):
+                if isinstance(spelled := _strict_loads(value), int | float | list | dict):
+                    parent[path[-1]] = spelled
+                    changed = True
+    return changed
+
+
+def _case_clashes(arguments: Json, schema: Schema) -> Iterator[str]:
+    """Go and .NET servers would read `Amount` as `amount`, behind the back of the schema and the rules."""
+    for path, value, properties in schema.objects_in(arguments, possible=True):
+        if undeclared := value.keys() - properties.keys():
+            folded = {name.casefold(): name for name in properties}
+            for key in undeclared:
+                if declared := folded.get(key.casefold()):
+                    yield f"`{'.'.join(map(str, (*path, key)))}` must be spelled `{declared}`"

@@ -1,0 +1,120 @@
+"""Every server's tools under one set of names, and the part of them that a caller may see."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from orjson import Fragment
+
+from gateway.core.jsontext import Json, dumps
+from gateway.core.policy.callers import Scope
+from gateway.core.policy.patterns import Names, matches_any
+from gateway.core.policy.rules import Policy
+from gateway.core.tools.arguments import normalise, parse
+from gateway.core.tools.defaults import without_optional_defaults
+from gateway.core.tools.naming import offered_names
+from gateway.core.tools.search import Index
+from gateway.core.tools.supervisor import CheckedTool, SupervisedServer
+
+
+class Arguments(NamedTuple):
+    judged: Json  # what rules see, with every default filled in
+    sent: Json  # what an approver is shown and the tool gets
+
+
+@dataclass(frozen=True, eq=False)
+class CatalogTool:
+    names: Names
+    source: SupervisedServer
+    checked: CheckedTool
+
+    @functools.cached_property
+    def definition(self) -> Fragment:
+        """As the model is offered it, serialised once."""
+        function = {
+            "name": self.names.offered,
+            "description": self.checked.spec.description,
+            "parameters": self.checked.offered_schema,
+        }
+        return Fragment(dumps({"type": "function", "function": function}))
+
+    @functools.cached_property
+    def read_only(self) -> bool:
+        marked = self.source.options.read_only
+        return self.checked.spec.read_only or matches_any(marked, self.names, restricts=True)
+
+    @functools.cached_property
+    def always_confirmed(self) -> bool:
+        marked = self.source.options.requires_confirmation
+        return self.checked.spec.requires_confirmation is True or matches_any(
+            marked, self.names, restricts=True
+        )
+
+    def describe(self) -> Json:
+        """The tool's entry in the `http` protocol."""
+        marks = {
+            "read_only": self.read_only,
+            "requires_confirmation": self.always_confirmed,
+            "stateful": False,
+        }
+        return self.checked.spec.to_json() | {"name": self.names.offered, **marks}
+
+    def check(self, text: str) -> Arguments:
+        """Read and validate the arguments that a model wrote, or raise a ToolFailure."""
+        schema, refine = self.checked.schema, self.checked.spec.refine
+        value, defaulted = normalise(parse(text), schema)
+        if not self.source.options.sends_defaults:
+            sent = without_optional_defaults(value, defaulted, schema)
+            return Arguments(value, refine(sent) if refine else sent)
+        value = refine(value) if refine else value
+        return Arguments(value, value)
+
+    def requires_confirmation(self, arguments: Json) -> bool:
+        depends = self.checked.spec.requires_confirmation
+        return self.always_confirmed or (callable(depends) and depends(arguments))
+
+
+class Catalog:
+    """The tools at one moment. A run keeps the catalogue that it began with."""
+
+    def __init__(self, sources: Sequence[SupervisedServer], policy: Policy) -> None:
+        names = offered_names([(s.name, s.options.prefix, [t.spec.name for t in s.tools]) for s in sources])
+        self.tools = {
+            name: CatalogTool(Names(source.name, checked.spec.name, name), source, checked)
+            for source in sources
+            for checked in source.tools
+            if (name := names.get((source.name, checked.spec.name)))
+        }
+        self._policy = policy
+        self.select = functools.lru_cache(maxsize=256)(self._select)
+
+    @functools.cached_property
+    def index(self) -> Index:
+        return Index({name: tool.checked.terms for name, tool in self.tools.items()})
+
+    def _select(self, scope: Scope) -> dict[str, CatalogTool]:
+        """The tools within the scope that some call could get past the rules."""
+        return {
+            name: tool
+            for name, tool in self.tools.items()
+            if scope.admits(tool.names, plugin=tool.source.options.plugin)
+            and self._policy.could_run(tool.names)
+        }
+
+
+class Toolbox:
+    """The tool servers of one configuration."""
+
+    def __init__(self, sources: Sequence[SupervisedServer], policy: Policy) -> None:
+        self.sources = sources
+        self._policy = policy
+        self._lists: list[tuple[CheckedTool, ...]] = []
+        self._catalog = Catalog((), policy)
+
+    @property
+    def catalog(self) -> Catalog:
+        lists = [source.tools for source in self.sources]
+        if lists != self._lists:  # cheap: tuples that are the same object compare equal at once
+            self._lists, self._catalog = lists, Catalog(self.sources, self._policy)
+        return self._catalog

@@ -1,0 +1,122 @@
+"""What the model is offered in each round, and which of its calls that entitles it to."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from gateway.core.errors import GatewayError, Outcome, ToolFailure, bad_request, excerpt
+from gateway.core.jsontext import Json
+from gateway.core.messages import detail_of, name_of
+from gateway.core.policy.callers import Scope
+from gateway.core.tools.catalog import Catalog, CatalogTool
+from gateway.core.tools.finder import Finder
+
+TURN_OFF = "Send the header `x-gateway-tools: none` to turn them off."
+
+
+class Offer:
+    def __init__(self, body: Json, catalog: Catalog, scope: Scope, max_tools: float = math.inf) -> None:
+        self._client_tools: list[Json] = body.get("tools") or []
+        self._client_names = set(filter(None, map(name_of, self._client_tools)))
+        self._choice: str | Json | None = body.get("tool_choice")
+        # Providers refuse `tools` beside the old `functions`, so such a request is the client's alone.
+        self._permitted: Mapping[str, CatalogTool] = {} if body.get("functions") else catalog.select(scope)
+        self._room = max_tools - len(self._client_tools)
+        self._finder: Finder | None = None
+        self._guessed: list[str] = []
+        self.tools = self._permitted
+        clashes = self._client_names & self._permitted.keys()
+        if len(self._permitted) - len(clashes) > max(self._room, 0):
+            self._start_searching(catalog, body["messages"])
+        elif clashes:
+            self.tools = {name: tool for name, tool in self.tools.items() if name not in clashes}
+        if self._choice is not None or "n" in body:
+            self._check(body)
+
+    @property
+    def is_searching(self) -> bool:
+        return self._finder is not None
+
+    def include(self, wanted: Iterable[str]) -> None:
+        """Where there is no room for all tools, offer these, and then the best guesses."""
+        if self._finder is None:
+            return
+        names = dict.fromkeys([*(self._chosen() or ()), *wanted, *self._guessed])
+        usable = [name for name in names if name in self._permitted and name not in self._client_names]
+        finder = self._finder.tool
+        self.tools = {finder.names.offered: finder} | {
+            n: self._permitted[n] for n in usable[: int(self._room) - 1]
+        }
+
+    def _start_searching(self, catalog: Catalog, messages: list[Json]) -> None:
+        if self._room < 2:
+            message = f"`tools` leaves no room for gateway tools under the upstream's max_tools. {TURN_OFF}"
+            raise GatewayError(400, message, param="tools")
+        taken = "find_tools" in self._permitted or "find_tools" in self._client_names
+        self._finder = Finder("gateway__find_tools" if taken else "find_tools", catalog, self._permitted)
+        self._guessed = self._finder.guess(messages)
+        self.include(())
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.tools or name in self._client_names
+
+    def is_clients(self, call: Json) -> bool:
+        """Gateway tools are all functions, so a call of any other type is the client's."""
+        return name_of(call) in self._client_names or "function" not in call
+
+    def shape(self, body: Json, *, last: bool) -> Json:
+        """The body with this round's tools and choice."""
+        ours = () if last and self._client_tools else [tool.definition for tool in self.tools.values()]
+        shaped = body | {"tools": [*self._client_tools, *ours], "tool_choice": self._choice}
+        if last and not self._client_tools:
+            shaped["tool_choice"] = "none"
+        elif last and isinstance(self._choice, dict) and self._choice.get("type") == "allowed_tools":
+            allowed = detail_of(self._choice)
+            left = [tool for tool in allowed["tools"] if name_of(tool) not in self.tools]
+            shaped["tool_choice"] = (
+                self._choice | {"allowed_tools": allowed | {"tools": left}} if left else "none"
+            )
+        if shaped["tool_choice"] is None or not shaped["tools"]:
+            del shaped["tool_choice"]
+        if not shaped["tools"]:
+            del shaped["tools"]
+            shaped.pop("parallel_tool_calls", None)
+        return shaped
+
+    def relax(self) -> None:
+        """Let a forced choice go, or the model could never answer. A client with tools may expect a call."""
+        choice = self._choice
+        if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
+            if self._client_names.isdisjoint(self._chosen() or ()):
+                self._choice = choice | {"allowed_tools": detail_of(choice) | {"mode": "auto"}}
+        elif isinstance(choice, dict) or (choice in ("required", "any") and not self._client_tools):
+            self._choice = "auto"
+
+    def admit(self, name: str) -> CatalogTool:
+        """The tool that a call names, if the call may be considered at all."""
+        if (tool := self.tools.get(name)) is None:
+            raise unknown_tool(name)
+        if (chosen := self._chosen()) is not None and name not in chosen:
+            raise ToolFailure(Outcome.DENIED, f"The request's tool_choice rules out `{name}`.")
+        return tool
+
+    def _chosen(self) -> list[str] | None:
+        """The only names that the choice allows; None if it allows all."""
+        if not isinstance(self._choice, dict):
+            return [] if self._choice == "none" else None
+        if self._choice.get("type") == "allowed_tools":
+            return [name_of(tool) for tool in detail_of(self._choice)["tools"]]
+        return [name_of(self._choice)]
+
+    def _check(self, body: Json) -> None:
+        if self.tools and (body.get("n") or 1) > 1:
+            raise GatewayError(400, f"`n` above 1 can't be served with gateway tools. {TURN_OFF}", param="n")
+        if self._choice == "required" and not (self.tools or self._client_tools):
+            raise bad_request("tool_choice", "is `required`, but no tool is on offer")
+        for name in self._chosen() or ():
+            if name and name not in self:
+                raise bad_request("tool_choice", f"names `{excerpt(name)}`, which is not on offer")
+
+
+def unknown_tool(name: str) -> ToolFailure:
+    message = f"No tool named `{excerpt(name)}` was offered. Call only the tools that you were given."
+    return ToolFailure(Outcome.UNKNOWN_TOOL, message)

@@ -1,0 +1,98 @@
+"""What a tool server lists, what it is asked, and what it answers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+from urllib.parse import quote
+
+from gateway.core.jsontext import Json, to_text
+
+MAX_REPLY_BYTES = 16 * 1024 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Json
+    output_schema: Json | None = None
+    read_only: bool = False
+    requires_confirmation: bool | Callable[[Json], bool] = False
+    stateful: bool = False
+    # Gives the valid arguments their final form before rules see them, or raises a ToolFailure.
+    refine: Callable[[Json], Json] | None = None
+
+    @classmethod
+    def from_json(cls, entry: Json) -> "ToolSpec":
+        """From an entry of the `http` protocol. A flag that isn't plainly set takes its safer value."""
+        return cls(
+            name=entry["name"],
+            description=str(entry.get("description") or ""),
+            parameters=entry.get("parameters") or {"type": "object"},
+            output_schema=entry.get("output_schema"),
+            read_only=entry.get("read_only") is True,
+            requires_confirmation=bool(entry.get("requires_confirmation")),
+            stateful=entry.get("stateful") is True,
+        )
+
+    def to_json(self) -> Json:
+        return {
+            "name": self.name,
+            "description": self.description,
+            "parameters": self.parameters,
+            "output_schema": self.output_schema,
+            "read_only": self.read_only,
+            "requires_confirmation": bool(self.requires_confirmation),
+            "stateful": self.stateful,
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    tools: Sequence[ToolSpec]
+    problems: Sequence[str] = ()  # one for each tool that had to be left out
+
+
+class Invocation(NamedTuple):
+    tool: str
+    arguments: Json
+    idempotency_key: str
+    run_id: str
+    key: str
+    user: str
+    progress: Callable[[Json], None]
+    state: Json
+    trace: Mapping[str, str]
+
+    def headers(self) -> dict[str, str]:
+        """What every transport tells a tool about a call. The client's credentials are not among it."""
+        return {
+            "Idempotency-Key": self.idempotency_key,
+            "X-Gateway-Run-Id": self.run_id,
+            "X-Gateway-Key": self.key and quote(self.key, safe=""),
+            "X-Gateway-User": self.user and quote(self.user, safe="", errors="replace"),
+            **self.trace,
+        }
+
+
+class Output(NamedTuple):
+    value: Any  # text, or any other JSON value
+    structured: Any = None  # what the output schema describes, where that is not `value`
+    state: Json | None = None
+
+    def text(self) -> str:
+        return self.value if isinstance(self.value, str) else to_text(self.value)
+
+
+def describe_binary(media_type: str | None, size: int) -> str:
+    return f"[binary data, not shown: {media_type or 'unknown type'}, {size} bytes]"
+
+
+class ToolServer(Protocol):
+    async def list_tools(self, changed: Callable[[], None]) -> Listing:
+        """Connect if need be, and list. The server calls `changed` when it should be asked again."""
+
+    async def call(self, invocation: Invocation) -> Output:
+        """Send one call at most once. A ToolFailure says whether it may have run."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,27 @@
+"""The port through which metrics, the log and traces observe a run."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from gateway.core.journal.record import Call
+from gateway.core.model import Reply
+from gateway.core.policy.callers import Caller
+
+
+class Watcher(Protocol):
+    """Observes one run for metrics, logs and traces. The `began` methods return headers to pass on."""
+
+    def identified(self, caller: Caller, model: str) -> None: ...
+
+    def round_began(self) -> Mapping[str, str]: ...
+
+    def round_ended(self, reply: Reply) -> None: ...
+
+    def call_began(self, call: Call) -> Mapping[str, str]: ...
+
+    def call_ended(self, call: Call) -> None:
+        """May come after `ended`: a call outlives a client that hangs up."""
+
+    def first_token(self) -> None: ...
+
+    def ended(self, run_id: str, status: int, error: str | None) -> None: ...

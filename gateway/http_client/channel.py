@@ -1,0 +1,87 @@
+"""Requests to one server, by the shortest way through aiohttp.
+
+A session spends most of a small request on what we never use: redirects, cookies, tracing and payload
+types. So the usual request is written straight to a connection from aiohttp's pool, and read by aiohttp's
+parser. Anything unusual goes through the session. This leans on
+aiohttp's `ResponseHandler`, which is why pyproject.toml holds aiohttp to one minor version.
+"""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import aiohttp
+from aiohttp.http import SERVER_SOFTWARE, HttpProcessingError
+from yarl import URL
+
+from gateway.http_client.client import MAX_HEADER_BYTES, NotHttp, open_session, proxy_for
+
+
+class Response(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    content: aiohttp.StreamReader
+    release: Callable[[], object]  # call it when done; a connection with bytes to come is closed
+
+
+class Channel:
+    def __init__(self, url: str, headers: Mapping[str, str], *, ca_file: Path | None = None) -> None:
+        """These headers go with every request, and win over the request's own."""
+        base = URL(url)
+        self.headers = {name.title(): value for name, value in headers.items()}
+        self._session = open_session(url, ca_file=ca_file)
+        self._timeout = self._session.timeout
+        self._usual = {
+            "Host": base.host_port_subcomponent or "",
+            "Accept": "*/*",
+            "Accept-Encoding": "gzip, deflate",
+            "User-Agent": SERVER_SOFTWARE,
+        }
+        self._authority = base.scheme, base.raw_authority
+        is_direct = proxy_for(base) is None and base.user is None and base.password is None
+        self._connector = self._session.connector if is_direct else None
+        self._destination = aiohttp.ClientRequest("GET", base.origin(), loop=asyncio.get_running_loop())
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def send(
+        self, method: str, url: URL, data: bytes | aiohttp.FormData | None, headers: Mapping[str, str]
+    ) -> Response:
+        """Once, and without following a redirect. Header names must be title-cased."""
+        if (
+            self._connector is None
+            or not isinstance(data, bytes)
+            or (url.scheme, url.raw_authority) != self._authority
+        ):
+            answer = await self._session.request(
+                method, url, data=data, headers={**headers, **self.headers}, allow_redirects=False
+            )
+            return Response(answer.status, answer.headers, answer.content, answer.release)
+        fields = {**self._usual, **headers, **self.headers, "Content-Length": str(len(data))}
+        lines = "\r\n".join(map(": ".join, fields.items()))
+        if not lines.count("\r") == lines.count("\n") == len(fields) - 1:
+            raise ValueError("a header holds a line break")
+        head = f"{method} {url.raw_path_qs} HTTP/1.1\r\n{lines}\r\n\r\n".encode(errors="surrogateescape")
+        try:
+            connection = await self._connector.connect(self._destination, [], self._timeout)
+        except TimeoutError:
+            raise aiohttp.ConnectionTimeoutError from None
+        try:
+            protocol = connection.protocol
+            if protocol is None or protocol.transport is None or protocol.transport.is_closing():
+                raise aiohttp.ServerDisconnectedError
+            protocol.set_response_params(
+                skip_payload=method == "HEAD", read_until_eof=True, max_field_size=MAX_HEADER_BYTES
+            )
+            protocol.transport.writelines((head, data))
+            message, content = await protocol.read()
+            while 100 <= message.code < 200:
+                message, content = await protocol.read()
+        except BaseException as error:
+            connection.close()
+            if isinstance(error, HttpProcessingError):
+                raise NotHttp from None
+            raise
+        return Response(message.code, message.headers, content, connection.release)

@@ -1,0 +1,101 @@
+"""`/v1/config/agents`."""
+
+from pydantic import ValidationError
+
+from gateway.config.loader import word_problem
+from gateway.core.errors import GatewayError, excerpt
+from gateway.core.jsontext import Json
+from gateway.core.policy.callers import Scope
+from gateway.core.policy.patterns import matches
+from gateway.core.policy.settings import Agent, check_agent_id
+from gateway.server.admin.admin_request import AdminRequest
+from gateway.server.shared.service import Service
+
+_READ_ONLY = ("id", "source")  # so that what GET gives can be PUT back
+
+
+async def list_agents(request: AdminRequest) -> Json:
+    await request.service.agents.refresh()
+    return {"data": [_describe(request.service, name) for name in request.service.agents.all()]}
+
+
+async def get(request: AdminRequest) -> Json:
+    await request.service.agents.refresh()
+    return _describe(request.service, request.http.match_info["id"])
+
+
+async def put(request: AdminRequest) -> Json:
+    agent_id, body = request.http.match_info["id"], await request.json()
+    agent, errors = _read(request.service, body | {"id": agent_id})
+    if body.get("id") not in (None, agent_id):
+        errors.append("`id` differs from the one in the path")
+    if errors:
+        raise GatewayError(400, f"The agent was not saved: {'; '.join(errors)}.")
+    await _change(request, agent_id, agent)
+    return _describe(request.service, agent_id)
+
+
+async def delete(request: AdminRequest) -> Json:
+    agents, agent_id = request.service.agents, request.http.match_info["id"]
+    await agents.refresh()
+    if agent_id not in agents.stored:
+        remedy = " Remove it from the file." if agent_id in agents.from_file else ""
+        raise GatewayError(404, f"There is no stored agent `{excerpt(agent_id)}`.{remedy}")
+    await _change(request, agent_id, None)
+    return {"id": agent_id, "deleted": True}
+
+
+async def validate(request: AdminRequest) -> Json:
+    agent, errors = _read(request.service, await request.json())
+    catalog = request.service.snapshot.toolbox.catalog
+    tools = list(catalog.select(Scope.of(None, agent))) if agent else []
+    return {"valid": not errors, "errors": errors, "tools": tools}
+
+
+async def _change(request: AdminRequest, agent_id: str, agent: Agent | None) -> None:
+    await request.service.agents.change(agent_id, agent, request.who)
+    request.service.signals.post("agents")
+
+
+def _read(service: Service, body: Json) -> tuple[Agent | None, list[str]]:
+    errors = []
+    try:
+        if body.get("id") is not None:
+            check_agent_id(body["id"])
+    except ValueError as error:
+        errors.append(f"`id` {error}")
+    try:
+        agent = Agent.model_validate({name: value for name, value in body.items() if name not in _READ_ONLY})
+    except ValidationError as error:
+        problems = (word_problem(detail) for detail in error.errors())
+        return None, errors + [
+            f"{f'`{path[0]}`' if path else 'the agent'} {problem}" for path, problem in problems
+        ]
+    return agent, errors + _misfits(service, agent)
+
+
+def _misfits(service: Service, agent: Agent) -> list[str]:
+    """A pattern that matches nothing is most likely a slip, unless a server's tools are not known."""
+    toolbox, errors = service.snapshot.toolbox, []
+    try:
+        service.snapshot.model.max_tools(agent.model_id)
+    except GatewayError:
+        errors.append("`model_id` is served by no upstream")
+    errors += (
+        f"`plugins` names `{name}`, which is no tool server"
+        for name in agent.plugins
+        if name not in service.settings.servers
+    )
+    if all(source.up or source.tools for source in toolbox.sources):
+        tools = [tool.names for tool in toolbox.catalog.tools.values()]
+        for pattern in agent.allowed_tools or ():
+            if not any(matches(pattern, tool) for tool in tools):
+                errors.append(f"`allowed_tools` has `{pattern}`, which matches no tool")
+    return errors
+
+
+def _describe(service: Service, agent_id: str) -> Json:
+    if (agent := service.agents.get(agent_id)) is None:
+        raise GatewayError(404, f"There is no agent `{excerpt(agent_id)}`.")
+    source = "store" if agent_id in service.agents.stored else "file"
+    return {"id": agent_id, **agent.model_dump(), "source": source}

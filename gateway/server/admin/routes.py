@@ -1,0 +1,31 @@
+"""The admin routes. Each needs the admin key; an approver's key reaches the approvals alone."""
+
+from aiohttp import web
+
+from gateway.server.admin import agents, approvals, pages, runs, servers
+from gateway.server.admin.admin_request import AdminRoute, admin_route
+from gateway.server.shared.service import Service
+
+_ROUTES: list[tuple[str, str, AdminRoute]] = [
+    ("GET", "/v1/config/agents", agents.list_agents),
+    ("POST", "/v1/config/agents/validate", agents.validate),
+    ("GET", "/v1/config/agents/{id}", agents.get),
+    ("PUT", "/v1/config/agents/{id}", agents.put),
+    ("DELETE", "/v1/config/agents/{id}", agents.delete),
+    ("GET", "/admin/runs", runs.list_runs),
+    ("GET", "/admin/runs/{id}", runs.get_run),
+    ("GET", "/admin/approvals", approvals.list_pending),
+    ("POST", "/admin/approvals/{id}", approvals.decide),
+    ("POST", "/admin/explain", servers.explain),
+    ("GET", "/admin/servers", servers.list_servers),
+    ("POST", "/admin/reload", servers.reload),
+    ("GET", "/admin/openapi.json", pages.openapi),
+]
+
+
+def routes(service: Service) -> list[web.RouteDef]:
+    protected = [
+        web.route(method, path, admin_route(service, route, approvers=path.startswith("/admin/approvals")))
+        for method, path, route in _ROUTES
+    ]
+    return [*protected, web.get("/console", pages.console), web.get("/console/{file:[^/]*}", pages.console)]

@@ -1,0 +1,102 @@
+"""`POST /v1/chat/completions`."""
+
+import secrets
+
+from aiohttp import web
+
+from gateway.core.errors import GatewayError
+from gateway.core.events import Answered, CallUpdated, ChunkReceived, TextAdded
+from gateway.core.journal.run_ids import time_of
+from gateway.core.jsontext import Json
+from gateway.core.request import RunRequest
+from gateway.server.openai.checks import check_chat
+from gateway.server.openai.client_request import ClientRequest
+from gateway.server.openai.delivery import deliver
+from gateway.server.openai.stream import escaped, frame
+
+
+async def create_completion(client: ClientRequest) -> web.StreamResponse:
+    body = await client.json()
+    check_chat(body)
+    request = client.run_request(body)
+    return await deliver(client, request, ChatEncoder(client, request))
+
+
+class ChatEncoder:
+    """However many rounds ran, the client sees one completion."""
+
+    def __init__(self, client: ClientRequest, request: RunRequest) -> None:
+        self._client = client
+        self._request = request
+        self._head: Json = {}
+        self._like: Json | None = None
+        self._template = b""
+        self._introduced: set[int] = set()
+
+    async def whole(self, answer: Answered) -> Json:
+        choice = {"index": 0, **answer.choice, "message": answer.message, "finish_reason": answer.finish}
+        body = self._new_head("chat.completion") | answer.envelope
+        body["choices"] = [choice, *answer.envelope.get("choices", ())]
+        if answer.usage is not None:
+            body["usage"] = answer.usage
+        return body | self._trace(answer)
+
+    def piece(self, event: ChunkReceived | CallUpdated) -> bytes:
+        if isinstance(event, ChunkReceived):
+            return self._frame(event.chunk)
+        return self._frame(ChunkReceived.of({}).chunk | {"gateway": {"calls": [event.call]}})
+
+    def more(self, added: TextAdded) -> bytes:
+        """From a template, so that only the text is encoded."""
+        if added.like is not self._like:
+            self._like, self._template = added.like, self._template_of(added)
+        text = escaped(added.text)
+        return self._template % (text if added.padding is None else (text, added.padding.encode()))
+
+    async def ending(self, answer: Answered) -> bytes:
+        calls = answer.message.get("tool_calls", ())
+        chunks = [
+            ChunkReceived.of({"tool_calls": [call | {"index": index}]}).chunk
+            for index, call in enumerate(calls)
+        ]
+        if not chunks and 0 not in self._introduced:
+            chunks.append(ChunkReceived.of({"content": ""}).chunk)
+        finish = answer.choice | {"index": 0, "delta": {}, "finish_reason": answer.finish}
+        chunks.append(answer.envelope | {"choices": [finish]})
+        if answer.usage is not None and (self._request.body.get("stream_options") or {}).get("include_usage"):
+            chunks.append({"choices": [], "usage": answer.usage})
+        if "model" in answer.envelope and not self._head:
+            chunks[0]["model"] = answer.envelope["model"]
+        return b"".join(map(self._frame, chunks)) + b"data: [DONE]\n\n"
+
+    def failure(self, error: GatewayError) -> bytes:
+        return frame(error.as_json())
+
+    def _frame(self, chunk: Json) -> bytes:
+        if not self._head:
+            self._head = self._new_head("chat.completion.chunk", chunk.get("model"))
+        for choice in chunk["choices"]:
+            if choice["index"] not in self._introduced:
+                self._introduced.add(choice["index"])
+                choice["delta"] = {"role": "assistant", **(choice.get("delta") or {})}
+        return frame(chunk | self._head)
+
+    def _template_of(self, added: TextAdded) -> bytes:
+        (choice,), slot = added.like["choices"], secrets.token_hex(16)
+        delta = {name: None for name, value in choice["delta"].items() if value is None} | {added.field: slot}
+        chunk = added.like | {"choices": [choice | {"delta": delta}]}
+        if added.padding is not None:
+            chunk["obfuscation"] = slot
+        template = self._frame(chunk).replace(b"%", b"%%")
+        return template.replace(escaped(slot), b"%b", 1).replace(slot.encode(), b"%b")
+
+    def _new_head(self, kind: str, model: str | None = None) -> Json:
+        return {
+            "id": "chatcmpl-" + self._client.run_id.removeprefix("run_"),
+            "object": kind,
+            "created": int(time_of(self._client.run_id)),
+            "model": model or self._request.body["model"],
+        }
+
+    def _trace(self, answer: Answered) -> Json:
+        return {"gateway": {"calls": answer.calls}} if self._request.traced else {}

@@ -1,0 +1,65 @@
+"""Checks on the request fields that the gateway itself reads. The rest are the upstream's business."""
+
+from typing import Any
+
+from gateway.core.errors import bad_request
+from gateway.core.jsontext import Json
+from gateway.core.messages import detail_of, name_of
+from gateway.server.shared.checks import objects, optional, require
+
+_SPEAKERS = ("user", "assistant", "system")
+_CHAT_FIELDS: dict[str, tuple[type, ...]] = {
+    "stream": (bool,),
+    "stream_options": (dict,),
+    "n": (int,),
+    "tools": (list,),
+    "tool_choice": (str, dict),
+    "parallel_tool_calls": (bool,),
+    "response_format": (dict,),
+    "user": (str,),
+    "safety_identifier": (str,),
+}
+
+
+def check_chat(body: Json) -> None:
+    if not require(body.get("model"), "model", str):
+        raise bad_request("model", "must not be empty")
+    if not require(body.get("messages"), "messages", list):
+        raise bad_request("messages", "must not be empty")
+    for name in body.keys() & _CHAT_FIELDS.keys():
+        optional(body[name], name, *_CHAT_FIELDS[name])
+    for index, message in enumerate(body["messages"]):
+        # Histories are long, so the usual message is let through without a closer look.
+        is_short = type(message) is dict and len(message) == 2
+        if not (is_short and type(message.get("content")) is str and message.get("role") in _SPEAKERS):
+            _check_message(message, f"messages[{index}]")
+    if "tools" in body or "tool_choice" in body:
+        _check_tools(body)
+
+
+def _check_tools(body: Json) -> None:
+    for index, tool in enumerate(objects(body.get("tools"), "tools")):
+        if tool.get("type", "function") == "function" and not name_of(tool):
+            raise bad_request(f"tools[{index}].function.name", "is required")
+    _check_choice(body.get("tool_choice"))
+
+
+def _check_message(message: Any, param: str) -> None:
+    role = require(require(message, param, dict).get("role"), f"{param}.role", str)
+    optional(message.get("content"), f"{param}.content", str, list)
+    if role == "tool":
+        require(message.get("tool_call_id"), f"{param}.tool_call_id", str)
+    for index, call in enumerate(objects(message.get("tool_calls"), f"{param}.tool_calls")):
+        optional(call.get("id"), f"{param}.tool_calls[{index}].id", str)
+
+
+def _check_choice(choice: str | Json | None) -> None:
+    if isinstance(choice, str) and choice not in ("none", "auto", "required", "any"):  # Mistral says `any`
+        raise bad_request("tool_choice", "must be `none`, `auto`, `required` or an object")
+    if not isinstance(choice, dict):
+        return
+    if choice.get("type") == "allowed_tools":
+        param = "tool_choice.allowed_tools.tools"
+        objects(require(detail_of(choice).get("tools"), param, list), param)
+    elif choice.get("type", "function") == "function" and not name_of(choice):
+        raise bad_request("tool_choice.function.name", "is required")

@@ -1,0 +1,80 @@
+"""Stored responses. Each holds its whole visible history, so that deleting one breaks no later one."""
+
+import re
+from collections.abc import Sequence
+
+from gateway.core.conversation.fingerprints import caller_digest
+from gateway.core.errors import GatewayError, bad_request, excerpt
+from gateway.core.journal.process import Process
+from gateway.core.journal.store import Change, Mark
+from gateway.core.jsontext import Json, loads_own, to_text
+from gateway.core.policy.callers import Caller
+
+_ID = re.compile(r"[a-z]+_([0-9a-f]{30})(?:_\d+)?")  # of a response or of one of its items
+
+
+class ResponseStore:
+    """The responses that one key has made."""
+
+    def __init__(self, process: Process, owner: Caller) -> None:
+        self._process = process
+        self._owner = caller_digest(owner)
+
+    async def put(self, response: Json, caller: Caller, messages: list[Json], pinned: dict[int, str]) -> None:
+        kept = {"response": response, "caller": caller_digest(caller), "messages": messages}
+        value = to_text(kept | {"pinned": list(pinned.items())})
+        await self._write(Mark(_key(response["id"]), self._owner, value, self._process.retention))
+
+    async def get(self, response_id: str) -> Json:
+        kept = (await self._fetch([response_id])).get(_key(response_id))
+        if kept is None or kept["response"]["id"] != response_id:
+            raise _not_found("response", response_id)
+        return kept
+
+    async def delete(self, response_id: str) -> None:
+        await self.get(response_id)
+        await self._write(Mark(_key(response_id), self._owner, None))
+
+    async def history(self, response_id: str, caller: Caller) -> tuple[list[Json], dict[int, str]]:
+        """The messages up to a response's answer, and the run that gave each answer among them."""
+        kept = await self.get(response_id)
+        if kept["caller"] != caller_digest(caller):
+            raise _not_found("response", response_id)
+        return kept["messages"], dict(kept["pinned"])
+
+    async def resolve(self, items: list[Json], caller: Caller) -> list[Json]:
+        """With each `item_reference` replaced by its item."""
+        wanted = {at: item.get("id") for at, item in enumerate(items) if _is_reference(item)}
+        if not wanted:
+            return items
+        ids = [one for one in wanted.values() if isinstance(one, str)]
+        if len(ids) < len(wanted):
+            raise bad_request("input", "holds an `item_reference` with no `id`")
+        ours = [one for one in (await self._fetch(ids)).values() if one["caller"] == caller_digest(caller)]
+        known = {item["id"]: item for one in ours for item in one["response"]["output"]}
+        for missing in (one for one in ids if one not in known):
+            raise _not_found("item", missing)
+        return [known[item["id"]] if at in wanted else item for at, item in enumerate(items)]
+
+    async def _fetch(self, ids: Sequence[str]) -> dict[str, Json]:
+        found = await self._process.store.lookup(list({_key(one) for one in ids}))
+        return {key: loads_own(owners[self._owner]) for key, owners in found.items() if self._owner in owners}
+
+    async def _write(self, mark: Mark) -> None:
+        await self._process.store.commit(Change(marks=[mark]))
+
+
+def _is_reference(item: Json) -> bool:
+    return item.get("type") == "item_reference" or (
+        not item.get("type") and "id" in item and "role" not in item
+    )
+
+
+def _key(any_id: str) -> str:
+    return "response:" + (found[1] if (found := _ID.fullmatch(any_id)) else "")
+
+
+def _not_found(what: str, wanted: str) -> GatewayError:
+    return GatewayError(
+        404, f"There is no stored {what} `{excerpt(wanted)}` for this caller.", code="not_found"
+    )

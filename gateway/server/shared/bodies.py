@@ -1,0 +1,61 @@
+"""JSON in and out, within limits. Every error is rendered here."""
+
+import logging
+from typing import Any
+
+from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
+
+from gateway.core.errors import GatewayError
+from gateway.core.journal.store import StoreDown
+from gateway.core.jsontext import Json, dumps, loads
+
+log = logging.getLogger(__name__)
+
+
+async def read_bytes(request: web.Request, limit: int) -> bytes:
+    """The limit holds for the decompressed body, and reading stops as soon as it is passed."""
+    pieces: list[bytes] = []
+    content, size = request.content, 0
+    try:
+        if (request.content_length or 0) <= limit:
+            while (size := size + len(piece := await content.readany())) <= limit:
+                pieces.append(piece)
+                if content.at_eof():
+                    return b"".join(pieces)
+    except (web.RequestPayloadError, HttpProcessingError):
+        raise GatewayError(400, "The body can't be decoded; check its Content-Encoding.") from None
+    raise GatewayError(413, f"The body is larger than the limit of {limit} bytes.", code="request_too_large")
+
+
+async def read_json(request: web.Request, limit: int) -> Json:
+    return json_object(await read_bytes(request, limit))
+
+
+def json_object(data: bytes) -> Json:
+    try:
+        body = loads(data)
+    except ValueError as error:
+        raise GatewayError(400, f"The body is not valid JSON: {error}.") from None
+    if not isinstance(body, dict):
+        raise GatewayError(400, "The body must be a JSON object.")
+    return body
+
+
+def json_response(value: Any, status: int = 200) -> web.Response:
+    return web.Response(body=dumps(value), status=status, headers={"Content-Type": "application/json"})
+
+
+def error_response(error: GatewayError) -> web.Response:
+    response = json_response(error.as_json() if error.body is None else error.body, error.status)
+    response.headers.update(error.headers)
+    return response
+
+
+def as_gateway_error(error: Exception) -> GatewayError:
+    if isinstance(error, GatewayError):
+        return error
+    if isinstance(error, StoreDown):
+        return GatewayError(503, "The store is down; the gateway's log has the cause.", code="store_down")
+    log.error("A request failed unexpectedly", exc_info=error)
+    return GatewayError(500, "The gateway failed unexpectedly; its log has the cause.")

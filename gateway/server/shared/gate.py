@@ -1,0 +1,87 @@
+"""What every request passes first, and where errors that no route has rendered end up.
+
+Routes call this themselves: aiohttp's middleware would add two coroutines to every token of a stream.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
+
+from gateway.core.errors import GatewayError, excerpt
+from gateway.server.shared import origins
+from gateway.server.shared.bodies import as_gateway_error, error_response
+from gateway.server.shared.service import Handler, Service
+
+
+def check(request: web.Request, service: Service) -> None:
+    if "Via" in request.headers and service.via in ",".join(request.headers.getall("Via")):
+        message = "The gateway is pointed at itself; check the upstream's base_url and OPENAI_BASE_URL."
+        raise GatewayError(508, message, code="loop_detected")
+    if service.draining:
+        raise GatewayError(
+            503, "The gateway is shutting down.", headers={"Retry-After": "1", "Connection": "close"}
+        )
+
+
+def guarded(service: Service, routes: Iterable[web.RouteDef]) -> list[web.RouteDef]:
+    def guard(handler: Handler) -> Handler:
+        async def handle(request: web.Request) -> web.StreamResponse:
+            try:
+                check(request, service)
+                if service.signals.has_news():
+                    await service.signals.catch_up()
+                return await handler(request)
+            except Exception as error:
+                return error_response(as_gateway_error(error))
+
+        return handle
+
+    return [web.route(one.method, one.path, guard(one.handler)) for one in routes]
+
+
+def make_app(service: Service, routes: Iterable[web.RouteDef]) -> web.Application:
+    async def unrouted(request: web.Request) -> web.StreamResponse:
+        if request.method == "OPTIONS" and "Origin" in request.headers:
+            return origins.preflight(request, service.settings)
+        allowed = {method for one in served for method in (await one.resolve(request))[1]}
+        message = f"{request.method} {excerpt(request.path)} is not served here."
+        raise (
+            GatewayError(405, message, headers={"Allow": ", ".join(sorted(allowed))})
+            if allowed
+            else GatewayError(404, message)
+        )
+
+    async def admit_browsers(request: web.Request, response: web.StreamResponse) -> None:
+        if "Origin" in request.headers:
+            origins.admit(request.headers["Origin"], response, service.settings)
+
+    app = web.Application()
+    app.on_response_prepare.append(admit_browsers)
+    app.add_routes(routes)
+    served = list(app.router.resources())
+    app.add_routes(guarded(service, [web.route("*", r"/{path:[\s\S]*}", unrouted)]))
+    return app
+
+
+class ClientConnection(web.RequestHandler):
+    """aiohttp would quote a malformed request in the log and the answer, and with it perhaps a key."""
+
+    def handle_error(
+        self,
+        request: web.BaseRequest,
+        status: int = 500,
+        exc: BaseException | None = None,
+        message: str | None = None,
+    ) -> web.StreamResponse:
+        if status != 400:
+            return super().handle_error(request, status, exc, message)
+        advice = "A header may be too long, or hold a line break or another control character."
+        response = error_response(GatewayError(400, f"The request is not valid HTTP. {advice}"))
+        response.force_close()
+        return response
+
+    def log_exception(self, *args: Any, **kwargs: Any) -> None:
+        if not isinstance(kwargs.get("exc_info"), web.RequestPayloadError | HttpProcessingError):
+            super().log_exception(*args, **kwargs)

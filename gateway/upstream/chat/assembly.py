@@ -1,0 +1,154 @@
+"""One round's chunks, or its one body, made into a whole reply; and what of them the client may see."""
+
+from typing import Any
+
+from gateway.core.errors import excerpt
+from gateway.core.events import ChunkReceived, TextAdded
+from gateway.core.jsontext import Json, loads, to_text
+from gateway.core.messages import CUT_OFF, arguments_of, text_of, with_calls
+from gateway.core.model import Prompt, Reply
+from gateway.upstream.chat.chunk_template import ChunkTemplate
+from gateway.upstream.chat.fragments import CallFragments, Fields, is_json, tidy_calls
+from gateway.upstream.chat.text_calls import TextCalls
+
+_CUT_OFF_ALIASES = {"max_tokens": "length", "model_length": "length", "safety": "content_filter"}
+_FAILED = ("error", "abort", "insufficient_system_resource")
+
+
+class BrokenReply(Exception):
+    """The upstream's answer can't be trusted to be whole. `error` is its own error object, if any."""
+
+    def __init__(self, problem: str, error: Json | None = None) -> None:
+        super().__init__(problem)
+        self.error = error
+
+
+class Assembly:
+    """Follows the first choice. With `n` above 1 no gateway tool is on offer, and the others pass by."""
+
+    def __init__(self, upstream: str, prompt: Prompt, *, recover: bool = False) -> None:
+        self._upstream = upstream
+        self._prompt = prompt
+        self._whole: Json | None = None  # the message, where it came in one piece
+        self._message = Fields()
+        self._calls = CallFragments()
+        self._envelope: Json = {}
+        self._choice: Json = {}
+        self._usage: Json | None = None
+        self._finish: str | None = None
+        self._began = False
+        self._template: ChunkTemplate | None = None
+        self._text_calls = TextCalls(prompt.offered) if recover else None
+
+    def add_event(self, data: bytes) -> ChunkReceived | TextAdded | None:
+        """Take a stream's event in. Returns what is left of it to show, if anything."""
+        if self._template is not None and (added := self._template.read(data)):
+            self._message.pieces[added.field].append(added.text)
+            return added
+        chunk = self._add_chunk(loads(data))
+        self._template = ChunkTemplate.of(data, chunk) if chunk and self._text_calls is None else None
+        return ChunkReceived(chunk) if chunk else None
+
+    def _add_chunk(self, chunk: Json) -> Json | None:
+        _raise_if_error(chunk)
+        self._usage = chunk.pop("usage", None) or self._usage  # each is a snapshot, not an increment
+        choices = chunk.get("choices") or ()
+        if shown := [choice for choice in choices if choice.get("index") or self._add_choice(choice)]:
+            chunk["choices"] = shown
+            return chunk
+        self._envelope |= {key: value for key, value in chunk.items() if value and key != "choices"}
+        return None
+
+    def add_body(self, body: Json) -> Json | None:
+        """Take a whole body in. Returns it as a chunk, for a client that asked for a stream."""
+        _raise_if_error(body)
+        if not body.get("choices"):
+            raise BrokenReply("its answer has no choices")
+        self._envelope, self._usage = body, body.pop("usage", None)
+        self._choice, body["choices"] = body["choices"][0], body["choices"][1:]
+        self._whole = dict(self._choice.pop("message"))
+        self._sift(self._whole)
+        self._finish = self._choice.pop("finish_reason", None) or "stop"
+        if not self._prompt.body.get("stream"):
+            return None
+        delta = self._visible(with_calls(self._whole, []))
+        return {"model": body.get("model"), "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+
+    def reply(self, *, done: bool) -> tuple[Reply, str]:
+        """The reply, and any text that is still to be shown. `done`: the stream ended with `[DONE]`."""
+        message = self._whole or self._message.whole() | {"tool_calls": self._calls.whole()}
+        calls = message.get("tool_calls") or []
+        complete = self._finish is not None or (done and self._began and all(map(_is_complete, calls)))
+        if not complete:
+            raise BrokenReply("its stream ended before the reply did")
+        rest = ""
+        if self._text_calls is not None:
+            rest, recovered = self._text_calls.finish(use_calls=not calls)
+            calls = calls or recovered
+            if rest:
+                message["content"] = text_of(message.get("content")) + rest
+        finish = self._final_reason(calls)
+        message = with_calls(message, tidy_calls(calls)) | {"role": "assistant"}
+        if calls or "content" not in message:
+            message["content"] = message.get("content") or None  # Claude refuses empty text beside calls
+        usage = self._usage if isinstance(self._usage, dict) else None
+        shown = self._prompt.body.get("stream") and not self._prompt.hold_text
+        return Reply(
+            message, finish, usage, self._envelope, self._choice, self._upstream
+        ), rest if shown else ""
+
+    def _sift(self, said: Json) -> None:
+        if self._text_calls is not None and isinstance(said.get("content"), str):
+            said["content"] = self._text_calls.feed(said["content"])
+
+    def _add_choice(self, choice: Json) -> bool:
+        self._began = True
+        delta = choice.get("delta") or {}
+        if finish := choice.get("finish_reason"):
+            self._finish = finish
+        choice["index"], choice["finish_reason"] = 0, None
+        for fragment in delta.pop("tool_calls", None) or ():
+            self._calls.add(fragment)
+        self._sift(delta)
+        self._message.add(delta)
+        choice["delta"] = self._visible(delta)
+        if any(choice["delta"].values()):
+            return True
+        if finish:
+            self._choice |= {key: value for key, value in choice.items() if value and key != "delta"}
+        return False
+
+    def _visible(self, delta: Json) -> Json:
+        delta.pop("role", None)
+        if self._prompt.hold_text:
+            delta.pop("content", None)
+        return delta
+
+    def _final_reason(self, calls: list[Json]) -> str:
+        stated = str(self._finish or "stop")
+        if stated.lower() in _FAILED:
+            raise BrokenReply(f"it gave up with finish_reason `{stated}`")
+        if (reason := _CUT_OFF_ALIASES.get(stated.lower(), stated.lower())) in CUT_OFF:
+            return reason
+        if not calls:
+            return "stop" if reason == "tool_calls" else stated
+        # vLLM says `tool_calls` even when the token limit cut the call short.
+        cap = self._prompt.body.get("max_completion_tokens") or self._prompt.body.get("max_tokens")
+        spent = self._usage.get("completion_tokens") if isinstance(self._usage, dict) else None
+        at_cap = isinstance(cap, int) and isinstance(spent, int) and spent >= cap
+        return "length" if at_cap and not _is_complete(calls[-1]) else "tool_calls"
+
+
+def _is_complete(call: Json) -> bool:
+    arguments: Any = (call.get("function") or {}).get("arguments")
+    return isinstance(arguments, dict) or is_json(arguments_of(call))
+
+
+def _raise_if_error(body: Json) -> None:
+    error = body.get("error") or (body if body.get("object") == "error" else None)
+    if error:
+        while isinstance(error, dict) and isinstance(error.get("error"), dict):
+            error = error["error"]
+        said = error.get("message", error) if isinstance(error, dict) else error
+        problem = f"it reported an error: {excerpt(said if isinstance(said, str) else to_text(said), 1000)}"
+        raise BrokenReply(problem, error if isinstance(error, dict) else None)
