@@ -20,9 +20,10 @@ from gateway.app.wiring import make_store, watching
 from gateway.config import Settings
 from gateway.config.fields import Address
 from gateway.core.errors import SetupError
-from gateway.core.journal.process import Process
+from gateway.core.journal.journals import Journals
 from gateway.core.journal.store import StoreDown
-from gateway.core.run.agents import Agents
+from gateway.core.run.agents import REFRESH_EVERY, Agents
+from gateway.core.tasks import Tasks
 from gateway.server.admin import routes as admin
 from gateway.server.openai import routes as api
 from gateway.server.shared.gate import ClientConnection, guarded, make_app
@@ -69,55 +70,57 @@ class Gateway:
         self._replica = replica
         self._stack = contextlib.AsyncExitStack()
         self._tally = Tally(run_log)
-        self._process = Process(make_store(settings.store), settings.limits.retention)
-        self._parts = SnapshotBuilder(self._process, self._tally.attempted)
+        self._journals = Journals(make_store(settings.store), settings.limits.retention)
+        self._agents = Agents(self._journals)
+        self._snapshots = SnapshotBuilder(self._journals, self._agents, self._tally.attempted)
         self._reloading = asyncio.Lock()
-        self._chores: set[asyncio.Task[None]] = set()
+        self._chores = Tasks()
 
     async def __aenter__(self) -> Self:
-        source = self._replica.source
-        loaded = source.contents()
+        replica, loaded = self._replica, self._replica.source.contents()
         async with contextlib.AsyncExitStack() as stack:
-            stack.push_async_callback(self._process.close)
-            await self._process.start()
-            stack.push_async_callback(self._parts.close)
+            stack.push_async_callback(self._journals.close)
+            await self._journals.start()
+            stack.push_async_callback(self._snapshots.close)
             watch = stack.enter_context(watching(self._tally))
             signals = WorkerSignals(
-                self._replica.signal_memory, {"file": self._reload_if_good, "agents": self._refresh_agents}
+                replica.signal_memory, {"file": self._reload_if_good, "agents": self._refresh_agents}
             )
-            self.service = service = Service(
-                Agents(self._process), signals, watch, self._reload_all, self._replica.via
+            self.service = Service(
+                self._snapshots.in_force,
+                self._journals,
+                self._agents,
+                signals,
+                watch,
+                self._reload_all,
+                replica.via,
             )
             await self._refresh_agents()
             await self._adopt(self._settings)
-
-            others = guarded(service, [*admin.routes(service), *probes.routes(service, self._tally)])
-            self.app = make_app(service, [*api.routes(service), *others])
-            runner = web.AppRunner(self.app, handler_cancellation=True, shutdown_timeout=0.1)
-            await runner.setup()
-            assert runner.server is not None
-            stack.push_async_callback(runner.cleanup)
-            loop = asyncio.get_running_loop()
-            connect = partial(ClientConnection, runner.server, loop=loop, access_log=None)  # type: ignore[arg-type]
-            stack.push_async_callback(
-                self._drain, await loop.create_server(connect, sock=self._listener, backlog=4096)
-            )
-            self._chores = {
-                asyncio.create_task(one)
-                for one in (service.agents.follow(), source.watch(loaded, self.reload_soon))
-            }
+            await self._listen(stack)
+            stack.push_async_callback(self._chores.close)
+            self._chores.repeat(self._refresh_agents, REFRESH_EVERY)
+            self._chores.spawn(replica.source.watch(loaded, self.reload_soon))
             self._stack = stack.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for chore in self._chores:
-            chore.cancel()
-        await asyncio.gather(*self._chores, return_exceptions=True)
         await self._stack.aclose()
 
     def reload_soon(self) -> None:
-        self._chores.add(task := asyncio.create_task(self._reload_if_good()))
-        task.add_done_callback(self._chores.discard)
+        self._chores.spawn(self._reload_if_good())
+
+    async def _listen(self, stack: contextlib.AsyncExitStack) -> None:
+        service, loop = self.service, asyncio.get_running_loop()
+        others = guarded(service, [*admin.routes(service), *probes.routes(service, self._tally)])
+        self.app = make_app(service, [*api.routes(service), *others])
+        runner = web.AppRunner(self.app, handler_cancellation=True, shutdown_timeout=0.1)
+        await runner.setup()
+        assert runner.server is not None
+        stack.push_async_callback(runner.cleanup)
+        connect = partial(ClientConnection, runner.server, loop=loop, access_log=None)  # type: ignore[arg-type]
+        server = await loop.create_server(connect, sock=self._listener, backlog=4096)
+        stack.push_async_callback(self._drain, server)
 
     async def _reload_if_good(self) -> None:
         with contextlib.suppress(SetupError):
@@ -125,7 +128,7 @@ class Gateway:
 
     async def _refresh_agents(self) -> None:
         with contextlib.suppress(StoreDown):
-            await self.service.agents.refresh()
+            await self._agents.refresh()
 
     async def _reload_all(self) -> None:
         await self._reload()
@@ -142,15 +145,16 @@ class Gateway:
 
     async def _adopt(self, settings: Settings) -> None:
         admin_key = settings.admin_key or self._replica.spare_admin_key
-        self.service.adopt(settings, await self._parts.build(settings, admin_key), admin_key)
+        await self._snapshots.adopt(settings, admin_key)
         if self._settings.admin_key and not settings.admin_key:
             log.info("With no `admin_key`, the console is at /console#key=%s", admin_key)
-        self._settings, self._process.retention = settings, settings.limits.retention
+        self._settings = settings
 
     async def _drain(self, server: asyncio.Server) -> None:
         """aiohttp's own shutdown would stop reading from clients, and so miss a body or a hang-up."""
         server.close()
-        self.service.draining = True
+        traffic = self.service.traffic
+        traffic.is_draining = True
         deadline = time.monotonic() + GRACE
-        while (self.service.in_flight or self._process.is_busy) and time.monotonic() < deadline:  # noqa: ASYNC110
+        while (traffic.in_flight or self._journals.work.is_busy) and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.02)

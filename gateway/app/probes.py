@@ -14,22 +14,24 @@ from gateway.telemetry.watcher import Tally
 
 
 def routes(service: Service, tally: Tally) -> list[web.RouteDef]:
+    lease = service.journals.lease
+
     async def alive(_: web.Request) -> web.Response:
         return json_response({"status": "ok"})
 
     async def ready(http: web.Request) -> web.Response:
-        await (process := service.snapshot.process).renew()
-        return json_response({"status": "the store is down"}, 503) if process.trouble else await alive(http)
+        await lease.renew()
+        return json_response({"status": "the store is down"}, 503) if lease.trouble else await alive(http)
 
     async def scrape(http: web.Request) -> web.Response:
-        if not service.settings.keys:
-            check_local(http, service.settings)
-        snapshot, waiting = service.snapshot, 0
+        snapshot, waiting = service.snapshot(), 0
+        if not snapshot.settings.keys:
+            check_local(http, snapshot.settings)
         with contextlib.suppress(StoreDown):
-            waiting = len(await approvals.pending(snapshot.process))
+            waiting = len(await approvals.waiting_for_operators(service.journals.store))
         health = {source.name: source.up for source in snapshot.toolbox.sources}
         tally.catch_up()
-        body = tally.metrics.render(health, waiting, store_up=snapshot.process.trouble is None)
+        body = tally.metrics.render(health, waiting, store_up=lease.trouble is None)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
 
     return [web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", scrape)]

@@ -8,12 +8,16 @@ from typing import Protocol, TypeVar, cast
 from gateway.app.known_tools import start_with_known_tools
 from gateway.app.wiring import make_tool_server
 from gateway.config import Settings
-from gateway.core.journal.process import Process
+from gateway.core.journal.journals import Journals
+from gateway.core.policy.access import Access
 from gateway.core.policy.rules import Policy
-from gateway.core.policy.settings import Section
-from gateway.core.snapshot import Snapshot
+from gateway.core.policy.settings import KeyGrants, Section
+from gateway.core.run.agents import Agents
+from gateway.core.tasks import Tasks
 from gateway.core.tools.catalog import Toolbox
+from gateway.core.tools.results import ResultPath
 from gateway.server.admin.webhook import Webhook
+from gateway.server.shared.service import ADMIN, ServedSnapshot
 from gateway.upstream.client import Client, OnAttempt
 from gateway.upstream.router import Router
 
@@ -27,66 +31,74 @@ Identity = tuple[str, str]
 
 
 class SnapshotBuilder:
-    def __init__(self, process: Process, on_attempt: OnAttempt) -> None:
-        self._process = process
+    def __init__(self, journals: Journals, agents: Agents, on_attempt: OnAttempt) -> None:
+        self._journals = journals
+        self._agents = agents
         self._on_attempt = on_attempt
-        self._current: dict[Identity, Part] = {}
+        self._parts: dict[Identity, Part] = {}  # of the snapshot in force
         self._open: set[Part] = set()
-        self._snapshots: list[Snapshot] = []  # the last is current; runs may still be using the others
-        self._retiring: set[asyncio.Task[None]] = set()
+        self._snapshots: list[ServedSnapshot] = []  # the last is in force; runs may still hold the others
+        self._retiring = Tasks()
 
-    async def build(self, settings: Settings, admin_key: str) -> Snapshot:
+    def in_force(self) -> ServedSnapshot:
+        return self._snapshots[-1]
+
+    async def adopt(self, settings: Settings, admin_key: str) -> None:
         """Returns once each new tool server has been tried. If it fails, nothing has changed."""
         wanted: dict[Identity, Part] = {}
 
         def part(name: str, section: Section, make: Callable[[], P]) -> P:
             identity = name, repr(section)
-            wanted[identity] = self._current.get(identity) or make()
+            wanted[identity] = self._parts.get(identity) or make()
             return cast(P, wanted[identity])
 
         try:
             clients = [
-                part(name, one, partial(Client, name, one, self._on_attempt))
-                for name, one in settings.upstreams.items()
+                part(name, upstream, partial(Client, name, upstream, self._on_attempt))
+                for name, upstream in settings.upstreams.items()
             ]
-            sources = [
-                part(name, one, partial(make_tool_server, name, one))
-                for name, one in settings.servers.items()
+            servers = [
+                part(name, server, partial(make_tool_server, name, server))
+                for name, server in settings.servers.items()
             ]
             hook, secret = settings.approvals, settings.approvals.secret or admin_key
             webhook = part(secret, hook, partial(Webhook, hook.webhook, secret)) if hook.webhook else None
-            await asyncio.gather(
-                *(start_with_known_tools(one, self._process) for one in sources if one not in self._open)
-            )
+            new_servers = (server for server in servers if server not in self._open)
+            await asyncio.gather(*(start_with_known_tools(server, self._journals) for server in new_servers))
         except BaseException:
             await self._close({*wanted.values()} - self._open)
             raise
         policy = Policy(settings.permissions)
-        announce = webhook.announce if webhook else lambda _: None
-        snapshot = Snapshot(
-            Router(clients), Toolbox(sources, policy), policy, settings.limits, self._process, announce
+        keys = {key.key: key for key in settings.keys} | {admin_key: KeyGrants(name=ADMIN)}
+        snapshot = ServedSnapshot(
+            model=Router(clients),
+            toolbox=Toolbox(servers, policy),
+            policy=policy,
+            access=Access(keys, bool(settings.keys), self._agents.get),
+            limits=settings.limits,
+            results=ResultPath(settings.limits.max_result_chars),
+            announce=webhook.announce if webhook else lambda _: None,
+            newest=self.in_force,
+            settings=settings,
+            admin_key=admin_key,
         )
         self._replace(snapshot, wanted)
-        return snapshot
 
     async def close(self) -> None:
-        for task in self._retiring:
-            task.cancel()
+        await self._retiring.close()
         await self._close({*self._open})
 
-    def _replace(self, snapshot: Snapshot, parts: dict[Identity, Part]) -> None:
-        earlier = [one for one in self._snapshots if one.users]
-        for one in self._snapshots:
-            one.successor = snapshot
-        if unwanted := {*self._current.values()} - {*parts.values()}:
-            self._retiring.add(task := asyncio.create_task(self._retire(unwanted, earlier)))
-            task.add_done_callback(self._retiring.discard)
-        self._snapshots, self._current = [*earlier, snapshot], parts
+    def _replace(self, snapshot: ServedSnapshot, parts: dict[Identity, Part]) -> None:
+        held = [earlier for earlier in self._snapshots if earlier.is_held]
+        if unwanted := {*self._parts.values()} - {*parts.values()}:
+            self._retiring.spawn(self._retire(unwanted, held))
+        self._snapshots, self._parts = [*held, snapshot], parts
         self._open |= {*parts.values()}
+        self._agents.from_file, self._journals.retention = snapshot.settings.agents, snapshot.limits.retention
 
-    async def _retire(self, parts: set[Part], snapshots: list[Snapshot]) -> None:
-        while any(snapshot.users for snapshot in snapshots):  # noqa: ASYNC110 (an event would cost every request)
-            await asyncio.sleep(0.1)
+    async def _retire(self, parts: set[Part], held: list[ServedSnapshot]) -> None:
+        for snapshot in held:
+            await snapshot.released()
         await self._close(parts)
 
     async def _close(self, parts: set[Part]) -> None:

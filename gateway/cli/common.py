@@ -49,6 +49,6 @@ async def own_gateway(settings: Settings) -> AsyncIterator[aiohttp.ClientSession
     with bind(Address("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/admin/"
         async with Gateway(settings, listener, log, Replica()) as gateway:
-            headers = {"Authorization": f"Bearer {gateway.service.admin_key}"}
+            headers = {"Authorization": f"Bearer {gateway.service.snapshot().admin_key}"}
             async with aiohttp.ClientSession(url, timeout=aiohttp.ClientTimeout(), headers=headers) as client:
                 yield client

@@ -8,16 +8,13 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, PositiveInt, model_validator
 
 from gateway.config.fields import HeaderName, Key, Url
-from gateway.core.policy.settings import Section, Text, ToolLists, mistake
+from gateway.core.policy.settings import KeyGrants, Section, Text, mistake
 
 
-class ClientKey(ToolLists):
-    name: Text
+class ClientKey(KeyGrants):
     key: Key
-    agents: tuple[Text, ...] | None = None
     requests_per_minute: PositiveInt | None = None
     user_header: HeaderName | None = None
-    require_user: bool = False
     usage: Literal["sum", "last_round"] = "sum"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Any
 
-from gateway.core.jsontext import Json, to_text
+from gateway.core.jsontext import Json
 
 HUNG_UP = 499  # nginx's name for it; no client ever sees this status
 
@@ -22,7 +22,7 @@ class Outcome(StrEnum):
 
 
 class ToolFailure(Exception):
-    """A call gave no result. `harmless` means that the tool surely did nothing."""
+    """A call gave no result. `had_no_effect` means that the tool surely did nothing."""
 
     def __init__(self, outcome: Outcome, message: str, *, had_no_effect: bool = False) -> None:
         super().__init__(message)
@@ -32,9 +32,6 @@ class ToolFailure(Exception):
 
     def __str__(self) -> str:
         return self.message
-
-    def as_result(self) -> str:
-        return to_text({"error": {"type": self.outcome, "message": self.message}})
 
 
 class GatewayError(Exception):

@@ -1,6 +1,9 @@
 """What a run tells its client as it goes. Each API encodes these in its own way."""
 
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from msgspec import Struct, field
 
 from gateway.core.jsontext import Json
 
@@ -31,22 +34,17 @@ class TextAdded:
 
 
 @dataclass(frozen=True, slots=True)
-class RunResumed:
-    """The request repeats an earlier one, and goes by that run's id."""
-
-    run_id: str
-
-
-@dataclass(frozen=True, slots=True)
 class CallUpdated:
     """A gateway call began, waited, made progress or ended."""
 
     call: Json
 
 
-@dataclass(slots=True)
-class Answered:
-    """The last event. In a stream the message's text has gone out already, and its calls have not."""
+class Answered(Struct):
+    """How a run ends. In a stream the message's text has gone out already, and its calls have not.
+
+    It is stored for a request with an Idempotency-Key, so its field names are part of the format.
+    """
 
     message: Json
     finish: str
@@ -57,4 +55,5 @@ class Answered:
     earlier: list[tuple[int, str]] = field(default_factory=list)  # each known message's index, and its run
 
 
-Event = RunResumed | ChunkReceived | TextAdded | CallUpdated | Answered
+Event = ChunkReceived | TextAdded | CallUpdated
+Tell = Callable[[Event], Awaitable[None]]  # it waits while the client is slow to read

@@ -17,6 +17,8 @@ class RunRequest(NamedTuple):
     body: Json
     headers: Mapping[str, str]  # for the upstream
     agent: Agent | None = None
+    can_ask_user: bool = False  # a question in the answer would reach someone who can reply
+    can_wait: bool = False  # the request may be held until an operator decides
     traced: bool = False
     sums_usage: bool = True
     idempotency_key: str | None = None
@@ -27,12 +29,13 @@ class RunRequest(NamedTuple):
     def streamed(self) -> bool:
         return bool(self.body.get("stream"))
 
-    @property
-    def wants_json(self) -> bool:
-        return (self.body.get("response_format") or {}).get("type") in ("json_object", "json_schema")
 
-    @property
-    def takes_prose(self) -> bool:
-        choice = self.body.get("tool_choice")
-        mode = detail_of(choice).get("mode") if isinstance(choice, dict) else choice
-        return not self.wants_json and mode not in ("required", "any")
+def wants_json(body: Json) -> bool:
+    return (body.get("response_format") or {}).get("type") in ("json_object", "json_schema")
+
+
+def takes_prose(body: Json) -> bool:
+    """Whether the client can take a question in plain words as its answer."""
+    choice = body.get("tool_choice")
+    mode = detail_of(choice).get("mode") if isinstance(choice, dict) else choice
+    return not wants_json(body) and mode not in ("required", "any")

@@ -1,32 +1,53 @@
-"""What a run is served with."""
+"""What one configuration gives a run."""
 
+import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Self
 
-from gateway.core.journal.process import Process
 from gateway.core.jsontext import Json
 from gateway.core.model import Model
+from gateway.core.policy.access import Access
 from gateway.core.policy.rules import Policy
 from gateway.core.policy.settings import Limits
 from gateway.core.tools.catalog import Toolbox
+from gateway.core.tools.results import ResultPath
 
 
-@dataclass(eq=False)
+class _Holders:
+    def __init__(self) -> None:
+        self.count = 0
+        self.none_left = asyncio.Event()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Snapshot:
-    """All that one configuration gives."""
+    """Hold it with `with`: after a reload, its tool servers and upstreams stay open for those who do."""
 
     model: Model
     toolbox: Toolbox
     policy: Policy
+    access: Access
     limits: Limits
-    process: Process
+    results: ResultPath
     announce: Callable[[Json], None]  # told of each approval that waits for an operator
-    users: int = 0  # the requests and calls that still need its parts
-    successor: "Snapshot | None" = None
+    newest: Callable[[], "Snapshot"]  # gives the one in force
+    _holders: _Holders = field(default_factory=_Holders, init=False)
+
+    def __enter__(self) -> Self:
+        self._holders.count += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._holders.count -= 1
+        if not self._holders.count:
+            self._holders.none_left.set()
 
     @property
-    def newest(self) -> "Snapshot":
-        snapshot = self
-        while snapshot.successor is not None:
-            snapshot = snapshot.successor
-        return snapshot
+    def is_held(self) -> bool:
+        return self._holders.count > 0
+
+    async def released(self) -> None:
+        while self.is_held:
+            self._holders.none_left.clear()
+            await self._holders.none_left.wait()

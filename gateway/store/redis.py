@@ -6,7 +6,8 @@
     tg:mark:KEY   a hash; each value is its expiry in milliseconds, a colon, and the text
     tg:count:KEY  a counter
 
-Expiry goes by the server's clock, so replicas need not agree on the time.
+The keys of format 1 are the same, and its journals' entries are upgraded as they are read, so the
+migration only raises the number. Expiry goes by the server's clock, so replicas need not agree on the time.
 """
 
 import asyncio
@@ -23,7 +24,7 @@ from redis.exceptions import TimeoutError as RedisTimeoutError
 from gateway.core.errors import SetupError
 from gateway.core.journal.store import Change, Conflict, Found, StoreDown, Taken, newer_format
 
-FORMAT = 1
+FORMAT = 2
 TIMEOUT = 2.0
 _CONNECTIONS = 64
 _PRUNE_STEP = 500
@@ -74,6 +75,11 @@ for i, key in ipairs(KEYS) do
     if redis.call('PTTL', key) < tonumber(lasts) then redis.call('PEXPIRE', key, lasts) end
   end
 end
+"""
+_RAISE_FORMAT = """
+local stored = tonumber(redis.call('GET', KEYS[1]) or 0)
+if stored < tonumber(ARGV[1]) then redis.call('SET', KEYS[1], ARGV[1]) end
+return stored
 """
 _READ = """
 local journals = {}
@@ -185,7 +191,7 @@ class RedisStore:
                 raise asyncio.CancelledError
 
     async def _check_format(self) -> None:
-        await self._redis.set("tg:format", FORMAT, nx=True)
-        if (stored := int(await self._redis.get("tg:format") or FORMAT)) > FORMAT:
+        raise_format = self._redis.register_script(_RAISE_FORMAT)
+        if (stored := await raise_format(["tg:format"], [FORMAT])) > FORMAT:
             raise newer_format("The store", stored, FORMAT)
         self._format_is_known = True

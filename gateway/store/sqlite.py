@@ -15,12 +15,21 @@ from typing import Any
 from gateway.core.errors import SetupError
 from gateway.core.journal.store import Change, Conflict, Found, StoreDown, Taken
 from gateway.core.jsontext import to_text
-from gateway.store.sqlite_format import connect
+from gateway.store.sqlite_format import LARGE_BATCH_BYTES, LARGE_MARK_CHARS, connect
 from gateway.store.sqlite_upkeep import Upkeep
 
 LOCK_PATIENCE = 2.0
 _LOCK_PAUSE = 0.002
 _GATHER = 0.002  # under load, a write waits this long for others to share its transaction
+
+_MARK = """marks.key, field, coalesce(marks.value,
+    (SELECT value FROM large_marks AS large WHERE large.key = marks.key AND large.field = marks.field))"""
+_LOOK_UP_ONE = f"SELECT {_MARK} FROM marks WHERE key = ? AND expires > ?"
+_LOOK_UP_MANY = f"""SELECT {_MARK} FROM json_each(?) AS wanted
+    CROSS JOIN marks ON marks.key = wanted.value WHERE expires > ?"""
+_READ = """SELECT run, version, coalesce(body,
+    (SELECT body FROM large_batches WHERE run = batches.run AND version = batches.version))
+    FROM json_each(?) AS wanted CROSS JOIN batches ON run = wanted.key AND version >= wanted.value"""
 
 Write = Callable[[sqlite3.Connection, float, Any], Any]
 
@@ -43,7 +52,7 @@ class SqliteStore:
             except (sqlite3.Error, OSError) as error:
                 if not _is_busy(error) and getattr(error, "sqlite_errorcode", 0) != sqlite3.SQLITE_FULL:
                     remedy = "Mend it, move it aside, or set `store` to another file."
-                    raise SetupError(f"The store {self._down(error)}. {remedy}") from None
+                    raise SetupError(f"The store {self._down(error).cause}. {remedy}") from None
                 if time.monotonic() > deadline:
                     raise self._down(error) from None
             await asyncio.sleep(_LOCK_PAUSE * 10)
@@ -62,27 +71,17 @@ class SqliteStore:
 
     async def lookup(self, keys: Sequence[str]) -> Found:
         if len(keys) == 1:
-            rows = await self._select(
-                "SELECT key, field, value FROM marks WHERE key = ? AND expires > ?", keys[0], time.time()
-            )
+            rows = await self._select(_LOOK_UP_ONE, keys[0], time.time())
         else:
-            query = (
-                "SELECT marks.key, field, marks.value FROM json_each(?) AS wanted "
-                "CROSS JOIN marks ON marks.key = wanted.value WHERE expires > ?"
-            )
-            rows = await self._select(query, to_text(keys), time.time())
+            rows = await self._select(_LOOK_UP_MANY, to_text(keys), time.time())
         found: dict[str, dict[str, str]] = {}
         for key, field, value in rows:
             found.setdefault(key, {})[field] = value
         return found
 
     async def read(self, since: Mapping[str, int]) -> Mapping[str, Sequence[bytes]]:
-        query = (
-            "SELECT run, version, body FROM json_each(?) AS wanted "
-            "CROSS JOIN batches ON run = wanted.key AND version >= wanted.value"
-        )
         batches: dict[str, list[bytes]] = {}
-        for run, _, body in sorted(await self._select(query, to_text(since))):
+        for run, _, body in sorted(await self._select(_READ, to_text(since))):
             batches.setdefault(run, []).append(body)
         return batches
 
@@ -153,17 +152,28 @@ def _commit(database: sqlite3.Connection, now: float, change: Change) -> Excepti
         query = "SELECT 1 FROM marks WHERE key = ? AND field != ? AND expires > ?"
         if database.execute(query, (claim.key, claim.field, now)).fetchone():
             return Taken()
-    if (
-        change.run is not None
-        and not database.execute("INSERT OR IGNORE INTO batches VALUES (?, ?, ?)", change[:3]).rowcount
-    ):
+    if change.run is not None and not _append(database, change.run, change.version, change.batch):
         return Conflict()
     for key, field, value, seconds in (*change.marks, *change.claims):
         if value is None:
             database.execute("DELETE FROM marks WHERE key = ? AND field = ?", (key, field))
-        else:
-            database.execute("REPLACE INTO marks VALUES (?, ?, ?, ?)", (key, field, now + seconds, value))
+            continue
+        if is_large := len(value) > LARGE_MARK_CHARS:
+            database.execute("REPLACE INTO large_marks VALUES (?, ?, ?)", (key, field, value))
+        row = key, field, now + seconds, None if is_large else value
+        database.execute("REPLACE INTO marks VALUES (?, ?, ?, ?)", row)
     return None
+
+
+def _append(database: sqlite3.Connection, run: str, version: int, batch: bytes) -> bool:
+    """False if the journal has a batch of that version already."""
+    is_large = len(batch) > LARGE_BATCH_BYTES
+    row = run, version, None if is_large else batch
+    if not database.execute("INSERT OR IGNORE INTO batches VALUES (?, ?, ?)", row).rowcount:
+        return False
+    if is_large:
+        database.execute("REPLACE INTO large_batches VALUES (?, ?, ?)", (run, version, batch))
+    return True
 
 
 def _count(database: sqlite3.Connection, now: float, counter: tuple[str, float]) -> tuple[int, float]:

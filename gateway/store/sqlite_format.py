@@ -1,4 +1,9 @@
-"""The SQLite file: its format, how it is opened, and how an older format is brought up to date."""
+"""The SQLite file: its format, how it is opened, and how an older format is brought up to date.
+
+`batches` and `marks` are WITHOUT ROWID, which makes a write one page. But a search of such a table reads
+every row that it passes whole, so a value too long for a page lies in `large_batches` or `large_marks`,
+under the same key, and is NULL in its own row.
+"""
 
 import os
 import sqlite3
@@ -9,6 +14,9 @@ from gateway.core.journal.store import newer_format
 
 _APPLICATION_ID = int.from_bytes(b"TGwy")
 
+LARGE_BATCH_BYTES = 900  # with its key, a row must stay within a quarter of a page
+LARGE_MARK_CHARS = 200
+
 # The statements at index N lead from format N to N + 1. Released steps never change.
 MIGRATIONS = [
     [
@@ -16,6 +24,18 @@ MIGRATIONS = [
         "PRIMARY KEY (run, version)) WITHOUT ROWID",
         "CREATE TABLE marks (key TEXT, field TEXT, expires REAL, value TEXT, "
         "PRIMARY KEY (key, field)) WITHOUT ROWID",
+    ],
+    [
+        "CREATE TABLE large_batches (run TEXT, version INTEGER, body BLOB, UNIQUE (run, version))",
+        "CREATE TABLE large_marks (key TEXT, field TEXT, value TEXT, UNIQUE (key, field))",
+        "INSERT INTO large_batches SELECT * FROM batches WHERE length(body) > 900",
+        "UPDATE batches SET body = NULL WHERE length(body) > 900",
+        "INSERT INTO large_marks SELECT key, field, value FROM marks WHERE length(value) > 200",
+        "UPDATE marks SET value = NULL WHERE length(value) > 200",
+        "CREATE TRIGGER batch_removed AFTER DELETE ON batches WHEN old.body IS NULL BEGIN "
+        "DELETE FROM large_batches WHERE run = old.run AND version = old.version; END",
+        "CREATE TRIGGER mark_removed AFTER DELETE ON marks BEGIN "
+        "DELETE FROM large_marks WHERE key = old.key AND field = old.field; END",
     ],
 ]
 
@@ -40,7 +60,7 @@ def connect(path: Path, *, lock_wait: float) -> sqlite3.Connection:
 
 def _version(database: sqlite3.Connection, path: Path) -> int:
     application, version, tables = database.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     ).fetchone()
     if tables and application != _APPLICATION_ID:
         raise SetupError(f"The store {path} is another program's database. Set `store` to a new file.")

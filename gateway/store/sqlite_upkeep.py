@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gateway.core.errors import SetupError
+from gateway.core.tasks import watched
 from gateway.store.sqlite_format import connect
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ class Upkeep:
         self._checkpoints: asyncio.Task[None] | None = None
 
     def start(self) -> None:
-        self._checkpoints = asyncio.create_task(self._keep_the_log_short())
+        self._checkpoints = watched(self._keep_the_log_short())
 
     async def close(self) -> None:
         if self._checkpoints is not None:

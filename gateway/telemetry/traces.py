@@ -65,7 +65,7 @@ class TracingWatcher(RunWatcher):
         self._round = None
 
     def call_began(self, call: Call) -> Mapping[str, str]:
-        name = call.name if call.server else OTHER
+        name = call.name if call.findings.server else OTHER
         span = self._call_spans[call.ref] = self._child("execute_tool", name, SpanKind.INTERNAL)
         span.set_attributes({"gen_ai.tool.name": name, "gen_ai.tool.call.id": call.ref})
         return _headers(span)

@@ -107,7 +107,7 @@ class RunWatcher:
                 self._tokens += 0 if kind == "cached" else count
 
     def _count_call(self, call: Call) -> None:
-        server, tool = call.server or OTHER, call.name if call.server else OTHER
+        server, tool = (call.findings.server, call.name) if call.findings.server else (OTHER, OTHER)
         self._calls.append(f"{tool}:{call.outcome}")
         self._tally.metrics.calls(server, tool, call.outcome).inc()
         if call.seconds is not None:

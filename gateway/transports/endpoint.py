@@ -9,7 +9,7 @@ from yarl import URL
 
 from gateway.core.errors import Outcome, ToolFailure, redact
 from gateway.core.jsontext import loads
-from gateway.core.tools.types import MAX_REPLY_BYTES, describe_binary
+from gateway.core.tools.types import MAX_REPLY_BYTES, Blob, Part, part_of
 from gateway.http_client.channel import Channel
 from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain, read_body
 
@@ -20,19 +20,19 @@ class Answer(NamedTuple):
     data: bytes
     headers: Mapping[str, str]
 
-    def value(self) -> Any:
-        """JSON as its value, text as it is, anything else as a short description."""
+    def part(self) -> Part:
+        """The body as JSON, text or bytes, by what it says it is and what it holds."""
         media_type, _, parameters = self.headers.get("Content-Type", "").lower().partition(";")
         if media_type.endswith("json"):
             with contextlib.suppress(ValueError):
-                return loads(self.data)
+                return part_of(loads(self.data))
         charset = parameters.partition("charset=")[2].split(";")[0].strip('" ')
         if not media_type.startswith(_BINARY):
             with contextlib.suppress(UnicodeDecodeError, LookupError):
                 errors = "replace" if media_type.startswith("text/") else "strict"
                 if "\0" not in (text := self.data.decode(charset or "utf-8-sig", errors)):
                     return text
-        return describe_binary(media_type, len(self.data))
+        return Blob(media_type or None, self.data)
 
 
 class Endpoint:

@@ -39,7 +39,7 @@ class HttpTools:
             "POST", self._url_of(invocation.tool), dumps(invocation.arguments), headers
         )
         state = loads(unquote(answer.headers[_STATE])) if _STATE in answer.headers else None
-        return Output(answer.value(), state=state if isinstance(state, dict) else None)
+        return Output([answer.part()], state=state if isinstance(state, dict) else None)
 
     async def close(self) -> None:
         await self._endpoint.close()

@@ -8,7 +8,7 @@ from functools import partial
 
 from gateway.core.errors import Outcome, SetupError, ToolFailure
 from gateway.core.jsontext import Json
-from gateway.core.tools.types import Invocation, Listing, Output, ToolSpec, describe_binary
+from gateway.core.tools.types import Blob, Invocation, Listing, Output, ToolSpec, part_of
 from tool_servers import Tool, ToolContext, ToolError
 from tool_servers.kit import InvalidArguments, ToolCrashed
 from tool_servers.loading import LoadError
@@ -49,9 +49,8 @@ class PythonTools:
             raise ToolFailure(
                 Outcome.EXECUTION_FAILED, str(error), had_no_effect=isinstance(error, ToolError)
             ) from None
-        if isinstance(value, bytes):
-            value = describe_binary(None, len(value))
-        return Output(value, state=context.state if tool.takes_context else None)
+        part = Blob(None, value) if isinstance(value, bytes) else part_of(value)
+        return Output([part], state=context.state if tool.takes_context else None)
 
     async def close(self) -> None:
         """Nothing is held open."""
@@ -61,12 +60,12 @@ def _spec(tool: Tool) -> ToolSpec:
     return dataclasses.replace(
         ToolSpec.from_json(tool.describe()),
         requires_confirmation=tool.requires_confirmation,
-        refine=partial(_refine, tool.refine) if tool.refine else None,
+        refine=partial(_checked, tool.refine or dict),
     )
 
 
-def _refine(refine: Callable[[Json], Json], arguments: Json) -> Json:
+def _checked(step: Callable[[Json], Json], arguments: Json) -> Json:
     try:
-        return refine(arguments)
+        return step(arguments)
     except ToolError as error:
         raise ToolFailure(Outcome.INVALID_ARGUMENTS, str(error)) from None

@@ -62,7 +62,7 @@ class Operation:
             headers["Content-Type"] = self.media_type
         url = self._url(endpoint, invocation.arguments, placed.get("query", []))
         answer = await endpoint.send(self.method, url, data, headers | invocation.headers())
-        return Output(answer.value())
+        return Output([answer.part()])
 
     def _url(self, endpoint: Endpoint, arguments: Json, query: list[tuple[Parameter, Any]]) -> URL:
         path, _, fixed = self._fill_path(arguments).partition("?")

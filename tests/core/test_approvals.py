@@ -81,7 +81,8 @@ async def test_a_late_yes_has_lapsed(serve, model, shop):
 
 async def test_the_rules_are_checked_again_after_the_yes(gateway, serve, model, shop):
     stricter = await serve(
-        store=gateway.service.settings.store, permissions=rules(rule("deny", "erase", "args.id == 1"))
+        store=gateway.service.snapshot().settings.store,
+        permissions=rules(rule("deny", "erase", "args.id == 1")),
     )
     model.says(calls("erase", id=1), "No.")
     await stricter.ask(user(), (await gateway.ask()).message, user("yes"))

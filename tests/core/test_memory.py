@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gateway.core.conversation.memory import FORGOTTEN
+from gateway.core.conversation.history import FORGOTTEN
 from tests.support.gateways import PICK_FILE, rule, rules, user
 from tests.support.processes import PROGRAMS
 from tests.support.servers import Says, call, calls, listed, reply

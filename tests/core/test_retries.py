@@ -46,7 +46,7 @@ async def test_a_retry_awaits_the_call_under_way(serve, model, shop, store, else
     await eventually(lambda: shop.ran)
     await gateway.hang_up(asking)
     retry = asyncio.create_task(second.ask(parallel_tool_calls=False))
-    await eventually(lambda: second.service.snapshot.process.connected)
+    await eventually(lambda: second.service.journals.connected)
     shop.release.set()
     await retry
     assert shop.names == ["hold", "ping"] and model.outcomes == ["ok", "ok"]
@@ -54,7 +54,7 @@ async def test_a_retry_awaits_the_call_under_way(serve, model, shop, store, else
 
 @pytest.mark.parametrize("elsewhere", [False, True], ids=["same process", "another process"])
 async def test_a_connected_or_delivered_run_is_never_reused(gateway, serve, model, shop, elsewhere):
-    second = await serve(store=gateway.service.settings.store) if elsewhere else gateway
+    second = await serve(store=gateway.service.snapshot().settings.store) if elsewhere else gateway
     model.improvise = lambda body: "Done." if len(body["messages"]) > 1 else calls("hold")
     asking = [asyncio.create_task(gateway.ask())]
     await eventually(lambda: shop.ran)
@@ -152,7 +152,10 @@ async def test_a_process_killed_at_any_stage_is_resumed(serve, model, shop, stag
 async def test_a_hang_up_in_the_middle_of_a_commit_leaves_the_run_to_its_retry(
     gateway, serve, model, shop, entry
 ):
-    second, store = await serve(store=gateway.service.settings.store), gateway.service.snapshot.process.store
+    second, store = (
+        await serve(store=gateway.service.snapshot().settings.store),
+        gateway.service.journals.store,
+    )
     commit, made, go_on = store.commit, asyncio.Event(), asyncio.Event()
 
     async def slow_commit(change):

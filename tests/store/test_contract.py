@@ -81,3 +81,12 @@ async def test_a_cancellation_is_never_swallowed(stores):
         was_running = task.cancel()
         await asyncio.wait([task])
         assert task.cancelled() == was_running
+
+
+async def test_a_value_of_any_size_comes_back_and_can_be_replaced(stores):
+    for version, size in enumerate([5, 100_000, 901, 200_000, 0]):
+        value = "é" * size
+        await stores[0].commit(Change("run", version, value.encode(), [Mark("key", "field", value, 60)]))
+        assert await stores[1].read({"run": version}) == {"run": [value.encode()]}
+        for keys in (["key"], ["key", "none"]):
+            assert await stores[1].lookup(keys) == {"key": {"field": value}}

@@ -9,34 +9,14 @@ from gateway.core.errors import SetupError
 from gateway.core.journal.store import Change, Mark
 from gateway.store import sqlite_format
 from gateway.store.sqlite import SqliteStore
-from tests.support.gateways import user
-from tests.support.servers import call, calls, eventually, reply
+from tests.support.servers import call, eventually, reply
 
-# Written by `record_conversation` at the format that its name says. Never write it again.
-FORMAT_1 = Path(__file__).with_name("format-1.db")
-SECTIONS = {
-    "permissions": {"once": [{"tool": "refund", "per": "args.order"}]},
-    "limits": {"retention_days": 36_500},
-}
-KEY = {"Idempotency-Key": "kept"}
-
-
-async def record_conversation(gateway, model):
-    model.says(calls("refund", amount=5, order="A7"), "Refunded.")
-    await gateway.ask(user("Refund A7"), user="ada", extra_headers=KEY)
+FORMAT_1 = Path(__file__).with_name("samples") / "format-1.db"
 
 
 def sql(path, statement):
     with contextlib.closing(sqlite3.connect(path)) as database, database:
         return database.execute(statement).fetchall()
-
-
-async def test_a_file_of_format_1_opens_whole(serve, model, shop, tmp_path):
-    gateway = await serve(store=str(shutil.copy(FORMAT_1, tmp_path)), **SECTIONS)
-    answer = await gateway.ask(user("Refund A7"), user="ada", extra_headers=KEY)
-    model.says(calls("refund", amount=5, order="A7"), "No.")
-    await gateway.ask(user("Refund A7"), answer.message, user("Again"), user="ada")
-    assert (answer.text, model.outcomes, shop.ran) == ("Refunded.", ["ok", "denied"], [])
 
 
 async def test_an_older_format_is_migrated_in_one_transaction(tmp_path, monkeypatch):
@@ -79,12 +59,31 @@ async def test_expired_marks_are_removed(tmp_path):
     assert sql(tmp_path / "state.db", "SELECT count(*) FROM marks") == [(500,)]
 
 
+async def test_large_values_lie_apart_and_go_with_their_rows(tmp_path):
+    path, large = tmp_path / "state.db", "é" * 5000
+    store = SqliteStore(path)
+    await store.commit(Change("run", 0, large.encode(), [Mark("a", "", large, 60), Mark("b", "", large, 0)]))
+    assert sql(path, "SELECT body FROM batches UNION SELECT value FROM marks") == [(None,)]
+    await store.commit(Change(marks=[Mark("a", "", None)]))
+    await store.prune("z")
+    await store.close()
+    assert sql(path, "SELECT run FROM large_batches UNION SELECT key FROM large_marks") == []
+
+
+def test_the_migration_moves_large_values_out(tmp_path):
+    path = Path(shutil.copy(FORMAT_1, tmp_path))
+    longest = "SELECT max(length(body)) > 900, (SELECT max(length(value)) > 200 FROM marks) FROM batches"
+    assert sql(path, longest) == [(1, 1)]
+    sqlite_format.connect(path, lock_wait=0).close()
+    assert sql(path, longest) == [(0, 0)]
+
+
 @pytest.mark.parametrize("fault", ["locked", "full"])
 async def test_while_it_cannot_be_written_only_read_only_tools_run(gateway, model, shop, monkeypatch, fault):
     monkeypatch.setattr("gateway.store.sqlite.LOCK_PATIENCE", 0.05)
     ours, other = (
-        gateway.service.snapshot.process.store._connection(),
-        sqlite3.connect(gateway.service.settings.store),
+        gateway.service.journals.store._connection(),
+        sqlite3.connect(gateway.service.snapshot().settings.store),
     )
     if fault == "locked":
         other.execute("BEGIN IMMEDIATE")

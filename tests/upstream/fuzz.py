@@ -9,7 +9,10 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["gateway"]):
+    from gateway.core.conversation.history import replay
     from gateway.core.errors import ToolFailure
+    from gateway.core.journal import codec
+    from gateway.core.journal.entries import ModelReplied
     from gateway.core.journal.record import Record
     from gateway.core.jsontext import dumps, loads
     from gateway.core.model import Prompt
@@ -47,9 +50,9 @@ def stream(data):
         return
     if "tool_calls" in reply.message:  # whatever is accepted can be recorded and sent back
         record = Record("run")
-        made = {"message": reply.message, "client": [], "sequential": False, "usage": reply.usage}
-        record.apply({"kind": "replied", "attempt": 0, "round": 0, "time": 0, **made})
-        dumps(record.rounds[0].replay())
+        (entry,) = codec.decode(codec.encode([ModelReplied(0, reply.message, usage=reply.usage)]))
+        record.apply(entry)
+        dumps(replay(record.rounds[0]))
 
 
 def arguments(data):

@@ -1,55 +1,47 @@
-"""What the parts of one run share."""
+"""What the calls of one request are judged with, and whom they report to."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from gateway.core.conversation.memory import History
-from gateway.core.journal.record import Record
-from gateway.core.jsontext import Json
+from gateway.core.conversation.history import History
+from gateway.core.events import CallUpdated
+from gateway.core.journal.journal import Journal
+from gateway.core.journal.journals import Journals
+from gateway.core.journal.record import Call
 from gateway.core.request import RunRequest
 from gateway.core.snapshot import Snapshot
-from gateway.core.tools import finder
 from gateway.core.tools.offer import Offer
 from gateway.core.watcher import Watcher
 
 
 @dataclass(slots=True)
-class Context:
+class CallContext:
     request: RunRequest
     snapshot: Snapshot
+    journals: Journals
     watcher: Watcher
     offer: Offer
-    past: History
+    history: History
+    client_gone: bool = False
 
-    def called(self, record: Record) -> list[str] | None:
-        """The tools that ran before the record's latest round, and in it if it runs in order."""
-        if not self.past.known:
-            return None
-        rounds = slice(None if record.rounds[-1].sequential else -1)
-        return [*(name for one in self.past.before(record) for name in one.called()), *record.called(rounds)]
 
-    def state(self, record: Record, server: str) -> Json:
-        states = (one.state(server) for one in self._newest_first(record))
-        return next((state for state in states if state is not None), {})
+@dataclass(slots=True)
+class CallGroup:
+    """The calls that were made together: those of one reply, or one direct call."""
 
-    def history(self, record: Record) -> list[Json]:
-        """What the model is to see, up to the record's latest round."""
-        agent = self.request.agent
-        messages = (
-            [{"role": "system", "content": agent.system_prompt}] if agent and agent.system_prompt else []
-        )
-        messages += self.past.restored(self.snapshot.limits.max_restored_chars)
-        for one in record.rounds[:-1]:
-            messages += one.replay()
-        return messages
+    journal: Journal
+    calls: list[Call]
+    sequential: bool = False
+    question_id: str | None = None  # one question covers all that the user must approve
+    on_update: Callable[[CallUpdated], None] | None = None
 
-    def offer_again(self, record: Record) -> None:
-        """Where not all tools fit, those that the conversation awaits, found or used stay on offer."""
-        if self.offer.is_searching:
-            calls = [call for one in self._newest_first(record) for call in reversed(one.calls.values())]
-            awaited = [call.name for call in calls if call.outcome is None]
-            found = self.state(record, finder.SERVER).get("found", ())
-            self.offer.include([*awaited, *found, *(call.name for call in calls)])
+    @classmethod
+    def of_latest_round(cls, journal: Journal) -> "CallGroup":
+        latest = journal.record.rounds[-1]
+        asked = (call.approval.id for call in latest.for_the_user if call.approval)
+        return cls(journal, list(latest.calls.values()), latest.sequential, next(asked, None))
 
-    def _newest_first(self, record: Record) -> Iterator[Record]:
-        return reversed([*self.past.before(record), record])
+    def report(self, call: Call, status: str, **more: Any) -> None:
+        if self.on_update is not None:
+            self.on_update(CallUpdated(call.trace() | {"status": status, **more}))

@@ -1,246 +1,216 @@
-"""The phases of a call: resolve, parse, normalise, validate, decide, approve, run, check, record.
+"""Leads one call from wherever it is to its result: check, decide on the next step, act, and look again.
 
-A call may be met at any stage, since another attempt or another process may have begun it. So each step
-is committed on the condition that the call has not moved on, and then the call is looked at afresh.
+A call may be met at any stage, since another attempt or another process may have begun it. So each step is
+committed on the condition that the call has not moved on since we looked.
 """
 
-import asyncio
 import contextlib
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
 
 from gateway.core.calls import approvals
-from gateway.core.calls.context import Context
+from gateway.core.calls.check import Checked, check, is_as_shown
+from gateway.core.calls.context import CallContext, CallGroup
+from gateway.core.calls.dispatch import Dispatch
+from gateway.core.calls.next_step import Step, next_step
 from gateway.core.errors import Outcome, ToolFailure
-from gateway.core.events import CallUpdated
-from gateway.core.journal.journal import POLL, Journal
-from gateway.core.journal.process import LEASE
-from gateway.core.journal.record import Call
-from gateway.core.journal.store import Mark, StoreDown, Taken
-from gateway.core.jsontext import Json, dumps
-from gateway.core.messages import arguments_of
+from gateway.core.journal.entries import CallRefused, Findings
+from gateway.core.journal.leases import BEAT, LEASE, pulses
+from gateway.core.journal.record import MAY_HAVE_RUN, Call, tools_that_ran
+from gateway.core.journal.store import StoreDown, Taken
 from gateway.core.policy import once
-from gateway.core.policy.rules import Decision, Facts
+from gateway.core.policy.rules import Decision
+from gateway.core.snapshot import Snapshot
 from gateway.core.tools import finder
 from gateway.core.tools.catalog import CatalogTool
-from gateway.core.tools.results import check_output, result_fields
-from gateway.core.tools.types import Invocation, Output
 
-_ALLOW = Decision("allow")
-_STORE_DOWN = "The gateway's store is down, so the call could not be recorded and was not sent."
-_DIED = "The gateway stopped while this call was under way. It may have run; check before you repeat it."
+_NOT_RECORDED = "The gateway's store is down, so the call could not be recorded and was not sent."
 
 
-class Calls:
-    """Takes the calls of a journal's latest round through their phases."""
-
-    def __init__(
-        self, journal: Journal, context: Context, tell: Callable[[CallUpdated], None] | None
-    ) -> None:
-        self.client_gone = False
-        self._journal = journal
+class CallLifecycle:
+    def __init__(self, call: Call, group: CallGroup, context: CallContext, before: Sequence[Call]) -> None:
+        """`before` has the calls that this one runs in order after, and that have had to wait."""
+        self._call = call
+        self._group = group
+        self._journal = group.journal
         self._context = context
-        self._snapshot = context.snapshot
-        self._tell = tell
-        self._ours = [call for call in journal.record.rounds[-1].calls if call.ours]
-        self._question: str | None = None
-        for call in self._ours:
-            if call.server is None and (tool := context.offer.tools.get(call.name)):
-                call.server, call.tool = tool.names.server, tool.names.own
-            if call.approval and call.awaits("user"):
-                self._question = call.approval.id
+        self._before = before
+        self._findings = call.findings
+        self._seen = call.started, call.approval
 
-    async def settle(self, call: Call, *, held: bool) -> None:
-        """Ends with an outcome, unless the call awaits the user or is `held` behind one that does."""
-        while call.outcome is None and not self.client_gone:
-            unmoved = _unmoved(call)
+    async def settle(self) -> None:
+        """Returns when the call is settled, when it must wait for the user, or when the client has gone."""
+        call = self._call
+        while not call.is_settled and not self._context.client_gone:
+            self._seen = call.started, call.approval
             try:
-                if not await self._step(call, unmoved, held):
+                if call.runner is not None and await self._wait_for_earlier_send(call.runner):
+                    continue
+                if await self._advance() is Step.PAUSE:
                     return
-            except StoreDown:
-                await self._refuse(call, ToolFailure(Outcome.UNAVAILABLE, _STORE_DOWN), unmoved)
             except ToolFailure as failure:
-                await self._refuse(call, failure, unmoved)
+                await self._refuse(failure)
+            except StoreDown:
+                if self._another_may_have_sent_it:
+                    await self._journal.save()
+                    raise
+                await self._refuse(ToolFailure(Outcome.UNAVAILABLE, _NOT_RECORDED))
 
-    async def _step(self, call: Call, unmoved: Callable[[], bool], held: bool) -> bool:
-        if call.runner is not None:
-            if await self._is_under_way(call):
-                return True
-            if not ((known := self._context.offer.tools.get(call.name)) and known.read_only):
-                raise ToolFailure(Outcome.OUTCOME_UNKNOWN, _DIED)
-        approval = call.approval
-        if approval and (refusal := approvals.refusal(approval)):
-            raise ToolFailure(Outcome.DENIED, refusal)
-        tool, judged = self._check(call)
-        facts = self._facts(call, tool, judged)
-        decision = self._decide(call, tool, facts)
-        claims = once.claim_keys(self._snapshot.policy, facts)
-        if approval and approval.approved is None:
-            while approval.approver == "operator" and approval.pending and unmoved() and not self.client_gone:
-                await self._poll()
-            return approval.approver == "operator"
-        if decision.action == "ask" and not (
-            approval and approval.approver in ("operator", decision.approver)
-        ):
-            if held and decision.approver == "operator":
-                return False
-            await self._ask(call, decision)
-            return True
-        if not held:
-            try:
-                await self._send(call, tool, claims, unmoved)
-            except Taken:
-                raise once.repeat(self._snapshot.policy, facts) from None
-        return not held
+    @property
+    def _is_held(self) -> bool:
+        """A call that has waited for an approval, its own or another's, meets the newest configuration."""
+        return self._call.approval is not None or bool(self._before)
 
-    def _check(self, call: Call) -> tuple[CatalogTool, Json]:
-        tool = self._context.offer.admit(call.name)
-        if len(self._ours) > (limit := self._snapshot.limits.max_calls_per_round) and not any(
-            call is one for one in self._ours[:limit]
+    @property
+    def _another_may_have_sent_it(self) -> bool:
+        """In anything but a run's first attempt, or in a run that could not tell whether it is a retry."""
+        return self._journal.store_was_down or self._journal.attempt != 0
+
+    def _is_unmoved(self) -> bool:
+        call = self._call
+        return not call.is_settled and (call.started, call.approval) == self._seen
+
+    async def _advance(self) -> Step:
+        call, context = self._call, self._context
+        with context.snapshot.newest() if self._is_held else context.snapshot as snapshot:
+            checked, now = self._check(snapshot), time.time()
+            decision, approval = checked.decision, call.approval
+            behind_question = not all(earlier.is_settled for earlier in self._before)
+            step = next_step(approval, decision, behind_question=behind_question, now=now)
+            if step is Step.SEND:
+                await self._send(checked, snapshot)
+        match step:
+            case Step.REFUSE if decision.in_doubt and self._journal.store_was_down:
+                raise StoreDown  # the doubt may be the outage's, and the call may have run before it
+            case Step.REFUSE:
+                raise ToolFailure(Outcome.DENIED, decision.reason)
+            case Step.ASK:
+                await self._ask(decision)
+            case Step.AWAIT_OPERATOR if approval:
+                await self._journal.wait_for_change(approval.expires - now)
+        return step
+
+    def _check(self, snapshot: Snapshot) -> Checked:
+        """Raises a ToolFailure if the call can't be considered. What is found on the way is kept."""
+        call, group, caller = self._call, self._group, self._context.request.caller
+        if call.findings.server is None and (offered := self._context.offer.tools.get(call.name)):
+            self._findings = Findings(offered.names.server, offered.names.own)
+        tool = self._held_tool(snapshot) if self._is_held else self._context.offer.admit(call.name)
+        if (
+            len(group.calls) > (limit := snapshot.limits.max_calls_per_round)
+            and call not in group.calls[:limit]
         ):
             raise ToolFailure(Outcome.DENIED, f"At most {limit} calls of one reply are run.")
-        judged, sent = tool.check(arguments_of(call.wire))
-        approved = dumps([call.server, call.tool, call.arguments], sort=True) if call.approval else None
-        # In store format 1, a call was put up for approval with every default filled in.
-        forms = (dumps([tool.names.server, tool.names.own, form], sort=True) for form in (sent, judged))
-        if approved and approved not in forms:
+        checked = check(tool, call.written, snapshot.policy, caller, self._called(), self._alongside())
+        if call.approval and not is_as_shown(checked, call.findings):
             raise ToolFailure(Outcome.DENIED, "The call is no longer the one that was put up for approval.")
-        call.server, call.tool, call.arguments = tool.names.server, tool.names.own, sent
-        return tool, judged
+        # An approved call keeps the rule that asked, even if the rules would now let it through.
+        rule = (
+            call.findings.rule
+            if call.approval and checked.decision.action == "allow"
+            else checked.decision.rule
+        )
+        self._findings = Findings(tool.names.server, tool.names.own, checked.arguments.shown, rule)
+        return checked
 
-    def _facts(self, call: Call, tool: CatalogTool, judged: Json) -> Facts:
-        others = [one.tool for one in self._ours if one.tool and one is not call]
-        called = self._context.called(self._journal.record)
-        return Facts(tool.names, judged, self._context.request.caller, called, others)
+    def _held_tool(self, newest: Snapshot) -> CatalogTool:
+        call, context = self._call, self._context
+        if call.approval and call.name not in context.offer.tools:
+            raise ToolFailure(Outcome.DENIED, "The tool is no longer on offer.")
+        offered = context.offer.admit(call.name)
+        if offered.names.server == finder.SERVER:
+            return offered
+        tool = newest.toolbox.catalog.tools.get(call.name)
+        if tool is None or tool.names != offered.names:
+            raise ToolFailure(Outcome.DENIED, "The tool or its server no longer exists.")
+        if refusal := newest.access.refusal(
+            context.request.caller, tool.names, plugin=tool.source.options.plugin
+        ):
+            raise ToolFailure(Outcome.DENIED, refusal)
+        return tool
 
-    def _decide(self, call: Call, tool: CatalogTool, facts: Facts) -> Decision:
-        if tool.names.server == finder.SERVER:
-            return _ALLOW
-        policy = (self._snapshot.newest if call.approval else self._snapshot).policy
-        decision = policy.decide(facts, requires_confirmation=tool.requires_confirmation(facts.arguments))
-        if decision.action != "allow" or call.approval is None:
-            call.rule = decision.rule
-        if decision.action == "deny":
-            raise ToolFailure(Outcome.DENIED, decision.reason)
-        return decision
+    def _called(self) -> list[str] | None:
+        """The tools that ran earlier in the conversation. The group's own count only if it runs in order."""
+        history, group = self._context.history, self._group
+        if not history.known:
+            return None
+        at_once = () if group.sequential else {call.ref for call in group.calls}
+        calls = (call for record in history.through(self._journal.record) for call in record.calls.values())
+        return tools_that_ran(call for call in calls if call.ref not in at_once)
 
-    async def _ask(self, call: Call, decision: Decision) -> None:
-        request, is_guest = self._context.request, self._journal.attempt is None
-        if request.api == "tools" or (decision.approver == "user" and (is_guest or not request.takes_prose)):
+    def _alongside(self) -> list[str]:
+        """The own names of the tools that the group's other calls name."""
+        names, offered = [], self._context.offer.tools
+        for other in self._group.calls:
+            name = offered[other.name].names.own if other.name in offered else other.findings.tool
+            if name and other is not self._call:
+                names.append(name)
+        return names
+
+    async def _ask(self, decision: Decision) -> None:
+        request, group = self._context.request, self._group
+        asks_user = decision.approver == "user"
+        if not ((request.can_ask_user and self._journal.is_owner) if asks_user else request.can_wait):
             message = f"The {decision.approver} must approve it, and can't be asked in this request."
             raise ToolFailure(Outcome.DENIED, f"{decision.reason} {message}")
         if self._journal.store_was_down:
             raise StoreDown
         approval_id = approvals.new_id()
-        if decision.approver == "user":
-            approval_id = self._question = self._question or approval_id
-        await approvals.ask(self._journal, call, decision, approval_id, self._snapshot)
-        self._trace(call, "waiting", waiting_for=decision.approver, reason=decision.reason)
-
-    async def _send(
-        self, call: Call, tool: CatalogTool, keys: list[str], unmoved: Callable[[], bool]
-    ) -> None:
-        journal, process = self._journal, self._snapshot.process
-        claims = [Mark(key, call.ref, "", process.retention) for key in keys]
-        releases = [Mark(key, call.ref, None) for key in keys]
-        await tool.source.take_slot()
-        try:
-            if self.client_gone:
-                return
-            entry = call.entry("started", runner=process.id, started=time.time())
-            try:
-                if journal.store_was_down:
-                    raise StoreDown
-                journal.become_resumable()
-                if not await journal.commit(
-                    [entry], lambda: unmoved() and not self.client_gone, claims=claims
-                ):
-                    return
-            except StoreDown:
-                if claims or call.approval or not tool.read_only:
-                    journal.unmark(releases)  # the commit may have been made after all
-                    raise
-                journal.note(entry)
-            if self.client_gone:  # while we committed; its retry may have come and found no run to resume
-                journal.note(call.entry("started", runner=None, started=None), *releases)
-                await journal.save()
-                return
-            began = time.perf_counter()
-            result = await self._run(call, tool)
-        finally:
-            tool.source.free_slot()
-        fields = result_fields(result, self._snapshot.limits.max_result_chars)
-        fields["seconds"] = round(time.perf_counter() - began, 6)
-        had_no_effect = isinstance(result, ToolFailure) and result.had_no_effect
-        journal.note(
-            {"kind": "finished", "ref": call.ref, "call": fields}, *(releases if had_no_effect else ())
+        if asks_user:
+            approval_id = group.question_id = group.question_id or approval_id
+        asked = approvals.entry_for(
+            self._call, self._findings, decision, approval_id, self._context.snapshot.limits
         )
-        self._ended(call)
-        await journal.save()
+        if await approvals.ask(self._journal, asked, self._is_unmoved, self._context):
+            group.report(self._call, "waiting", waiting_for=decision.approver, reason=decision.reason)
 
-    async def _run(self, call: Call, tool: CatalogTool) -> Output | ToolFailure:
-        assert call.arguments is not None
-        record, caller = self._journal.record, self._context.request.caller
-        self._trace(call, "running")
-        invocation = Invocation(
-            tool=tool.names.own,
-            arguments=call.arguments,
-            idempotency_key=call.ref,
-            run_id=record.id,
-            key=caller.key_name,
-            user=caller.user,
-            progress=lambda progress: self._trace(call, "running", progress=progress),
-            state=self._context.state(record, tool.names.server) if tool.checked.spec.stateful else {},
-            trace=self._context.watcher.call_began(call),
+    async def _send(self, checked: Checked, judged_by: Snapshot) -> None:
+        call, is_held = self._call, self._is_held
+
+        def is_still_permitted() -> bool:
+            """The call may wait for room at its server, and much can change meanwhile."""
+            if is_held and judged_by is not judged_by.newest():
+                return False
+            return self._is_unmoved() and not (call.approval and call.approval.refusal(time.time()))
+
+        try:
+            await Dispatch(call, checked, self._group, self._context).send(self._findings, is_still_permitted)
+        except Taken:
+            raise once.repeat(judged_by.policy, checked.tool.names) from None
+
+    async def _refuse(self, failure: ToolFailure) -> None:
+        """End the call without sending it. If it was sent before, no other reason would be the truth."""
+        call, seen_start = self._call, self._seen[0]
+        if call.approval and (refusal := call.approval.refusal(time.time())):
+            failure = ToolFailure(Outcome.DENIED, refusal)
+        result = self._context.snapshot.results.of_failure(failure) if seen_start is None else MAY_HAVE_RUN
+        entry, unlisting = (
+            CallRefused(call.ref, self._findings, result, seen_start),
+            approvals.unlisting(call),
         )
         try:
-            output = await tool.source.call(invocation)
-            check_output(output, tool.checked.output_schema)
-        except ToolFailure as failure:
-            return failure
-        return output
-
-    async def _refuse(self, call: Call, failure: ToolFailure, unmoved: Callable[[], bool]) -> None:
-        """End a call without sending it. If it was sent before, no other reason would be the truth."""
-        if call.runner is not None:
-            failure = ToolFailure(Outcome.OUTCOME_UNKNOWN, _DIED)
-        entry = call.entry("finished", **result_fields(failure, self._snapshot.limits.max_result_chars))
-        entry["seen"] = call.started
-        marks = approvals.withdrawal(call)
-        try:
-            if not await self._journal.commit([entry], unmoved, marks):
+            if not await self._journal.commit([entry], self._is_unmoved, unlisting):
                 return
         except StoreDown:
-            self._journal.note(entry, *marks)
-        self._ended(call)
-
-    async def _is_under_way(self, call: Call) -> bool:
-        """Wait a moment for a call that was sent earlier. False once no result can come."""
-        assert call.runner is not None and call.started is not None
-        tool, runner, alive = self._context.offer.tools.get(call.name), call.runner, True
-        overdue = time.time() > call.started + (tool.source.options.timeout if tool else 0) + 2 * LEASE
-        with contextlib.suppress(StoreDown):
-            alive = (await self._snapshot.process.pulse(runner)).beat is not None
-        await self._poll()
-        if call.outcome is not None:
-            self._trace(call, "done")
-        return call.outcome is not None or call.runner != runner or (alive and not overdue)
-
-    async def _poll(self) -> None:
-        await asyncio.sleep(POLL)
-        with contextlib.suppress(StoreDown):
-            await self._journal.refresh()
-
-    def _ended(self, call: Call) -> None:
+            if self._journal.attempt != 0:
+                raise  # we can't see whether another request has sent it meanwhile
+            self._journal.stage(entry, *unlisting)
         self._context.watcher.call_ended(call)
-        self._trace(call, "done")
+        self._group.report(call, "done")
 
-    def _trace(self, call: Call, status: str, **more: Any) -> None:
-        if self._tell is not None:
-            self._tell(CallUpdated(call.trace() | {"status": status, **more}))
-
-
-def _unmoved(call: Call) -> Callable[[], bool]:
-    started, approval = call.started, call.approval
-    return lambda: call.outcome is None and call.started == started and call.approval is approval
+    async def _wait_for_earlier_send(self, runner: str) -> bool:
+        """Wait a moment for a call that was sent before. False if no result can come, and it may go again."""
+        call, tool, is_alive = self._call, self._context.offer.tools.get(self._call.name), True
+        assert call.started is not None
+        is_overdue = time.time() > call.started + (tool.source.options.timeout if tool else 0) + 2 * LEASE
+        with contextlib.suppress(StoreDown):
+            is_alive = (await pulses(self._context.journals.store, [runner]))[runner].beat is not None
+        result_may_come = is_alive and not is_overdue
+        await self._journal.wait_for_change(BEAT if result_may_come else 0)
+        if call.result is not None:
+            self._group.report(call, "done")
+        if result_may_come or not self._is_unmoved():
+            return True
+        if tool is None or not tool.read_only:
+            raise ToolFailure(Outcome.OUTCOME_UNKNOWN, "It was sent by a process that has died.")
+        return False

@@ -1,67 +1,69 @@
-"""Settles the gateway calls of a run's latest round: at once, or in order where order matters."""
+"""Settles a group's calls side by side, or in order where order matters."""
 
 import asyncio
-from typing import Self
 
-from gateway.core.calls.context import Context
-from gateway.core.calls.lifecycle import Calls
-from gateway.core.events import CallUpdated
-from gateway.core.journal.journal import Journal
+from gateway.core.calls.context import CallContext, CallGroup
+from gateway.core.calls.lifecycle import CallLifecycle
+from gateway.core.errors import GatewayError
+from gateway.core.events import CallUpdated, Tell
 from gateway.core.journal.record import Call
 
 _MAX_QUEUED_PROGRESS = 100
 
 
 class CallScheduler:
-    """Iterate to the end. If the reader leaves, calls under way finish and nothing new starts."""
+    """Each lane of calls is a task of its own, so that a call under way outlives a client that hangs up."""
 
-    def __init__(self, journal: Journal, context: Context) -> None:
-        self._events: asyncio.Queue[CallUpdated | asyncio.Task[None]] = asyncio.Queue()
-        self._calls = Calls(journal, context, self._tell if context.request.traced else None)
-        latest = journal.record.rounds[-1]
+    def __init__(self, group: CallGroup, context: CallContext) -> None:
+        self._group = group
+        self._context = context
+        self._news: asyncio.Queue[CallUpdated | Exception | None] = asyncio.Queue()  # None: a lane ended
+
+    async def settle(self, tell: Tell | None = None) -> None:
+        """If this is cancelled or fails, calls under way finish and nothing new starts."""
+        if tell is not None and self._context.request.traced:
+            self._group.on_update = self._queue
+        lanes = self._lanes()
+        for lane in lanes:
+            self._context.journals.work.spawn(self._run(lane))
+        try:
+            for _ in lanes:
+                while (news := await self._news.get()) is not None:
+                    if isinstance(news, Exception):
+                        raise news
+                    assert tell is not None
+                    await tell(news)
+        except BaseException:
+            self._context.client_gone = True
+            self._group.journal.wake()
+            raise
+
+    def _lanes(self) -> list[list[Call]]:
         ordered: list[Call] = []
         lanes = [ordered]
-        for call in latest.unsettled:
-            tool = context.offer.tools.get(call.name)
-            if latest.sequential or (tool and tool.checked.spec.stateful):
+        for call in self._group.calls:
+            tool = self._context.offer.tools.get(call.name)
+            if self._group.sequential or (tool and tool.checked.spec.stateful):
                 ordered.append(call)
             else:
                 lanes.append([call])
-        self._open = {context.snapshot.process.spawn(self._in_order(lane)) for lane in lanes if lane}
-        self._snapshot = context.snapshot
-        self._snapshot.users += len(self._open)
-        for task in self._open:
-            task.add_done_callback(self._ended)
+        return [lane for lane in lanes if not all(call.is_settled for call in lane)]
 
-    def __enter__(self) -> Self:
-        return self
+    async def _run(self, lane: list[Call]) -> None:
+        before: list[Call] = []
+        try:
+            for call in lane:
+                await CallLifecycle(call, self._group, self._context, before).settle()
+                if call.approval or not call.is_settled:
+                    before.append(call)
+        except Exception as error:
+            if not self._context.client_gone:
+                self._news.put_nowait(error)
+            elif not isinstance(error, GatewayError):  # that would only have been news to the client
+                raise
+        finally:
+            self._news.put_nowait(None)
 
-    def __exit__(self, *_: object) -> None:
-        self._calls.client_gone = True
-
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> CallUpdated:
-        while self._open:
-            if isinstance(event := await self._events.get(), CallUpdated):
-                return event
-            self._open.remove(event)
-            event.result()
-        raise StopAsyncIteration
-
-    async def _in_order(self, lane: list[Call]) -> None:
-        held = False
-        for call in lane:
-            await self._calls.settle(call, held=held)
-            held |= call.outcome is None
-
-    def _tell(self, event: CallUpdated) -> None:
-        if "progress" not in event.call or self._events.qsize() < _MAX_QUEUED_PROGRESS:
-            self._events.put_nowait(event)
-
-    def _ended(self, task: asyncio.Task[None]) -> None:
-        self._snapshot.users -= 1
-        if self._calls.client_gone and not task.cancelled():
-            task.exception()  # that a retry has taken over is of no interest to a client that has gone
-        self._events.put_nowait(task)
+    def _queue(self, update: CallUpdated) -> None:
+        if "progress" not in update.call or self._news.qsize() < _MAX_QUEUED_PROGRESS:
+            self._news.put_nowait(update)

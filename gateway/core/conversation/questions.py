@@ -41,6 +41,6 @@ def is_yes(message: Json) -> bool:
 
 def _shown(call: Call) -> str:
     """Still the exact value, but nothing in it can close the fence, hide, or reorder what is shown."""
-    text = json.dumps(call.arguments, ensure_ascii=False, indent=2).replace("`", "\\u0060")
+    text = json.dumps(call.findings.arguments, ensure_ascii=False, indent=2).replace("`", "\\u0060")
     visible = (char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in text)
     return f"{call.name} {''.join(visible)}"

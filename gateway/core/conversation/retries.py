@@ -1,135 +1,156 @@
 """Which journal a request writes to: a new one, or that of the run that it repeats."""
 
-import asyncio
 import time
 from collections.abc import Iterable
 
+from gateway.core.conversation.attempt import ending_in
 from gateway.core.conversation.fingerprints import Fingerprints
 from gateway.core.digests import digest
 from gateway.core.errors import GatewayError, excerpt
-from gateway.core.journal.journal import POLL, Journal, load
-from gateway.core.journal.process import RETRY_WINDOW, Process
+from gateway.core.journal import marks
+from gateway.core.journal.entries import RunClaimed, RunEnded, RunOpened, RunTakenOver
+from gateway.core.journal.journal import Journal
+from gateway.core.journal.journals import Journals
+from gateway.core.journal.leases import BEAT, RETRY_WINDOW, Pulse, pulses
+from gateway.core.journal.record import Record
 from gateway.core.journal.store import Found, Mark, StoreDown, Taken
 from gateway.core.request import RunRequest
 
 _PROOF_TIMEOUT = 10.0
+_PROOF_PAUSE = BEAT / 4
 
 
 async def open_journal(
-    request: RunRequest, process: Process, prints: Fingerprints, found: Found | None
+    request: RunRequest, journals: Journals, prints: Fingerprints, found: Found | None
 ) -> Journal:
-    """`found` has the marks under `prints.request`. A journal that we don't own holds the answer already."""
+    """The journal for a request. One that we don't own holds the answer already.
+
+    `found` has the marks under `prints.request`, and is None if the store is down.
+    """
     journal = None
     if found is not None:
         try:
             if request.idempotency_key is not None:
-                journal = await _by_idempotency_key(request, process, prints, found)
+                journal = await _by_idempotency_key(request, journals, prints, found)
             elif prints.request in found:
-                journal = await _resume(found[prints.request], process, RETRY_WINDOW)
+                journal = await _resume(found[prints.request], journals)
         except StoreDown:
             found = None
-    journal = journal or _new(request, process, prints)
-    journal.retry_key, journal.store_was_down = prints.request, found is None
+    journal = journal or _new(request, journals, prints)
+    journal.retry_mark = marks.resumable(prints.request, journal.record.id, journals.retention)
+    journal.store_was_down = found is None
     return journal
 
 
-def _new(request: RunRequest, process: Process, prints: Fingerprints) -> Journal:
-    journal, caller = Journal(process, request.id), request.caller
-    journal.open(
-        api=request.api,
-        caller=prints.caller,
-        key=caller.key_name,
-        agent=caller.agent_id,
-        user=caller.user,
-        model=excerpt(request.agent.model_id if request.agent else request.body.get("model", "")),
+def is_in_retry_window(record: Record, owner: Pulse, now: float) -> bool:
+    """Whether an identical request may still resume a run that has lost its client or its process."""
+    approvals = (call.approval for call in record.calls.values() if call.is_unsent and call.approval)
+    if any(approval.approver == "operator" and not approval.refusal(now) for approval in approvals):
+        return True
+    return owner.recent if record.ending is None else now - record.ending.time < RETRY_WINDOW
+
+
+def _new(request: RunRequest, journals: Journals, prints: Fingerprints) -> Journal:
+    caller = request.caller
+    model = excerpt(request.agent.model_id if request.agent else request.body.get("model", ""))
+    opening = RunOpened(
+        journals.lease.process,
+        request.api,
+        prints.caller,
+        caller.key_name,
+        caller.agent_id,
+        caller.user,
+        model,
     )
-    return journal
+    return journals.open(request.id, opening)
 
 
 async def _by_idempotency_key(
-    request: RunRequest, process: Process, prints: Fingerprints, found: Found
+    request: RunRequest, journals: Journals, prints: Fingerprints, found: Found
 ) -> Journal:
-    key = "idempotent:" + digest([prints.caller, request.idempotency_key])
+    assert request.idempotency_key is not None
+    key = marks.idempotency_key(prints.caller, request.idempotency_key)
     exact = digest([request.api, request.scope.narrowed, request.body, *request.also])
     while True:
-        claimed = (await process.store.lookup([key])).get(key, {})
+        claimed = (await journals.store.lookup([key])).get(key, {})
         if any(body != exact for body in claimed.values()):
             message = "This Idempotency-Key was used before, with another request."
             raise GatewayError(422, message, code="idempotency_key_reused")
         if not claimed:
-            resumed = await _resume(found.get(prints.request, ()), process, RETRY_WINDOW)
-            journal = resumed or _new(request, process, prints)
-            if await _claim(journal, Mark(key, journal.record.id, exact, process.retention)):
+            resumed = await _resume(found.get(prints.request, ()), journals)
+            journal = resumed or _new(request, journals, prints)
+            if await _claim(
+                journal, journals, marks.idempotent(key, journal.record.id, exact, journals.retention)
+            ):
                 return journal
             continue
-        if (claimant := next(iter((await load(process, claimed)).values()), None)) is None:
+        if (claimant := next(iter((await journals.load(claimed)).values()), None)) is None:
             raise GatewayError(409, "The run that this Idempotency-Key stands for is no longer stored.")
-        if "whole" in (claimant.record.answer or ()):
+        if claimant.record.answer and claimant.record.answer.repeatable:
             return claimant
-        if resumed := await _resume(claimed, process, process.retention):
+        if resumed := await _resume(claimed, journals, at_any_age=True):
             return resumed
-        await asyncio.sleep(POLL)
+        await claimant.wait_for_change(BEAT)
 
 
-async def _claim(journal: Journal, claim: Mark) -> bool:
-    journal.connect()
+async def _claim(journal: Journal, journals: Journals, claim: Mark) -> bool:
     try:
-        return await journal.commit(
-            [{"kind": "claimed", "attempt": journal.attempt}], lambda: True, claims=[claim]
-        )
-    except Taken as error:
-        if journal.attempt:
-            journal.end(error)  # a run that we had just taken over
-        else:
-            journal.disconnect()  # a new run that was never stored
+        return await journal.commit([RunClaimed()], claims=[claim])
+    except Taken:
+        if journal.attempt:  # a run that we had just taken over; a new one was never stored
+            journals.end(journal, RunEnded(409, error="Another request holds its Idempotency-Key."))
         return False
     except BaseException as error:
-        journal.end(error)
+        journals.end(journal, ending_in(error))
         raise
 
 
-async def _resume(run_ids: Iterable[str], process: Process, window: float) -> Journal | None:
-    for _, journal in sorted((await load(process, run_ids)).items()):
-        if await _is_abandoned(journal, process, window) and await _take_over(journal, process):
+async def _resume(run_ids: Iterable[str], journals: Journals, *, at_any_age: bool = False) -> Journal | None:
+    for _, journal in sorted((await journals.load(run_ids)).items()):
+        owner = await _owner_unless_serving(journal, journals)
+        if owner is None or journal.record.delivered:
+            continue
+        is_recent = at_any_age or is_in_retry_window(journal.record, owner, time.time())
+        if is_recent and await _take_over(journal, journals):
             return journal
     return None
 
 
-async def _is_abandoned(journal: Journal, process: Process, window: float) -> bool:
-    """Whether the run has failed, or lost its client or its process, within the window."""
+async def _owner_unless_serving(journal: Journal, journals: Journals) -> Pulse | None:
+    """The pulse of the run's process; None if another process proves to be serving the run still."""
     record, first_beat = journal.record, None
     deadline = time.monotonic() + _PROOF_TIMEOUT
-    while record.ending is None and record.owner != process.id and time.monotonic() < deadline:
+    while record.ending is None and record.owner != journals.lease.process and time.monotonic() < deadline:
         owner = record.owner
-        pulse = await process.pulse(owner)
+        pulse = (await pulses(journals.store, [owner]))[owner]
         await journal.refresh()
         if record.ending is not None or record.owner != owner:
             first_beat = None
         elif pulse.beat is None:
-            return pulse.recent or window > RETRY_WINDOW
+            return pulse
         elif pulse.beat != (first_beat := first_beat or pulse.beat):
-            return False  # its process is alive, and would have told us had the client gone
+            return None  # its process is alive, and would have told us had the client gone
         else:
-            await asyncio.sleep(POLL)
-    return record.ending is None or (not record.delivered and time.time() - record.ending["time"] < window)
+            await journal.wait_for_change(_PROOF_PAUSE)
+    return Pulse(beat=None, recent=True)
 
 
-async def _take_over(journal: Journal, process: Process) -> bool:
+async def _take_over(journal: Journal, journals: Journals) -> bool:
     """The old owner is fenced off: from now on only the results of its calls under way count."""
     record = journal.record
-    if record.id in process.connected:
+    if record.id in journals.connected:
         return False
     attempt = record.attempt + 1
-    entry = {"kind": "resumed", "attempt": attempt, "owner": process.id, "time": time.time()}
-    journal.connect()
+    entry = RunTakenOver(attempt, journals.lease.process, time.time())
+    journals.connected[record.id] = journal
     try:
         won = await journal.commit([entry], lambda: record.attempt < attempt and not record.delivered)
     except BaseException as error:  # the commit may have been made, and others must not wait for us
         journal.attempt = attempt
-        journal.end(error)
+        journals.end(journal, ending_in(error))
         raise
     if won:
         journal.attempt = attempt
     else:
-        journal.disconnect()
+        journals.disconnect(journal)
     return won

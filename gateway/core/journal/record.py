@@ -1,117 +1,117 @@
-"""What happened in a run: a pure fold over its journal's entries. Their shapes are a stored format.
+"""What happened in a run: a pure fold over its journal's entries.
 
-    opened      who asked, and which process owns the run
-    resumed     a retry took the run over, as its next attempt
-    claimed     an Idempotency-Key stands for the run, so its answer is to be kept whole
-    continued   the run's history leads back to an earlier run
-    replied     the model called gateway tools: a hidden round
-    asked       a call needs approval
-    questioned  the user was shown the round's asks
-    decided     an approver said yes or no
-    withdrawn   the user took a yes back before its call was sent
-    started     a call is about to be sent or, with no runner, was not sent after all
-    finished    a call has its result
-    answered    the client's answer is ready
-    ended       the client has the answer, has an error, or has gone
-
-A writer that doesn't know whether its commit was made repeats it, so an entry counts only once. One that
-carries an `attempt` counts only while that attempt owns the run.
+A writer that doesn't know whether its commit was made repeats it, so every entry must count only once.
 """
 
-import dataclasses
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from gateway.core.errors import Outcome, ToolFailure
-from gateway.core.jsontext import Json
-from gateway.core.messages import (
-    add_usage,
-    arguments_of,
-    name_of,
-    text_of,
-    tool_message,
-    with_arguments,
-    with_calls,
+from msgspec.structs import replace
+
+from gateway.core.errors import Outcome
+from gateway.core.journal.entries import (
+    Approval,
+    ApprovalAsked,
+    ApprovalDecided,
+    ApprovalWithdrawn,
+    CallAbandoned,
+    CallEntry,
+    CallFinished,
+    CallNotSent,
+    CallRefused,
+    CallRequested,
+    CallStarted,
+    Entry,
+    Findings,
+    ModelReplied,
+    OwnersEntry,
+    QuestionShown,
+    RunAnswered,
+    RunClaimed,
+    RunContinued,
+    RunEnded,
+    RunOpened,
+    RunTakenOver,
 )
-from gateway.core.tools.arguments import replayable
+from gateway.core.jsontext import Json
+from gateway.core.messages import add_usage, arguments_of, name_of, text_of
+from gateway.core.policy.settings import Approver
+from gateway.core.tools.results import Result
 
-Entry = Json
-
-_NOT_RUN = ToolFailure(Outcome.DENIED, "This call was not run.").as_result()
-
-
-@dataclass(frozen=True, slots=True)
-class Approval:
-    id: str
-    approver: str  # "user" or "operator"
-    reason: str
-    expires: float
-    approved: bool | None = None
-    by: str | None = None
-
-    @property
-    def lapsed(self) -> bool:
-        return time.time() >= self.expires
-
-    @property
-    def pending(self) -> bool:
-        return self.approved is None and not self.lapsed
+NOT_RUN = Result.of_failure(Outcome.DENIED, "This call was not run.")
+MAY_HAVE_RUN = Result.of_failure(
+    Outcome.OUTCOME_UNKNOWN,
+    "The gateway stopped while this call was under way. It may have run; check before you repeat it.",
+)
+_NO_FINDINGS = Findings()
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Call:
+    """A call of a gateway tool. `calls.next_step` says how it moves on."""
+
     ref: str  # run, attempt, round and position: models repeat their own ids
-    wire: Json  # as the model made it
     name: str
-    ours: bool
-    server: str | None = None
-    tool: str | None = None
-    arguments: Json | None = None
-    rule: str | None = None
+    written: str  # the arguments, as the model or the client wrote them
+    findings: Findings = _NO_FINDINGS
     approval: Approval | None = None
     runner: str | None = None  # the process that sent it
     started: float | None = None
-    outcome: str | None = None
-    result: str | None = None
-    is_json: bool = False
+    result: Result | None = None
     state: Json | None = None
     seconds: float | None = None
+    abandoned: bool = False
+
+    @property
+    def outcome(self) -> str | None:
+        return self.result.outcome if self.result else None
+
+    @property
+    def is_settled(self) -> bool:
+        return self.result is not None or self.abandoned
+
+    @property
+    def is_unsent(self) -> bool:
+        """It has not been sent, and still could be."""
+        return self.runner is None and not self.is_settled
 
     @property
     def ran(self) -> bool:
         return self.runner is not None and self.outcome != Outcome.UNAVAILABLE
 
-    def awaits(self, approver: str) -> bool:
-        approval = self.approval
-        return (
-            bool(approval and approval.approver == approver and approval.approved is None)
-            and not self.outcome
-        )
+    @property
+    def result_for_the_model(self) -> Result:
+        """Every call that the model sees needs a result, and must not be called unsent if it may have run."""
+        return self.result or (NOT_RUN if self.runner is None else MAY_HAVE_RUN)
 
-    def entry(self, kind: str, **fields: object) -> Entry:
-        """An entry that also records what the checks have found out."""
-        known = {"server": self.server, "tool": self.tool, "arguments": self.arguments, "rule": self.rule}
-        return {"kind": kind, "ref": self.ref, "call": known | fields}
+    def awaits(self, approver: Approver) -> bool:
+        approval = self.approval
+        if approval is None or self.is_settled:
+            return False
+        return approval.approver == approver and approval.approved is None
 
     def trace(self) -> Json:
+        """The call as clients and operators are shown it."""
+        findings = self.findings
         return {
             "id": self.ref,
             "name": self.name,
-            "server": self.server,
-            "arguments": arguments_of(self.wire) if self.arguments is None else self.arguments,
-            "rule": self.rule,
+            "server": findings.server,
+            "arguments": self.written if findings.arguments is None else findings.arguments,
+            "rule": findings.rule,
             "approver": self.approval and self.approval.by,
             "outcome": self.outcome,
-            "result": self.result,
+            "result": self.result and self.result.text,
             "seconds": self.seconds or 0,
         }
 
 
 @dataclass(slots=True)
 class Round:
+    """A reply in which the model called gateway tools."""
+
     message: Json
-    calls: list[Call]
+    calls: dict[str, Call]  # the gateway's, by the model's id for each
     sequential: bool
     time: float
     usage: Json | None
@@ -121,101 +121,117 @@ class Round:
         return text_of(self.message.get("content"))
 
     @property
-    def unsettled(self) -> list[Call]:
-        return [call for call in self.calls if call.ours and call.outcome is None]
+    def is_settled(self) -> bool:
+        return all(call.is_settled for call in self.calls.values())
 
     @property
     def for_the_user(self) -> list[Call]:
-        return [call for call in self.calls if call.awaits("user")]
+        return [call for call in self.calls.values() if call.awaits("user")]
 
     @property
     def client_calls(self) -> list[Json]:
-        return [call.wire for call in self.calls if not call.ours]
-
-    def replay(self, given: Mapping[str, Json] = {}) -> list[Json]:
-        """The reply and its results as they go to the model. `given` has tool messages to use, by call id."""
-        wires = [with_arguments(call.wire, replayable(arguments_of(call.wire))) for call in self.calls]
-        results = (
-            given.get(call.wire["id"]) or tool_message(call.wire["id"], call.result or _NOT_RUN)
-            for call in self.calls
-        )
-        return [with_calls(self.message, wires), *results]
+        return [made for made in self.message["tool_calls"] if made["id"] not in self.calls]
 
 
 @dataclass(slots=True)
 class Record:
     id: str
-    opened: Entry = field(default_factory=dict)
+    opened: RunOpened = field(init=False)  # a record is not used before it has one
     owner: str = ""
     attempt: int = 0
     claimed: bool = False
+    resumable: bool = False  # a call has started or awaited an operator, so a retry must not begin afresh
     parent: str | None = None
     rounds: list[Round] = field(default_factory=list)
-    calls: dict[str, Call] = field(default_factory=dict)  # the gateway's, by ref
+    calls: dict[str, Call] = field(default_factory=dict)  # by ref
     usage: Json | None = None  # of the hidden rounds
-    answer: Entry | None = None
-    ending: Entry | None = None
+    answer: RunAnswered | None = None
+    ending: RunEnded | None = None
 
     @property
     def delivered(self) -> bool:
-        return self.ending is not None and self.ending["status"] == 200
-
-    def apply(self, entry: Entry) -> None:
-        if "ref" in entry:
-            if (call := self.calls.get(entry["ref"])) is not None and call.outcome is None:
-                _apply_to_call(call, entry)
-        elif entry["kind"] == "resumed":
-            if entry["attempt"] > self.attempt:
-                self.attempt, self.owner, self.ending = entry["attempt"], entry["owner"], None
-        elif entry["attempt"] == self.attempt:
-            self._apply_owners(entry)
-
-    def called(self, rounds: slice = slice(None)) -> Iterator[str]:
-        return (call.tool for one in self.rounds[rounds] for call in one.calls if call.tool and call.ran)
+        return self.ending is not None and self.ending.delivered
 
     def state(self, server: str) -> Json | None:
-        calls = reversed(self.calls.values())
-        return next((call.state for call in calls if call.server == server and call.state is not None), None)
+        """The state that a server's tools last saved in this run."""
+        for call in reversed(self.calls.values()):
+            if call.state is not None and call.findings.server == server:
+                return call.state
+        return None
 
-    def _apply_owners(self, entry: Entry) -> None:
-        match entry["kind"]:
-            case "opened":
-                self.opened, self.owner = entry, entry["owner"]
-            case "claimed":
-                self.claimed = True
-            case "continued":
-                self.parent = entry["parent"]
-            case "replied" if entry["round"] == len(self.rounds):
-                self._add_round(entry)
-            case "answered":
+    def apply(self, entry: Entry) -> None:
+        if isinstance(entry, OwnersEntry):
+            if entry.attempt == self.attempt:
+                self._apply_owners(entry)
+        elif isinstance(entry, CallEntry):
+            if (call := self.calls.get(entry.ref)) is not None and not call.is_settled:
+                _apply_to_call(call, entry)
+                self.resumable |= call.runner is not None or call.awaits("operator")
+        elif isinstance(entry, RunTakenOver) and entry.attempt > self.attempt:
+            self.attempt, self.owner, self.ending = entry.attempt, entry.owner, None
+
+    def _apply_owners(self, entry: OwnersEntry) -> None:
+        match entry:
+            case RunOpened():
+                self.opened, self.owner = entry, entry.owner
+            case RunAnswered():
                 self.answer = entry
-            case "ended":
+            case RunEnded():
                 self.ending = entry
+            case ModelReplied() if entry.round == len(self.rounds):
+                self._add_round(entry)
+            case CallRequested() if not self.calls:
+                self._add_call(0, 0, entry.name, entry.arguments)
+            case RunContinued():
+                self.parent = entry.parent
+            case RunClaimed():
+                self.claimed = True
 
-    def _add_round(self, entry: Entry) -> None:
-        calls = [
-            Call(
-                f"{self.id}-{self.attempt}-{entry['round']}-{position}",
-                wire,
-                name_of(wire),
-                position not in entry["client"],
-            )
-            for position, wire in enumerate(entry["message"]["tool_calls"])
-        ]
-        self.rounds.append(Round(entry["message"], calls, entry["sequential"], entry["time"], entry["usage"]))
-        self.calls |= {call.ref: call for call in calls if call.ours}
-        self.usage = add_usage(self.usage, entry["usage"])
+    def _add_round(self, entry: ModelReplied) -> None:
+        calls = {
+            made["id"]: self._add_call(entry.round, position, name_of(made), arguments_of(made))
+            for position, made in enumerate(entry.message["tool_calls"])
+            if position not in entry.client_positions
+        }
+        self.rounds.append(Round(entry.message, calls, entry.sequential, entry.time, entry.usage))
+        self.usage = add_usage(self.usage, entry.usage)
+
+    def _add_call(self, round_number: int, position: int, name: str, written: str) -> Call:
+        call = Call(f"{self.id}-{self.attempt}-{round_number}-{position}", name, written)
+        self.calls[call.ref] = call
+        return call
 
 
-def _apply_to_call(call: Call, entry: Entry) -> None:
-    if entry.get("seen", call.started) != call.started:
-        return  # a refusal, stored late, of a call that another has sent meanwhile
-    for name, value in entry.get("call", {}).items():
-        setattr(call, name, value)
-    if "approval" not in entry:
-        return
-    if entry["kind"] == "asked":
-        if call.approval is None or call.approval.id != entry["approval"]["id"]:
-            call.approval = Approval(**entry["approval"])
-    elif call.approval is not None and (call.approval.approved is None or entry["kind"] == "withdrawn"):
-        call.approval = dataclasses.replace(call.approval, **entry["approval"])
+def tools_that_ran(calls: Iterable[Call]) -> list[str]:
+    return [call.findings.tool for call in calls if call.findings.tool and call.ran]
+
+
+def _apply_to_call(call: Call, entry: CallEntry) -> None:
+    match entry:
+        case CallStarted():
+            call.findings, call.runner, call.started = entry.findings, entry.runner, entry.time
+        case CallFinished():
+            call.result, call.seconds, call.state = entry.result, entry.seconds, entry.state
+        case CallNotSent() if entry.started in (None, call.started):
+            call.runner = call.started = None
+        # A refusal may be stored late, when another process has sent the call meanwhile.
+        case CallRefused() if entry.seen_start == call.started:
+            call.findings, call.result = entry.findings, entry.result
+        case CallAbandoned() if call.runner is None:
+            call.abandoned = True
+        case ApprovalAsked() if call.approval is None or call.approval.id != entry.approval.id:
+            call.findings, call.approval = entry.findings, entry.approval
+        case _ if call.approval is not None:
+            call.approval = _approval_after(call.approval, entry)
+
+
+def _approval_after(approval: Approval, entry: CallEntry) -> Approval:
+    """The first decision wins."""
+    match entry:
+        case QuestionShown() if approval.approved is None:
+            return replace(approval, expires=entry.expires)
+        case ApprovalDecided() if approval.approved is None:
+            return replace(approval, approved=entry.approved, by=entry.by, expires=entry.expires)
+        case ApprovalWithdrawn():
+            return replace(approval, approved=False)
+    return approval

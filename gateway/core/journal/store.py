@@ -1,21 +1,23 @@
 """What the core needs of a store. Each operation is one SQLite transaction, or one Redis script.
 
-A store holds two things. A run's **journal** is a list of batches that only grows. A **mark** is a small
-value under a key and a field, with its own expiry: it points at runs, or stands for a lease or a claim.
+A store holds two things. A run's **journal** is a list of batches that only grows. A **mark** is a
+value under a key and a field, with its own expiry; `marks` has every kind.
 """
 
 from collections.abc import Awaitable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from gateway.core.errors import SetupError
+from gateway.core.errors import GatewayError, SetupError
 
 Found = Mapping[str, Mapping[str, str]]  # the live marks, by key and then field
 
-FOREVER = 100 * 365 * 86400.0
 
-
-class StoreDown(Exception):
+class StoreDown(GatewayError):
     """The store can't be used just now. A write that ends in this may or may not have been made."""
+
+    def __init__(self, cause: str = "it was down as the run began") -> None:
+        super().__init__(503, "The store is down; the gateway's log has the cause.", code="store_down")
+        self.cause = cause  # for the operator alone
 
 
 class Conflict(Exception):
@@ -37,6 +39,9 @@ class Mark(NamedTuple):
     field: str
     value: str | None  # None removes the mark
     seconds: float = 0
+
+    def removal(self) -> "Mark":
+        return Mark(self.key, self.field, None)
 
 
 class Change(NamedTuple):

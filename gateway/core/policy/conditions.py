@@ -44,7 +44,15 @@ class Expression:
         try:
             return self._program.execute(known)
         except Exception as error:  # the library raises assorted built-in exceptions
-            raise Undecidable(str(error)) from None
+            raise Undecidable(self._cause(error, known)) from None
+
+    def _cause(self, error: Exception, known: Mapping[str, Any]) -> str:
+        """In our own words. The library's may quote a value, and a question would show that as our text."""
+        if "called" in self._variables - known.keys():
+            return "the conversation has earlier turns whose calls are not known"
+        if isinstance(error, KeyError):
+            return "it needs a value that the call doesn't have"
+        return "it doesn't fit the call's values"
 
 
 def _exact(value: Any) -> Any:

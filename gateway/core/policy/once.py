@@ -5,25 +5,28 @@ from typing import Any
 from gateway.core.digests import digest
 from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.policy.conditions import Undecidable
+from gateway.core.policy.patterns import Names
 from gateway.core.policy.rules import Facts, Policy
 
 
-def claim_keys(policy: Policy, facts: Facts) -> list[str]:
-    keys = []
+def claims(policy: Policy, facts: Facts) -> list[str]:
+    """The digest of each rule's value for this call. Undecidable if a rule finds no value in it."""
+    digests = []
     for rule in policy.once_for(facts.tool):
         try:
             value = rule.per.evaluate(facts.variables(restricts=True))
         except Undecidable:
             value = None
         if value is None:
-            message = f"This tool runs only once per `{rule.per.source}`, which this call doesn't give."
-            raise ToolFailure(Outcome.DENIED, message)
-        keys.append("once:" + digest([rule.tool, "".join(rule.per.source.split()), _canonical(value)]))
-    return keys
+            raise Undecidable(
+                f"This tool runs only once per `{rule.per.source}`, which this call doesn't give."
+            )
+        digests.append(digest([rule.tool, "".join(rule.per.source.split()), _canonical(value)]))
+    return digests
 
 
-def repeat(policy: Policy, facts: Facts) -> ToolFailure:
-    per = " and ".join(f"`{rule.per.source}`" for rule in policy.once_for(facts.tool))
+def repeat(policy: Policy, tool: Names) -> ToolFailure:
+    per = " and ".join(f"`{rule.per.source}`" for rule in policy.once_for(tool))
     return ToolFailure(
         Outcome.DENIED, f"This tool runs only once per {per}, and has been called for this one."
     )

@@ -1,5 +1,6 @@
 """Which calls run. Of the matching rules deny beats ask beats allow, and doubt always restricts."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ class Decision:
     rule: str | None = None  # None: no rule matched, so the default holds
     reason: str = ""
     approver: Approver | None = None
+    in_doubt: bool = False  # the rule failed to evaluate, and restricts for that reason
 
 
 class Facts(NamedTuple):
@@ -66,12 +68,19 @@ class Policy:
         return self._permissions.default != "deny" or any(rule.action != "deny" for rule in rules)
 
     def decide(self, facts: Facts, *, requires_confirmation: bool = False) -> Decision:
+        doubt: Decision | None = None
         for rule, decision in self._rules_for(facts.tool):
-            if _holds(rule, facts):
-                waived = rule.action != "allow" or not has_wildcards(rule.tool)
-                return _CONFIRM if requires_confirmation and not waived else decision
+            if doubt and (doubt.action, doubt.approver) != (rule.action, rule.approver):
+                break  # only a rule that is as strong may speak in the place of one in doubt
+            try:
+                if _holds(rule, facts):
+                    waived = rule.action != "allow" or not has_wildcards(rule.tool)
+                    return _CONFIRM if requires_confirmation and not waived else decision
+            except Undecidable as cause:
+                if rule.action != "allow":
+                    doubt = doubt or _in_doubt(decision, cause)
         default = self._permissions.default
-        return _CONFIRM if requires_confirmation and default == "allow" else _DEFAULTS[default]
+        return doubt or (_CONFIRM if requires_confirmation and default == "allow" else _DEFAULTS[default])
 
     def summary(self, tool: Names, *, requires_confirmation: bool) -> str:
         """A tool's permission in a few words, for people."""
@@ -126,9 +135,14 @@ def _wording(verdict: Rule | Decision) -> str:
 def _holds(rule: Rule, facts: Facts) -> bool:
     if rule.when is None:
         return True
-    restricts = rule.action != "allow"
-    try:
-        verdict = rule.when.evaluate(facts.variables(restricts=restricts))
-    except Undecidable:
-        return restricts
-    return verdict if isinstance(verdict, bool) else restricts
+    verdict = rule.when.evaluate(facts.variables(restricts=rule.action != "allow"))
+    if not isinstance(verdict, bool):
+        raise Undecidable("it gave neither true nor false")
+    return verdict
+
+
+def _in_doubt(decision: Decision, cause: Undecidable) -> Decision:
+    """The rule's own `reason` is left out: it describes a match, and there may be none."""
+    effect = "is denied" if decision.action == "deny" else "needs approval"
+    reason = f"A rule could not be evaluated ({cause}), so this call {effect}."
+    return dataclasses.replace(decision, reason=reason, in_doubt=True)

@@ -125,6 +125,14 @@ class ToolLists(Section):
     excluded_tools: Patterns = ()
 
 
+class KeyGrants(ToolLists):
+    """What a client key may use."""
+
+    name: Text
+    agents: tuple[Text, ...] | None = None  # None: every agent and model
+    require_user: bool = False
+
+
 class Agent(ToolLists):
     model_id: Text
     system_prompt: str = ""

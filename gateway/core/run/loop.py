@@ -1,112 +1,164 @@
 """The only tool loop: ask the model, settle its gateway calls, and ask again until it stops.
 
-Every API, streamed or not, reads the same events from it. It always goes on from what the journal says,
-so a new run, a retry and the user's yes all take the same path.
+Every API, streamed or not, goes through it. It always goes on from what the journal says, so a new run, a
+retry and the user's yes all take the same path. It knows no socket:
+
+    with await Run.open(request, snapshot, journals, watcher) as run:
+        answer = await run.answer(tell)
+        ...  # give the client the answer
+        run.delivered()
 """
 
-from collections.abc import AsyncGenerator
+from collections.abc import Awaitable
 from contextlib import aclosing
+from typing import Self
 
 from gateway.core.calls import approvals
-from gateway.core.calls.context import Context
+from gateway.core.calls.context import CallContext, CallGroup
 from gateway.core.calls.scheduler import CallScheduler
 from gateway.core.conversation import questions
+from gateway.core.conversation.attempt import Attempt
 from gateway.core.conversation.fingerprints import Fingerprints
-from gateway.core.conversation.memory import HistoryLookup, Turn
+from gateway.core.conversation.history import replay
+from gateway.core.conversation.memory import HistoryLookup
 from gateway.core.conversation.retries import open_journal
-from gateway.core.events import ChunkReceived, Event, RunResumed
+from gateway.core.events import Answered, ChunkReceived, Tell
+from gateway.core.journal.entries import ModelReplied, RunContinued
 from gateway.core.journal.journal import Journal
+from gateway.core.journal.journals import Journals
+from gateway.core.jsontext import Json
 from gateway.core.messages import CUT_OFF
 from gateway.core.model import Prompt, Reply
 from gateway.core.request import RunRequest
-from gateway.core.run.answers import Answers
+from gateway.core.run.answers import Answers, Ending
 from gateway.core.snapshot import Snapshot
+from gateway.core.tools import finder
 from gateway.core.tools.offer import Offer
 from gateway.core.watcher import Watcher
 
 
-async def run(request: RunRequest, snapshot: Snapshot, watcher: Watcher) -> AsyncGenerator[Event]:
-    """Ask for the next event after the last only once the client has the answer: that marks it delivered."""
-    agent = request.agent
-    body = request.body | {"model": agent.model_id} if agent else request.body
-    offer = Offer(body, snapshot.toolbox.catalog, request.scope, snapshot.model.max_tools(body["model"]))
-    prints = Fingerprints(request)
-    recall = HistoryLookup(request, prints)
-    found = await snapshot.process.find([prints.request, *recall.keys])
-    with await open_journal(request, snapshot.process, prints, found) as journal:
-        record = journal.record
-        answers = Answers(
-            journal, request, prints, snapshot, hold_text=request.wants_json and bool(offer.tools)
+class Run(Attempt):
+    def __init__(self, journal: Journal, context: CallContext, prints: Fingerprints, body: Json) -> None:
+        super().__init__(journal, context.journals)
+        self._record = journal.record
+        self._context = context
+        self._offer = context.offer
+        self._body = body
+        self._answers = Answers(journal, context, prints)
+        self._tell: Tell | None = None
+
+    @classmethod
+    async def open(
+        cls, request: RunRequest, snapshot: Snapshot, journals: Journals, watcher: Watcher
+    ) -> Self:
+        """Find the earlier turns in the request's history, and the run that it repeats, if any."""
+        body = request.body | {"model": request.agent.model_id} if request.agent else request.body
+        offer = Offer(body, snapshot.toolbox.catalog, request.scope, snapshot.model.max_tools(body["model"]))
+        prints = Fingerprints(request)
+        lookup = HistoryLookup(request, prints)
+        found = await journals.find([prints.request, *lookup.keys])
+        history = await lookup.history(journals, found)
+        journal = await open_journal(request, journals, prints, found)
+        journal.store_was_down |= not history.readable
+        return cls(journal, CallContext(request, snapshot, journals, watcher, offer, history), prints, body)
+
+    async def answer(self, tell: Tell | None = None) -> Answered:
+        """Run to the end. A streaming client is told of all that happens on the way."""
+        self._tell = tell
+        if not self._journal.is_owner:
+            answer, said = self._answers.as_given_before()
+            await self._say(said)
+            return answer
+        await self._say(
+            {"content": self._answers.streamed_prefix(self._record.rounds)}
+        )  # what a retry missed
+        await self._take_up_the_conversation()
+        if waiting := self._context.history.waiting_client_calls():
+            answer, unsaid = self._answers.with_client_calls(waiting)
+        else:
+            answer, unsaid = await self._go_round()
+        await self._journal.save()
+        await self._say(unsaid)
+        return answer
+
+    async def _take_up_the_conversation(self) -> None:
+        """Act on the user's reply to each question that is still open."""
+        history = self._context.history
+        if history.turns:
+            self._journal.stage(RunContinued(history.turns[-1].record.id))
+        self._offer_again()
+        for turn in history.turns:
+            if turn.is_question and not turn.record.rounds[-1].is_settled:
+                self._offer.relax()
+                approved = questions.is_yes(history.visible[turn.index + 1])
+                await approvals.hear_the_user(turn.journal, approved, self._context)
+                await self._settle_calls(turn.journal)
+        if history.ends_with_a_question or len(self._record.rounds) > 1:
+            self._offer.relax()
+
+    async def _go_round(self) -> Ending:
+        rounds, messages, reply = self._record.rounds, self._opening_messages(), None
+        while True:
+            if rounds:
+                await self._settle_calls(self._journal)
+                if ending := self._answers.after_round(reply):
+                    return ending
+                messages += replay(rounds[-1])
+                self._offer.relax()
+                self._offer_again()
+            is_last = len(rounds) >= self._context.snapshot.limits.max_rounds
+            reply = await self._ask_model(messages, is_last=is_last)
+            calls = reply.message.get("tool_calls", [])
+            theirs = [position for position, call in enumerate(calls) if self._offer.is_clients(call)]
+            if len(theirs) == len(calls) or reply.finish in CUT_OFF:
+                return self._answers.from_reply(reply, theirs, reply.finish)
+            if is_last:
+                return self._answers.from_reply(reply, theirs, "length")
+            sequential = self._body.get("parallel_tool_calls") is False
+            self._journal.stage(ModelReplied(len(rounds), reply.message, theirs, sequential, reply.usage))
+
+    async def _ask_model(self, messages: list[Json], *, is_last: bool) -> Reply:
+        request, watcher, tell = self._context.request, self._context.watcher, self._tell
+        body = self._offer.shape(self._body | {"messages": messages}, last=is_last)
+        prompt = Prompt(
+            body, {**request.headers, **watcher.round_began()}, self._offer, self._answers.holds_text
         )
-        if record.id != request.id:
-            yield RunResumed(record.id)
-            for event in answers.so_far():
-                yield event
-            if journal.attempt is None:
-                return
-
-        past = await recall.past(snapshot.process, found)
-        context = Context(request, snapshot, watcher, offer, past)
-        answers.follow(past)
-        context.offer_again(record)
-        for turn in past.turns:
-            if turn.is_question and turn.journal.record.rounds[-1].unsettled:
-                await _hear_the_user(turn, context)
-                with CallScheduler(turn.journal, context) as scheduler:
-                    async for traced in scheduler:
-                        yield traced
-        if past.ends_with_a_question or len(record.rounds) > 1:
-            offer.relax()
-
-        ending = answers.relay(calls) if (calls := past.waiting_client_calls()) else None
-        messages, reply = context.history(record), None
-        while ending is None:
-            if record.rounds:
-                with CallScheduler(journal, context) as scheduler:
-                    async for traced in scheduler:
-                        yield traced
-                if ending := answers.after_round(reply):
-                    break
-                messages += record.rounds[-1].replay()
-                offer.relax()
-                context.offer_again(record)
-
-            last = len(record.rounds) >= snapshot.limits.max_rounds
-            shaped = offer.shape(body | {"messages": messages}, last=last)
-            prompt = Prompt(shaped, {**request.headers, **watcher.round_began()}, offer, answers.hold_text)
-            needs_gap = bool(answers.streamed_prefix(record.rounds))
-            async with aclosing(snapshot.model.ask(prompt)) as stream:
-                async for said in stream:
-                    if isinstance(said, Reply):
-                        reply = said
-                        continue
+        needs_gap = bool(self._answers.streamed_prefix(self._record.rounds))
+        async with aclosing(self._context.snapshot.model.ask(prompt)) as stream:
+            async for said in stream:
+                if isinstance(said, Reply):
+                    reply = said
+                elif tell is not None:
                     if needs_gap and isinstance(said, ChunkReceived) and said.has_text:
                         needs_gap = False
-                        yield ChunkReceived.of({"content": "\n\n"})
-                    yield said
-            assert reply is not None
-            watcher.round_ended(reply)
+                        await self._say({"content": "\n\n"})
+                    await tell(said)
+        watcher.round_ended(reply)
+        return reply
 
-            calls = reply.message.get("tool_calls", [])
-            client = [position for position, call in enumerate(calls) if offer.is_clients(call)]
-            if len(client) == len(calls) or reply.finish in CUT_OFF:
-                ending = answers.from_reply(reply, client, reply.finish)
-            elif last:
-                ending = answers.from_reply(reply, client, "length")
-            else:
-                _note_round(journal, reply, client, sequential=body.get("parallel_tool_calls") is False)
+    def _settle_calls(self, journal: Journal) -> Awaitable[None]:
+        return CallScheduler(CallGroup.of_latest_round(journal), self._context).settle(self._tell)
 
-        await journal.save()
-        for event in ending:
-            yield event
+    def _opening_messages(self) -> list[Json]:
+        """What the model is to see, up to the record's latest round."""
+        agent, limits = self._context.request.agent, self._context.snapshot.limits
+        messages = (
+            [{"role": "system", "content": agent.system_prompt}] if agent and agent.system_prompt else []
+        )
+        messages += self._context.history.restored(limits.max_restored_chars)
+        for made in self._record.rounds[:-1]:
+            messages += replay(made)
+        return messages
 
+    def _offer_again(self) -> None:
+        """Where not all tools fit, those that the conversation awaits, found or used stay on offer."""
+        if self._offer.is_searching:
+            history = self._context.history
+            calls = [call for record in history.through(self._record) for call in record.calls.values()][::-1]
+            awaited = [call.name for call in calls if not call.is_settled]
+            found = history.state(self._record, finder.SERVER).get("found", ())
+            self._offer.include([*awaited, *found, *(call.name for call in calls)])
 
-def _note_round(journal: Journal, reply: Reply, client: list[int], *, sequential: bool) -> None:
-    made = {"message": reply.message, "usage": reply.usage, "client": client, "sequential": sequential}
-    journal.write("replied", round=len(journal.record.rounds), **made)
-
-
-async def _hear_the_user(turn: Turn, context: Context) -> None:
-    context.offer.relax()
-    approved = questions.is_yes(context.past.visible[turn.index + 1])
-    await approvals.hear_the_user(turn.journal, approved, context.snapshot.limits)
+    async def _say(self, delta: Json) -> None:
+        if self._tell is not None and (said := {name: value for name, value in delta.items() if value}):
+            await self._tell(ChunkReceived.of(said))

@@ -19,8 +19,12 @@ from gateway.core.tools.supervisor import CheckedTool, SupervisedServer
 
 
 class Arguments(NamedTuple):
-    judged: Json  # what rules see, with every default filled in
-    sent: Json  # what an approver is shown and the tool gets
+    """A call's valid arguments, for each of their readers. For most tools, all four are one value."""
+
+    filled: Json  # as they were written, with every default filled in
+    judged: Json  # for rules: the same, with what the gateway converts in its canonical spelling
+    shown: Json  # for approvers and the audit trail: what the tool will act on
+    sent: Json  # for the transport
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,15 +64,16 @@ class CatalogTool:
         }
         return self.checked.spec.to_json() | {"name": self.names.offered, **marks}
 
-    def check(self, text: str) -> Arguments:
+    def read_arguments(self, text: str) -> Arguments:
         """Read and validate the arguments that a model wrote, or raise a ToolFailure."""
-        schema, refine = self.checked.schema, self.checked.spec.refine
-        value, defaulted = normalise(parse(text), schema)
+        schema, spec = self.checked.schema, self.checked.spec
+        filled, defaulted = normalise(parse(text), schema)
         if not self.source.options.sends_defaults:
-            sent = without_optional_defaults(value, defaulted, schema)
-            return Arguments(value, refine(sent) if refine else sent)
-        value = refine(value) if refine else value
-        return Arguments(value, value)
+            sent = spec.refine(without_optional_defaults(filled, defaulted, schema))
+            return Arguments(filled, judged=filled, shown=sent, sent=sent)
+        filled = spec.refine(filled)
+        canonical = spec.canonical(filled)
+        return Arguments(filled, judged=canonical, shown=canonical, sent=filled)
 
     def requires_confirmation(self, arguments: Json) -> bool:
         depends = self.checked.spec.requires_confirmation

@@ -13,7 +13,7 @@ from gateway.core.policy.patterns import Names
 from gateway.core.policy.settings import ServerOptions
 from gateway.core.tools.catalog import Catalog, CatalogTool
 from gateway.core.tools.supervisor import CheckedTool, SupervisedServer
-from gateway.core.tools.types import Invocation, Listing, Output, ToolSpec
+from gateway.core.tools.types import Data, Invocation, Listing, Output, ToolSpec
 
 SERVER = "(gateway)"
 
@@ -53,9 +53,8 @@ class Finder:
             {"name": n, "description": excerpt(self._permitted[n].checked.spec.description)} for n in names
         ]
         found = list(dict.fromkeys([*names, *invocation.state.get("found", ())]))[:_MAX_REMEMBERED]
-        return Output(
-            {"tools": tools} if tools else "No tool matches. Try other words.", state={"found": found}
-        )
+        answer = Data({"tools": tools}) if tools else "No tool matches. Try other words."
+        return Output([answer], state={"found": found})
 
     async def list_tools(self, changed: Callable[[], None]) -> Listing:
         return Listing([_SPEC])

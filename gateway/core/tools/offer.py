@@ -94,7 +94,8 @@ class Offer:
     def admit(self, name: str) -> CatalogTool:
         """The tool that a call names, if the call may be considered at all."""
         if (tool := self.tools.get(name)) is None:
-            raise unknown_tool(name)
+            message = f"No tool named `{excerpt(name)}` was offered. Call only the tools that you were given."
+            raise ToolFailure(Outcome.UNKNOWN_TOOL, message)
         if (chosen := self._chosen()) is not None and name not in chosen:
             raise ToolFailure(Outcome.DENIED, f"The request's tool_choice rules out `{name}`.")
         return tool
@@ -115,8 +116,3 @@ class Offer:
         for name in self._chosen() or ():
             if name and name not in self:
                 raise bad_request("tool_choice", f"names `{excerpt(name)}`, which is not on offer")
-
-
-def unknown_tool(name: str) -> ToolFailure:
-    message = f"No tool named `{excerpt(name)}` was offered. Call only the tools that you were given."
-    return ToolFailure(Outcome.UNKNOWN_TOOL, message)

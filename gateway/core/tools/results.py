@@ -1,40 +1,111 @@
-"""From what a tool gave to the message that the model reads."""
+"""The one path of every result: typed parts, the output check, the cut, and then what is stored.
+
+`Result` and its parts are stored in the journal, so their tags and field names are part of the format.
+"""
 
 import contextlib
+from collections.abc import Iterable
+
+from msgspec import Struct
 
 from gateway.core.errors import Outcome, ToolFailure
-from gateway.core.jsontext import Json, loads
+from gateway.core.jsontext import loads, to_text
 from gateway.core.tools.schemas import Schema
-from gateway.core.tools.types import Output
+from gateway.core.tools.types import Blob, Data, Output, Part
 
 EMPTY = "(the tool returned nothing)"  # some providers refuse an empty message
+_LEAST_ROOM_FOR_AN_ERROR = 1000
 
 
-def check_output(output: Output, schema: Schema | None) -> None:
-    if schema is None:
-        return
-    value = output.value if output.structured is None else output.structured
-    if isinstance(value, str) and schema.problems(value):
+class TextPart(Struct, frozen=True, tag="text"):
+    text: str
+
+
+class JsonPart(Struct, frozen=True, tag="json"):
+    text: str
+
+
+class BlobPart(Struct, frozen=True, omit_defaults=True, tag="blob"):
+    media_type: str | None
+    size: int
+
+    @property
+    def text(self) -> str:
+        return f"[binary data, not shown: {self.media_type or 'unknown type'}, {self.size} bytes]"
+
+
+StoredPart = TextPart | JsonPart | BlobPart
+
+
+class Result(Struct, frozen=True):
+    """How a call ended. Every reader, whether model, client or operator, gets a rendering of this."""
+
+    outcome: str  # an Outcome, or one that a newer replica knows
+    parts: list[StoredPart]
+
+    @property
+    def text(self) -> str:
+        return "\n".join([part.text for part in self.parts]) or EMPTY
+
+    @property
+    def is_json(self) -> bool:
+        return len(self.parts) == 1 and isinstance(self.parts[0], JsonPart)
+
+    @classmethod
+    def of_failure(cls, outcome: Outcome, message: str) -> "Result":
+        return cls(outcome.value, [JsonPart(to_text({"error": {"type": outcome, "message": message}}))])
+
+
+class ResultPath:
+    def __init__(self, max_chars: int) -> None:
+        self._max_chars = max_chars
+
+    def of_output(self, output: Output, schema: Schema | None) -> Result:
+        if schema is not None and (problems := _problems(output, schema)):
+            message = f"The tool ran, but its result breaks its output schema: {'; '.join(problems)}."
+            return self.of_failure(ToolFailure(Outcome.INVALID_OUTPUT, message))
+        return Result(Outcome.OK.value, self._cut([_stored(part) for part in output.parts if part != ""]))
+
+    def of_failure(self, failure: ToolFailure) -> Result:
+        """The message is cut, not the JSON around it."""
+        message, room = failure.message, max(self._max_chars, _LEAST_ROOM_FOR_AN_ERROR)
+        if len(message) > room:
+            message = message[:room] + _cut_note(room)
+        return Result.of_failure(failure.outcome, message)
+
+    def _cut(self, parts: list[StoredPart]) -> list[StoredPart]:
+        room = self._max_chars
+        for at, part in enumerate(parts):
+            if len(part.text) > room:
+                return [*parts[:at], TextPart(part.text[: max(room, 0)] + _cut_note(self._max_chars))]
+            room -= len(part.text) + len("\n")
+        return parts
+
+
+def text_of_parts(parts: Iterable[Part]) -> str:
+    """For a failure's message, which is only text."""
+    return "\n".join(_stored(part).text for part in parts if part != "")
+
+
+def _stored(part: Part) -> StoredPart:
+    match part:
+        case Data(value):
+            return JsonPart(to_text(value))
+        case Blob(media_type, content):
+            return BlobPart(media_type, len(content))
+    return TextPart(part)
+
+
+def _problems(output: Output, schema: Schema) -> list[str]:
+    if output.structured is not None:
+        return schema.problems(output.structured)
+    if len(output.parts) == 1 and isinstance(output.parts[0], Data):
+        return schema.problems(output.parts[0].value)
+    if problems := schema.problems(text := text_of_parts(output.parts)):
         with contextlib.suppress(ValueError):
-            value = loads(value)  # JSON under another content type
-    if problems := schema.problems(value):
-        message = f"The tool ran, but its result breaks its output schema: {'; '.join(problems)}."
-        raise ToolFailure(Outcome.INVALID_OUTPUT, message)
+            return schema.problems(loads(text))  # JSON under another content type
+    return problems
 
 
-def result_fields(result: Output | ToolFailure, max_chars: int) -> Json:
-    """The fields of a finished call."""
-    if isinstance(result, ToolFailure):
-        # The message is cut, not the JSON around it.
-        short = ToolFailure(result.outcome, _cut(result.message, max(max_chars, 1000)))
-        return {"outcome": result.outcome.value, "result": short.as_result(), "is_json": True}
-    text = result.text()
-    is_json = not isinstance(result.value, str) and len(text) <= max_chars
-    fields = {"outcome": Outcome.OK.value, "result": _cut(text, max_chars) or EMPTY, "is_json": is_json}
-    return fields if result.state is None else fields | {"state": result.state}
-
-
-def _cut(text: str, max_chars: int) -> str:
-    if len(text) <= max_chars:
-        return text
-    return f"{text[:max_chars]}\n[truncated: only the first {max_chars} characters are shown]"
+def _cut_note(max_chars: int) -> str:
+    return f"\n[truncated: only the first {max_chars} characters are shown]"

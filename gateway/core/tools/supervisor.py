@@ -11,6 +11,7 @@ from gateway.core.deadlines import Deadlines
 from gateway.core.errors import Outcome, SetupError, ToolFailure, excerpt
 from gateway.core.jsontext import Json
 from gateway.core.policy.settings import ServerOptions
+from gateway.core.tasks import watched
 from gateway.core.tools.mending import mend
 from gateway.core.tools.schemas import Schema
 from gateway.core.tools.search import tool_terms
@@ -58,7 +59,7 @@ class SupervisedServer:
 
     async def start(self) -> None:
         """Returns once the server has been tried, whatever came of it."""
-        self._supervisor = asyncio.create_task(self._supervise())
+        self._supervisor = watched(self._supervise())
         await self._tried.wait()
 
     async def close(self) -> None:

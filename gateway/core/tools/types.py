@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import quote
 
-from gateway.core.jsontext import Json, to_text
+from gateway.core.jsontext import Json
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
+
+
+def _unchanged(arguments: Json) -> Json:
+    return arguments
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +24,9 @@ class ToolSpec:
     requires_confirmation: bool | Callable[[Json], bool] = False
     stateful: bool = False
     # Gives the valid arguments their final form before rules see them, or raises a ToolFailure.
-    refine: Callable[[Json], Json] | None = None
+    refine: Callable[[Json], Json] = _unchanged
+    # Spells refined arguments as the values that the gateway will convert them to, or raises a ToolFailure.
+    canonical: Callable[[Json], Json] = _unchanged
 
     @classmethod
     def from_json(cls, entry: Json) -> "ToolSpec":
@@ -75,17 +81,33 @@ class Invocation(NamedTuple):
         }
 
 
+class Data(NamedTuple):
+    """A JSON value that a tool gave."""
+
+    value: Any
+
+
+class Blob(NamedTuple):
+    """An image, or other bytes that are not text."""
+
+    media_type: str | None
+    content: bytes
+
+
+Part = str | Data | Blob
+
+
+def part_of(value: Any) -> Part:
+    """A JSON string counts as text."""
+    return value if isinstance(value, str) else Data(value)
+
+
 class Output(NamedTuple):
-    value: Any  # text, or any other JSON value
-    structured: Any = None  # what the output schema describes, where that is not `value`
+    """What a tool answered, before any check."""
+
+    parts: Sequence[Part]
+    structured: Any = None  # what the output schema describes, where that is not among the parts
     state: Json | None = None
-
-    def text(self) -> str:
-        return self.value if isinstance(self.value, str) else to_text(self.value)
-
-
-def describe_binary(media_type: str | None, size: int) -> str:
-    return f"[binary data, not shown: {media_type or 'unknown type'}, {size} bytes]"
 
 
 class ToolServer(Protocol):

@@ -1,7 +1,6 @@
 """One request to an admin route."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any
 
 from aiohttp import web
@@ -11,14 +10,19 @@ from gateway.server.shared.bodies import json_response, read_json
 from gateway.server.shared.service import Handler, Service
 
 
-@dataclass(frozen=True, slots=True)
 class AdminRequest:
-    http: web.Request
-    service: Service
-    who: str  # `admin`, or an approver's name
+    def __init__(self, http: web.Request, service: Service, *, approvers: bool) -> None:
+        """Raises unless the request has the admin's key or, where `approvers` are let in, one of theirs."""
+        self.http = http
+        self.snapshot = service.snapshot()
+        self.who = self.snapshot.operator(http, approvers=approvers)
+        self.journals = service.journals
+        self.agents = service.agents
+        self.signals = service.signals
+        self.reload = service.reload
 
     async def json(self) -> Json:
-        return await read_json(self.http, self.service.snapshot.limits.max_request_bytes)
+        return await read_json(self.http, self.snapshot.limits.max_request_bytes)
 
 
 AdminRoute = Callable[[AdminRequest], Awaitable[Any]]
@@ -26,9 +30,7 @@ AdminRoute = Callable[[AdminRequest], Awaitable[Any]]
 
 def admin_route(service: Service, route: AdminRoute, *, approvers: bool) -> Handler:
     async def handle(http: web.Request) -> web.StreamResponse:
-        response = json_response(
-            await route(AdminRequest(http, service, service.operator(http, approvers=approvers)))
-        )
+        response = json_response(await route(AdminRequest(http, service, approvers=approvers)))
         response.headers["Cache-Control"] = "no-store"
         return response
 

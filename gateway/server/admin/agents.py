@@ -9,34 +9,33 @@ from gateway.core.policy.callers import Scope
 from gateway.core.policy.patterns import matches
 from gateway.core.policy.settings import Agent, check_agent_id
 from gateway.server.admin.admin_request import AdminRequest
-from gateway.server.shared.service import Service
 
 _READ_ONLY = ("id", "source")  # so that what GET gives can be PUT back
 
 
 async def list_agents(request: AdminRequest) -> Json:
-    await request.service.agents.refresh()
-    return {"data": [_describe(request.service, name) for name in request.service.agents.all()]}
+    await request.agents.refresh()
+    return {"data": [_describe(request, name) for name in request.agents.all()]}
 
 
 async def get(request: AdminRequest) -> Json:
-    await request.service.agents.refresh()
-    return _describe(request.service, request.http.match_info["id"])
+    await request.agents.refresh()
+    return _describe(request, request.http.match_info["id"])
 
 
 async def put(request: AdminRequest) -> Json:
     agent_id, body = request.http.match_info["id"], await request.json()
-    agent, errors = _read(request.service, body | {"id": agent_id})
+    agent, errors = _read(request, body | {"id": agent_id})
     if body.get("id") not in (None, agent_id):
         errors.append("`id` differs from the one in the path")
     if errors:
         raise GatewayError(400, f"The agent was not saved: {'; '.join(errors)}.")
     await _change(request, agent_id, agent)
-    return _describe(request.service, agent_id)
+    return _describe(request, agent_id)
 
 
 async def delete(request: AdminRequest) -> Json:
-    agents, agent_id = request.service.agents, request.http.match_info["id"]
+    agents, agent_id = request.agents, request.http.match_info["id"]
     await agents.refresh()
     if agent_id not in agents.stored:
         remedy = " Remove it from the file." if agent_id in agents.from_file else ""
@@ -46,18 +45,18 @@ async def delete(request: AdminRequest) -> Json:
 
 
 async def validate(request: AdminRequest) -> Json:
-    agent, errors = _read(request.service, await request.json())
-    catalog = request.service.snapshot.toolbox.catalog
+    agent, errors = _read(request, await request.json())
+    catalog = request.snapshot.toolbox.catalog
     tools = list(catalog.select(Scope.of(None, agent))) if agent else []
     return {"valid": not errors, "errors": errors, "tools": tools}
 
 
 async def _change(request: AdminRequest, agent_id: str, agent: Agent | None) -> None:
-    await request.service.agents.change(agent_id, agent, request.who)
-    request.service.signals.post("agents")
+    await request.agents.change(agent_id, agent, request.who)
+    request.signals.post("agents")
 
 
-def _read(service: Service, body: Json) -> tuple[Agent | None, list[str]]:
+def _read(request: AdminRequest, body: Json) -> tuple[Agent | None, list[str]]:
     errors = []
     try:
         if body.get("id") is not None:
@@ -71,20 +70,20 @@ def _read(service: Service, body: Json) -> tuple[Agent | None, list[str]]:
         return None, errors + [
             f"{f'`{path[0]}`' if path else 'the agent'} {problem}" for path, problem in problems
         ]
-    return agent, errors + _misfits(service, agent)
+    return agent, errors + _misfits(request, agent)
 
 
-def _misfits(service: Service, agent: Agent) -> list[str]:
+def _misfits(request: AdminRequest, agent: Agent) -> list[str]:
     """A pattern that matches nothing is most likely a slip, unless a server's tools are not known."""
-    toolbox, errors = service.snapshot.toolbox, []
+    toolbox, errors = request.snapshot.toolbox, []
     try:
-        service.snapshot.model.max_tools(agent.model_id)
+        request.snapshot.model.max_tools(agent.model_id)
     except GatewayError:
         errors.append("`model_id` is served by no upstream")
     errors += (
         f"`plugins` names `{name}`, which is no tool server"
         for name in agent.plugins
-        if name not in service.settings.servers
+        if name not in request.snapshot.settings.servers
     )
     if all(source.up or source.tools for source in toolbox.sources):
         tools = [tool.names for tool in toolbox.catalog.tools.values()]
@@ -94,8 +93,8 @@ def _misfits(service: Service, agent: Agent) -> list[str]:
     return errors
 
 
-def _describe(service: Service, agent_id: str) -> Json:
-    if (agent := service.agents.get(agent_id)) is None:
+def _describe(request: AdminRequest, agent_id: str) -> Json:
+    if (agent := request.agents.get(agent_id)) is None:
         raise GatewayError(404, f"There is no agent `{excerpt(agent_id)}`.")
-    source = "store" if agent_id in service.agents.stored else "file"
+    source = "store" if agent_id in request.agents.stored else "file"
     return {"id": agent_id, **agent.model_dump(), "source": source}

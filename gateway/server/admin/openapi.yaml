@@ -276,6 +276,7 @@ components:
         arguments: {type: [object, string], description: The model's own text if they were not valid.}
         rule: *maybe_text
         approver: *maybe_text
+        state: {enum: [waiting, approved, running, done, abandoned]}
         waiting_for: *maybe_text
         outcome: *maybe_text
         result: *maybe_text

@@ -12,6 +12,7 @@ import time
 import aiohttp
 
 from gateway.core.jsontext import Json, dumps
+from gateway.core.tasks import Tasks
 from gateway.http_client.client import explain, open_session
 
 log = logging.getLogger(__name__)
@@ -31,15 +32,13 @@ class Webhook:
         self._url = url
         self._secret = secret
         self._session = open_session(url)
-        self._sending: set[asyncio.Task[None]] = set()
+        self._sending = Tasks()
 
     def announce(self, notice: Json) -> None:
-        self._sending.add(task := asyncio.create_task(self._deliver(notice)))
-        task.add_done_callback(self._sending.discard)
+        self._sending.spawn(self._deliver(notice))
 
     async def close(self) -> None:
-        for task in self._sending:
-            task.cancel()
+        await self._sending.close()
         await self._session.close()
 
     async def _deliver(self, notice: Json) -> None:

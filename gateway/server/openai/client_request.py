@@ -10,8 +10,9 @@ from gateway.core.journal.run_ids import new_run_id
 from gateway.core.jsontext import Json
 from gateway.core.policy.callers import Caller, Scope
 from gateway.core.policy.settings import Agent
-from gateway.core.request import RunRequest
-from gateway.server.openai.admission import ANONYMOUS, Admission
+from gateway.core.request import RunRequest, takes_prose
+from gateway.server.openai import admission
+from gateway.server.openai.admission import ANONYMOUS, RateLimiter
 from gateway.server.shared import gate
 from gateway.server.shared.bodies import as_gateway_error, error_response, read_json
 from gateway.server.shared.service import Handler, Service
@@ -25,21 +26,23 @@ class ClientRequest:
 
     def __init__(self, http: web.Request, service: Service, api: str, *, by_admin: bool) -> None:
         self.http = http
-        self.service = service
-        self.snapshot = service.snapshot
+        self.snapshot = service.snapshot()
+        self.journals = service.journals
+        self.agents = service.agents
         self.api = api
         self.by_admin = by_admin
         self.key: ClientKey = ANONYMOUS
         self.run_id = new_run_id()
         self.watcher = service.watch(api, http.headers)
         self.error: GatewayError | None = None
+        self._via = service.via
 
     def json(self) -> Awaitable[Json]:
         return read_json(self.http, self.snapshot.limits.max_request_bytes)
 
     def agent(self, model: str) -> Agent | None:
         """The agent that a model's name picks, if any. Raises unless the key may use that name."""
-        agent = self.service.agents.get(model)
+        agent = self.agents.get(model)
         if self.key.agents is not None and (agent is None or model not in self.key.agents):
             agents = ", ".join(self.key.agents) or "none"
             message = f"This key may not use `{excerpt(model)}`. Its agents are: {agents}."
@@ -67,20 +70,30 @@ class ClientRequest:
     def forwarded_headers(self) -> dict[str, str]:
         """What travels on to an upstream. A gateway key never does."""
         given = self.http.headers
-        via = self.service.via
+        via = self._via
         headers = {"Via": ", ".join([*given.getall("Via"), via]) if "Via" in given else via}
         if self.key is ANONYMOUS and "Authorization" in given:
             headers["Authorization"] = given["Authorization"]
         return headers
 
     def run_request(self, body: Json) -> RunRequest:
+        """A request for the loop, from a Chat Completions body."""
         agent = self.agent(model := body["model"])
-        return self.request_by(self.caller(body, model if agent else ""), body, self.scope(agent), agent)
+        caller = self.caller(body, model if agent else "")
+        return self.request_by(caller, body, self.scope(agent), agent, is_conversation=True)
 
-    def request_by(self, caller: Caller, body: Json, scope: Scope, agent: Agent | None = None) -> RunRequest:
+    def request_by(
+        self,
+        caller: Caller,
+        body: Json,
+        scope: Scope,
+        agent: Agent | None = None,
+        *,
+        is_conversation: bool = False,
+    ) -> RunRequest:
         self.watcher.identified(caller, agent.model_id if agent else body.get("model", ""))
         if self.key.require_user and not caller.user:
-            header = self.key.user_header or ("X-Gateway-User" if self.api == "tools" else None)
+            header = self.key.user_header or (None if is_conversation else "X-Gateway-User")
             where = f"the header {header}" if header else "the field `user`"
             raise GatewayError(400, f"This key must name its user, in {where}.", param="user")
         return RunRequest(
@@ -91,6 +104,8 @@ class ClientRequest:
             body=body,
             headers=self.forwarded_headers(),
             agent=agent,
+            can_ask_user=is_conversation and takes_prose(body),
+            can_wait=is_conversation,
             traced=self.http.headers.get("x-gateway-trace", "").lower() in ("1", "true"),
             sums_usage=self.key.usage == "sum",
             idempotency_key=self.http.headers.get("Idempotency-Key") or None,
@@ -107,36 +122,34 @@ class ClientRequest:
 Route = Callable[[ClientRequest], Awaitable[web.StreamResponse]]
 
 
-def client_route(
-    service: Service, admission: Admission, api: str, route: Route, *, by_admin: bool = False
-) -> Handler:
+def client_route(service: Service, rates: RateLimiter, api: str, route: Route, *, by_admin: bool) -> Handler:
+    async def admit_and_serve(client: ClientRequest) -> web.StreamResponse:
+        gate.check(client.http, service)
+        find_key = admission.admin_key if by_admin else admission.client_key
+        client.key = key = find_key(client.http, client.snapshot)
+        admission.check_room(service.traffic, client.snapshot.limits)
+        if key.requests_per_minute:
+            client.watcher.identified(Caller(key.name), "")
+            await rates.check(key.name, key.requests_per_minute)
+        return await route(client)
+
     async def handle(http: web.Request) -> web.StreamResponse:
         if service.signals.has_news():
             await service.signals.catch_up()
         client, status = ClientRequest(http, service, api, by_admin=by_admin), HUNG_UP
-        service.in_flight += 1
-        client.snapshot.users += 1
         try:
-            try:
-                gate.check(http, service)
-                client.key = key = admission.admin(http) if by_admin else admission.client(http)
-                admission.check_room()
-                if key.requests_per_minute:
-                    client.watcher.identified(Caller(key.name), "")
-                    await admission.check_rate(key.name, key.requests_per_minute)
-                response = await route(client)
-            except ConnectionError:
-                return web.Response(status=HUNG_UP)
-            except Exception as error:
-                client.error = as_gateway_error(error)
-                response = error_response(client.error)
-            if not response.prepared:
-                response.headers[RUN_ID] = client.run_id
+            with service.traffic, client.snapshot:
+                response = await admit_and_serve(client)
             status = client.error.status if client.error else response.status
-            return response
+        except ConnectionError:
+            response = web.Response(status=HUNG_UP)
+        except Exception as error:
+            client.error = as_gateway_error(error)
+            response, status = error_response(client.error), client.error.status
         finally:
-            service.in_flight -= 1
-            client.snapshot.users -= 1
             client.watcher.ended(client.run_id, status, client.error.message if client.error else None)
+        if not response.prepared:
+            response.headers[RUN_ID] = client.run_id
+        return response
 
     return handle

@@ -1,16 +1,16 @@
 """Carries a run's events to the client, whole or streamed, in whichever API's encoding."""
 
 from collections.abc import Awaitable
-from contextlib import aclosing, closing
+from contextlib import closing
 from typing import Protocol
 
 from aiohttp import web
 
 from gateway.core.errors import GatewayError
-from gateway.core.events import Answered, CallUpdated, ChunkReceived, RunResumed, TextAdded
+from gateway.core.events import Answered, CallUpdated, ChunkReceived, Event, TextAdded
 from gateway.core.jsontext import Json
 from gateway.core.request import RunRequest
-from gateway.core.run import loop
+from gateway.core.run.loop import Run
 from gateway.server.openai.client_request import ClientRequest
 from gateway.server.openai.stream import EventStream
 from gateway.server.shared.bodies import as_gateway_error, json_response
@@ -34,34 +34,40 @@ def deliver(client: ClientRequest, request: RunRequest, encoder: Encoder) -> Awa
 
 
 async def _whole(client: ClientRequest, request: RunRequest, encoder: Encoder) -> web.StreamResponse:
-    async with aclosing(loop.run(request, client.snapshot, client.watcher)) as events:
-        async for event in events:
-            if isinstance(event, Answered):
-                response = await client.send(json_response(await encoder.whole(event)))
-            elif isinstance(event, RunResumed):
-                client.run_id = event.run_id
+    with await Run.open(request, client.snapshot, client.journals, client.watcher) as run:
+        client.run_id = run.id
+        response = await client.send(json_response(await encoder.whole(await run.answer())))
+        run.delivered()
     return response
 
 
 async def _streamed(client: ClientRequest, request: RunRequest, encoder: Encoder) -> web.StreamResponse:
-    silent = True
+    has_spoken = False
+
+    def note_first_token() -> None:
+        nonlocal has_spoken
+        if not has_spoken:
+            has_spoken = True
+            client.watcher.first_token()
+
+    async def tell(event: Event) -> None:
+        if isinstance(event, TextAdded):
+            if not stream.write_now(data := encoder.more(event)):
+                await stream.write(data)
+            return
+        if not isinstance(event, CallUpdated):
+            note_first_token()
+        if data := encoder.piece(event):
+            await stream.write(data)
+
     with closing(EventStream(client)) as stream:
         try:
-            async with aclosing(loop.run(request, client.snapshot, client.watcher)) as events:
-                async for event in events:
-                    if isinstance(event, TextAdded):
-                        if not stream.write_now(data := encoder.more(event)):
-                            await stream.write(data)
-                    elif isinstance(event, RunResumed):
-                        client.run_id = event.run_id
-                    else:
-                        if silent and not isinstance(event, CallUpdated):
-                            silent = False
-                            client.watcher.first_token()
-                        if isinstance(event, Answered):
-                            await stream.end(await encoder.ending(event))
-                        elif data := encoder.piece(event):
-                            await stream.write(data)
+            with await Run.open(request, client.snapshot, client.journals, client.watcher) as run:
+                client.run_id = run.id
+                answer = await run.answer(tell)
+                note_first_token()
+                await stream.end(await encoder.ending(answer))
+                run.delivered()
         except Exception as error:
             if not stream.begun or isinstance(error, ConnectionError):
                 raise

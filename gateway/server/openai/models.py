@@ -24,7 +24,7 @@ async def _models(client: ClientRequest) -> list[Json]:
     allowed = client.key.agents
     models = {
         name: {"id": name, "object": "model", "created": 0, "owned_by": "tool-gateway"}
-        for name in client.service.agents.all()
+        for name in client.agents.all()
         if allowed is None or name in allowed
     }
     try:

@@ -8,6 +8,7 @@ from typing import Any
 from aiohttp import web
 
 from gateway.core.jsontext import dumps
+from gateway.core.tasks import watched
 from gateway.server.openai.client_request import RUN_ID, ClientRequest
 
 _HEADERS = {
@@ -81,7 +82,7 @@ class EventStream:
         if wait <= 0.001:
             wait = self._keepalive
             if self._comment is None or self._comment.done():
-                self._comment = asyncio.create_task(self._send_comment())
+                self._comment = watched(self._send_comment())
         self._timer = self._loop.call_later(wait, self._check_silence)
 
     async def _send_comment(self) -> None:

@@ -4,14 +4,15 @@ from urllib.parse import unquote
 
 from aiohttp import web
 
-from gateway.core.calls.direct import call_directly
+from gateway.core.calls.direct import DirectRun
 from gateway.core.errors import Outcome
-from gateway.core.journal.record import Call
 from gateway.core.policy.callers import Scope
+from gateway.core.tools.results import Result
 from gateway.server.openai.client_request import ClientRequest
 from gateway.server.shared.bodies import json_response, read_bytes
 
-_STATUSES = {
+_STATUSES: dict[str, int] = {
+    Outcome.OK: 200,
     Outcome.UNKNOWN_TOOL: 404,
     Outcome.INVALID_ARGUMENTS: 422,
     Outcome.DENIED: 403,
@@ -33,25 +34,28 @@ async def call_tool(client: ClientRequest) -> web.StreamResponse:
     body = {"name": name, "arguments": data.decode(errors="surrogateescape")}
     user = unquote(client.http.headers.get("X-Gateway-User", ""))  # the body is all arguments
     request = client.request_by(client.caller({"user": user}, agent_id), body, scope)
-    async with call_directly(request, client.snapshot, client.watcher) as record:
-        client.run_id = record.id
-        return await client.send(_response(record.rounds[0].calls[0]))
+    with await DirectRun.open(request, client.journals) as run:
+        client.run_id = run.id
+        result = await run.answer(request, client.snapshot, client.watcher, _status_of)
+        response = await client.send(_response(result))
+        run.delivered()
+    return response
 
 
 def _scopes(client: ClientRequest) -> dict[str, Scope]:
     """By agent. A key with agents has their tools, and calls each as the first agent that offers it."""
     if client.by_admin:
-        return {"": client.scope(None)._replace(plugins=tuple(client.service.settings.servers))}
+        return {"": client.scope(None)._replace(plugins=tuple(client.snapshot.settings.servers))}
     if client.key.agents is None:
         return {"": client.scope(None)}
-    agents = {name: client.service.agents.get(name) for name in client.key.agents}
+    agents = {name: client.agents.get(name) for name in client.key.agents}
     return {name: client.scope(agent) for name, agent in agents.items() if agent}
 
 
-def _response(call: Call) -> web.Response:
-    assert call.outcome is not None and call.result is not None
-    status = 200 if call.outcome == Outcome.OK else _STATUSES.get(Outcome(call.outcome), 502)
-    kind = "application/json" if call.is_json else "text/plain"
-    return web.Response(
-        body=call.result.encode(errors="replace"), status=status, content_type=kind, charset="utf-8"
-    )
+def _status_of(result: Result) -> int:
+    return _STATUSES.get(result.outcome, 502)
+
+
+def _response(result: Result) -> web.Response:
+    kind, body = "application/json" if result.is_json else "text/plain", result.text.encode(errors="replace")
+    return web.Response(body=body, status=_status_of(result), content_type=kind, charset="utf-8")

@@ -7,7 +7,6 @@ from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
 
 from gateway.core.errors import GatewayError
-from gateway.core.journal.store import StoreDown
 from gateway.core.jsontext import Json, dumps, loads
 
 log = logging.getLogger(__name__)
@@ -55,7 +54,5 @@ def error_response(error: GatewayError) -> web.Response:
 def as_gateway_error(error: Exception) -> GatewayError:
     if isinstance(error, GatewayError):
         return error
-    if isinstance(error, StoreDown):
-        return GatewayError(503, "The store is down; the gateway's log has the cause.", code="store_down")
     log.error("A request failed unexpectedly", exc_info=error)
     return GatewayError(500, "The gateway failed unexpectedly; its log has the cause.")

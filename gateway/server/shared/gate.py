@@ -19,7 +19,7 @@ def check(request: web.Request, service: Service) -> None:
     if "Via" in request.headers and service.via in ",".join(request.headers.getall("Via")):
         message = "The gateway is pointed at itself; check the upstream's base_url and OPENAI_BASE_URL."
         raise GatewayError(508, message, code="loop_detected")
-    if service.draining:
+    if service.traffic.is_draining:
         raise GatewayError(
             503, "The gateway is shutting down.", headers={"Retry-After": "1", "Connection": "close"}
         )
@@ -44,7 +44,7 @@ def guarded(service: Service, routes: Iterable[web.RouteDef]) -> list[web.RouteD
 def make_app(service: Service, routes: Iterable[web.RouteDef]) -> web.Application:
     async def unrouted(request: web.Request) -> web.StreamResponse:
         if request.method == "OPTIONS" and "Origin" in request.headers:
-            return origins.preflight(request, service.settings)
+            return origins.preflight(request, service.snapshot().settings)
         allowed = {method for one in served for method in (await one.resolve(request))[1]}
         message = f"{request.method} {excerpt(request.path)} is not served here."
         raise (
@@ -55,7 +55,7 @@ def make_app(service: Service, routes: Iterable[web.RouteDef]) -> web.Applicatio
 
     async def admit_browsers(request: web.Request, response: web.StreamResponse) -> None:
         if "Origin" in request.headers:
-            origins.admit(request.headers["Origin"], response, service.settings)
+            origins.admit(request.headers["Origin"], response, service.snapshot().settings)
 
     app = web.Application()
     app.on_response_prepare.append(admit_browsers)

@@ -1,13 +1,15 @@
 """What the routes are given to work with."""
 
+import functools
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from gateway.config import Settings
 from gateway.config.access import ClientKey
+from gateway.config.settings import Settings
 from gateway.core.errors import GatewayError
+from gateway.core.journal.journals import Journals
 from gateway.core.run.agents import Agents
 from gateway.core.snapshot import Snapshot
 from gateway.core.watcher import Watcher
@@ -19,32 +21,52 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 ADMIN = "admin"
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ServedSnapshot(Snapshot):
+    """A snapshot, with what the routes need of the same configuration."""
+
+    settings: Settings
+    admin_key: str = field(repr=False)
+
+    @functools.cached_property
+    def clients(self) -> Keyring[ClientKey]:
+        return Keyring({key.key: key for key in self.settings.keys})
+
+    @functools.cached_property
+    def _operators(self) -> Keyring[str]:
+        approvers = {approver.key: approver.name for approver in self.settings.approvers}
+        return Keyring(approvers | {self.admin_key: ADMIN})
+
+    def operator(self, http: web.BaseRequest, *, approvers: bool = False) -> str:
+        """ADMIN or, where `approvers` are let in, an approver's name."""
+        if (who := self._operators.holder(bearer(http))) is None:
+            raise unauthorized("This route needs the admin key as its bearer token.")
+        if who != ADMIN and not approvers:
+            raise GatewayError(403, "An approver's key reaches only /admin/approvals.")
+        return who
+
+
+class Traffic:
+    """The client requests that are being served. Each is counted within `with traffic:`."""
+
+    def __init__(self) -> None:
+        self.in_flight = 0
+        self.is_draining = False
+
+    def __enter__(self) -> None:
+        self.in_flight += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.in_flight -= 1
+
+
+@dataclass(frozen=True, eq=False)
 class Service:
+    snapshot: Callable[[], ServedSnapshot]  # gives the one in force
+    journals: Journals
     agents: Agents
     signals: WorkerSignals
     watch: Callable[[str, Mapping[str, str]], Watcher]  # from the API's name and the request's headers
     reload: Callable[[], Awaitable[None]]  # raises SetupError
     via: str  # how this replica names itself in `Via`
-    in_flight: int = 0
-    draining: bool = False
-
-    # These change together, at a reload.
-    settings: Settings = field(init=False)
-    snapshot: Snapshot = field(init=False)
-    admin_key: str = field(init=False, repr=False)
-    clients: Keyring[ClientKey] = field(init=False)
-    operators: Keyring[str] = field(init=False)  # ADMIN, or an approver's name
-
-    def adopt(self, settings: Settings, snapshot: Snapshot, admin_key: str) -> None:
-        self.settings, self.snapshot, self.admin_key = settings, snapshot, admin_key
-        self.clients = Keyring({one.key: one for one in settings.keys})
-        self.operators = Keyring({one.key: one.name for one in settings.approvers} | {admin_key: ADMIN})
-        self.agents.from_file = settings.agents
-
-    def operator(self, http: web.BaseRequest, *, approvers: bool = False) -> str:
-        if (who := self.operators.holder(bearer(http))) is None:
-            raise unauthorized("This route needs the admin key as its bearer token.")
-        if who != ADMIN and not approvers:
-            raise GatewayError(403, "An approver's key reaches only /admin/approvals.")
-        return who
+    traffic: Traffic = field(default_factory=Traffic)

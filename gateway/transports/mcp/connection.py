@@ -14,6 +14,7 @@ from mcp.types import ToolListChangedNotification
 
 from gateway.config.servers import McpServer
 from gateway.core.errors import SetupError, excerpt, redact
+from gateway.core.tasks import watched
 from gateway.core.tools.types import MAX_REPLY_BYTES
 from gateway.transports.mcp.http import Carrier, NotSent
 from gateway.transports.mcp.listing import sift
@@ -35,7 +36,7 @@ class McpConnection:
         self._lost_early: str | None = None
         self._settled = asyncio.Event()
         self._release = asyncio.Event()
-        self.task = asyncio.create_task(self._hold())
+        self.task = watched(self._hold())
 
     @property
     def is_open(self) -> bool:
@@ -91,7 +92,7 @@ class McpConnection:
                 async with asyncio.timeout(_OPEN_TIMEOUT):
                     self._client = client = await self._open(stack)
                 self._settled.set()
-                listener = asyncio.create_task(self._listen(client))
+                listener = watched(self._listen(client))
                 stack.callback(listener.cancel)
                 await self._release.wait()
         except Exception as error:

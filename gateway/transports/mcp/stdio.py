@@ -16,6 +16,7 @@ from mcp.types import jsonrpc_message_adapter
 from gateway.config.servers import McpServer
 from gateway.core.errors import SetupError, redact
 from gateway.core.jsontext import loads
+from gateway.core.tasks import watched
 from gateway.core.tools.types import MAX_REPLY_BYTES
 
 _STDERR_TAIL = 1000
@@ -28,10 +29,7 @@ async def child_process(settings: McpServer, lost: Callable[[str], None]) -> Asy
     child = _Child(await _spawn(settings), settings)
     incoming, for_reading = anyio.create_memory_object_stream[SessionMessage | Exception](0)
     for_writing, outgoing = anyio.create_memory_object_stream[SessionMessage](0)
-    pumps = [
-        asyncio.create_task(pump)
-        for pump in (child.drain(), child.read(incoming, lost), child.write(outgoing))
-    ]
+    pumps = [watched(pump) for pump in (child.drain(), child.read(incoming, lost), child.write(outgoing))]
     try:
         with for_reading, for_writing:
             yield for_reading, for_writing

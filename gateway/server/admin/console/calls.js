@@ -7,7 +7,9 @@ export const outcomeTone = (outcome) =>
 
 function state(call) {
   if (call.outcome) return badge(call.outcome.replaceAll("_", " "), outcomeTone(call.outcome));
-  return call.waiting_for ? badge(`waiting for the ${call.waiting_for}`, "warn") : badge("running", "busy");
+  if (call.waiting_for) return badge(`waiting for the ${call.waiting_for}`, "warn");
+  const now = call.state ?? "running"; // a stream's updates have no state
+  return badge(now, now === "running" ? "busy" : "plain");
 }
 
 function progress({ progress: done, total, message }) {

@@ -57,4 +57,4 @@ async def delete(client: ClientRequest) -> web.Response:
 
 
 def _response_store(client: ClientRequest) -> ResponseStore:
-    return ResponseStore(client.snapshot.process, client.caller({}))
+    return ResponseStore(client.journals, client.caller({}))

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from gateway.core.conversation.fingerprints import caller_digest
 from gateway.core.errors import GatewayError, bad_request, excerpt
-from gateway.core.journal.process import Process
+from gateway.core.journal import marks
+from gateway.core.journal.journals import Journals
 from gateway.core.journal.store import Change, Mark
-from gateway.core.jsontext import Json, loads_own, to_text
+from gateway.core.jsontext import Json, loads_own
 from gateway.core.policy.callers import Caller
 
 _ID = re.compile(r"[a-z]+_([0-9a-f]{30})(?:_\d+)?")  # of a response or of one of its items
@@ -16,14 +17,14 @@ _ID = re.compile(r"[a-z]+_([0-9a-f]{30})(?:_\d+)?")  # of a response or of one o
 class ResponseStore:
     """The responses that one key has made."""
 
-    def __init__(self, process: Process, owner: Caller) -> None:
-        self._process = process
+    def __init__(self, journals: Journals, owner: Caller) -> None:
+        self._journals = journals
         self._owner = caller_digest(owner)
 
     async def put(self, response: Json, caller: Caller, messages: list[Json], pinned: dict[int, str]) -> None:
-        kept = {"response": response, "caller": caller_digest(caller), "messages": messages}
-        value = to_text(kept | {"pinned": list(pinned.items())})
-        await self._write(Mark(_key(response["id"]), self._owner, value, self._process.retention))
+        kept: Json = {"response": response, "caller": caller_digest(caller), "messages": messages}
+        kept["pinned"] = list(pinned.items())
+        await self._write(marks.response(_key(response["id"]), self._owner, kept, self._journals.retention))
 
     async def get(self, response_id: str) -> Json:
         kept = (await self._fetch([response_id])).get(_key(response_id))
@@ -33,7 +34,7 @@ class ResponseStore:
 
     async def delete(self, response_id: str) -> None:
         await self.get(response_id)
-        await self._write(Mark(_key(response_id), self._owner, None))
+        await self._write(marks.response(_key(response_id), self._owner, None))
 
     async def history(self, response_id: str, caller: Caller) -> tuple[list[Json], dict[int, str]]:
         """The messages up to a response's answer, and the run that gave each answer among them."""
@@ -57,11 +58,11 @@ class ResponseStore:
         return [known[item["id"]] if at in wanted else item for at, item in enumerate(items)]
 
     async def _fetch(self, ids: Sequence[str]) -> dict[str, Json]:
-        found = await self._process.store.lookup(list({_key(one) for one in ids}))
+        found = await self._journals.store.lookup(list({_key(one) for one in ids}))
         return {key: loads_own(owners[self._owner]) for key, owners in found.items() if self._owner in owners}
 
     async def _write(self, mark: Mark) -> None:
-        await self._process.store.commit(Change(marks=[mark]))
+        await self._journals.store.commit(Change(marks=[mark]))
 
 
 def _is_reference(item: Json) -> bool:
@@ -71,7 +72,7 @@ def _is_reference(item: Json) -> bool:
 
 
 def _key(any_id: str) -> str:
-    return "response:" + (found[1] if (found := _ID.fullmatch(any_id)) else "")
+    return marks.response_key(found[1] if (found := _ID.fullmatch(any_id)) else "")
 
 
 def _not_found(what: str, wanted: str) -> GatewayError:

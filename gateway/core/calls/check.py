@@ -1,0 +1,57 @@
+"""Where a call is permitted: its arguments are validated and the rules decide. Nothing here has an effect."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gateway.core.journal.entries import Findings
+from gateway.core.jsontext import dumps
+from gateway.core.policy import once
+from gateway.core.policy.callers import Caller
+from gateway.core.policy.conditions import Undecidable
+from gateway.core.policy.rules import Decision, Facts, Policy
+from gateway.core.tools import finder
+from gateway.core.tools.catalog import Arguments, CatalogTool
+
+_ALLOW = Decision("allow")
+
+
+class Checked(NamedTuple):
+    tool: CatalogTool
+    arguments: Arguments
+    decision: Decision
+    claims: Sequence[str] = ()  # the `once` values that it must claim before it is sent
+
+
+def check(
+    tool: CatalogTool,
+    written: str,
+    policy: Policy,
+    caller: Caller,
+    called: Sequence[str] | None,
+    alongside: Sequence[str] = (),
+) -> Checked:
+    """Raises a ToolFailure if the arguments are invalid. The last three are as in `Facts`."""
+    arguments = tool.read_arguments(written)
+    if tool.names.server == finder.SERVER:
+        return Checked(tool, arguments, _ALLOW)
+    facts = Facts(tool.names, arguments.judged, caller, called, alongside)
+    decision = policy.decide(facts, requires_confirmation=tool.requires_confirmation(arguments.judged))
+    if decision.action == "deny" or not policy.once_for(tool.names):
+        return Checked(tool, arguments, decision)
+    try:
+        claims = once.claims(policy, facts)
+    except Undecidable as missing:
+        return Checked(tool, arguments, Decision("deny", reason=str(missing)))
+    if arguments.filled != arguments.judged:  # store format 1 claimed values as they were written
+        with contextlib.suppress(Undecidable):
+            claims += once.claims(policy, facts._replace(arguments=arguments.filled))
+    return Checked(tool, arguments, decision, list(dict.fromkeys(claims)))
+
+
+def is_as_shown(checked: Checked, shown: Findings) -> bool:
+    """Whether this is still the call that an approver was shown. Store format 1 showed `filled`."""
+    names, arguments = checked.tool.names, checked.arguments
+    spellings = [dumps(form, sort=True) for form in (arguments.shown, arguments.filled)]
+    same_tool = (names.server, names.own) == (shown.server, shown.tool)
+    return same_tool and dumps(shown.arguments, sort=True) in spellings

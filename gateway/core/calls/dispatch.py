@@ -1,0 +1,98 @@
+"""Where a call is sent: its intent is stored first, it goes out at most once, and its result is stored."""
+
+import time
+from collections.abc import Callable
+
+from gateway.core.calls.check import Checked
+from gateway.core.calls.context import CallContext, CallGroup
+from gateway.core.errors import Outcome, ToolFailure
+from gateway.core.journal import marks
+from gateway.core.journal.entries import CallFinished, CallNotSent, CallStarted, Findings
+from gateway.core.journal.record import Call
+from gateway.core.journal.store import Mark, StoreDown
+from gateway.core.tools.types import Invocation
+
+
+class Dispatch:
+    """One try at sending a call that has been permitted."""
+
+    def __init__(self, call: Call, checked: Checked, group: CallGroup, context: CallContext) -> None:
+        self._call = call
+        self._checked = checked
+        self._group = group
+        self._journal = group.journal
+        self._context = context
+        self._claims = [marks.once(value, call.ref, context.journals.retention) for value in checked.claims]
+
+    async def send(self, findings: Findings, provided: Callable[[], bool]) -> None:
+        """Send the call unless the condition fails first. Raises ToolFailure, StoreDown or Taken."""
+        server = self._checked.tool.source
+        await server.take_slot()
+        try:
+            if not await self._start(findings, lambda: provided() and not self._context.client_gone):
+                return
+            await self._invoke()
+        finally:
+            server.free_slot()
+        self._context.watcher.call_ended(self._call)
+        self._group.report(self._call, "done")
+        await self._journal.save()
+
+    async def _start(self, findings: Findings, provided: Callable[[], bool]) -> bool:
+        if not provided():
+            return False
+        call, journal = self._call, self._journal
+        intent = CallStarted(call.ref, findings, self._context.journals.lease.process, time.time())
+        try:
+            if journal.store_was_down:
+                raise StoreDown
+            journal.become_findable()
+            if not await journal.commit([intent], provided, claims=self._claims):
+                return False
+        except StoreDown:
+            if self._claims or call.approval or not self._checked.tool.read_only:
+                self._undo(intent)  # the commit may have been made after all
+                raise
+            journal.stage(intent)
+        if self._context.client_gone:  # while we committed; its retry may have come and found no run
+            self._undo(intent)
+            await journal.save()
+            return False
+        return True
+
+    def _undo(self, intent: CallStarted) -> None:
+        self._journal.stage(CallNotSent(intent.ref, intent.time), *self._releases())
+
+    def _releases(self) -> list[Mark]:
+        return [claim.removal() for claim in self._claims]
+
+    async def _invoke(self) -> None:
+        call, tool, results = self._call, self._checked.tool, self._context.snapshot.results
+        self._group.report(call, "running")
+        invocation, began = self._invocation(), time.perf_counter()
+        state, releases = None, []
+        try:
+            output = await tool.source.call(invocation)
+            result = results.of_output(output, tool.checked.output_schema)
+            if result.outcome == Outcome.OK:
+                state = output.state
+        except ToolFailure as failure:
+            result = results.of_failure(failure)
+            if failure.had_no_effect:
+                releases = self._releases()
+        seconds = round(time.perf_counter() - began, 6)
+        self._journal.stage(CallFinished(call.ref, result, seconds, state), *releases)
+
+    def _invocation(self) -> Invocation:
+        call, tool, context, record = self._call, self._checked.tool, self._context, self._journal.record
+        return Invocation(
+            tool=tool.names.own,
+            arguments=self._checked.arguments.sent,
+            idempotency_key=call.ref,
+            run_id=record.id,
+            key=context.request.caller.key_name,
+            user=context.request.caller.user,
+            progress=lambda progress: self._group.report(call, "running", progress=progress),
+            state=context.history.state(record, tool.names.server) if tool.checked.spec.stateful else {},
+            trace=context.watcher.call_began(call),
+        )

@@ -1,0 +1,88 @@
+"""Where each run and call stands, as the audit trail tells it.
+
+Much that ends a call writes no entry: an approval lapses, a client never retries, a process dies. So a
+call's standing is worked out from its record, the time, and which processes are alive.
+"""
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from gateway.core.conversation.retries import is_in_retry_window
+from gateway.core.errors import HUNG_UP, Outcome
+from gateway.core.journal.leases import Pulse, pulses
+from gateway.core.journal.record import MAY_HAVE_RUN, Call, Record
+from gateway.core.journal.store import Store
+from gateway.core.tools.results import Result
+
+
+class CallState(StrEnum):
+    WAITING = "waiting"  # for an approver, or for its turn
+    APPROVED = "approved"  # and not yet sent
+    RUNNING = "running"
+    DONE = "done"  # it has an outcome
+    ABANDONED = "abandoned"  # it never ran and never will
+
+
+class Standing(NamedTuple):
+    state: CallState
+    result: Result | None = None
+
+
+@dataclass(frozen=True)
+class Trail:
+    """Reads records as of one moment."""
+
+    pulses: Mapping[str, Pulse]  # of the processes that own these runs or have sent their calls
+    now: float
+
+    @classmethod
+    async def of(cls, records: Collection[Record], store: Store) -> "Trail":
+        owners = {record.owner for record in records}
+        runners = {call.runner for record in records for call in record.calls.values() if call.runner}
+        return cls(await pulses(store, owners | runners), time.time())
+
+    def status(self, record: Record) -> tuple[int | None, str | None]:
+        """The status that a run's client got, if any yet, and the error's message."""
+        if record.ending is not None:
+            return record.ending.status, record.ending.error
+        if record.answer is not None:
+            return record.answer.status, None
+        return (
+            (None, None)
+            if self.pulses[record.owner].beat
+            else (HUNG_UP, "The gateway stopped before it answered.")
+        )
+
+    def standing(self, call: Call, record: Record) -> Standing:
+        if call.result is not None:
+            return Standing(CallState.DONE, call.result)
+        if call.abandoned:
+            return Standing(CallState.ABANDONED)
+        if call.runner is not None:
+            return (
+                Standing(CallState.RUNNING)
+                if self._is_running(call)
+                else Standing(CallState.DONE, MAY_HAVE_RUN)
+            )
+        if call.approval and (refusal := call.approval.refusal(self.now)):
+            return Standing(CallState.DONE, Result.of_failure(Outcome.DENIED, refusal))
+        if not self._can_go_on(record):
+            return Standing(CallState.ABANDONED)
+        return Standing(CallState.APPROVED if call.approval and call.approval.approved else CallState.WAITING)
+
+    def _is_running(self, call: Call) -> bool:
+        return call.runner is not None and not call.is_settled and self.pulses[call.runner].beat is not None
+
+    def _can_go_on(self, record: Record) -> bool:
+        """Whether some request may yet start the run's unsent calls."""
+        if record.answer is not None and record.answer.question is not None:
+            calls = record.rounds[-1].calls.values()
+            is_open = any(call.approval and self.now < call.approval.expires for call in calls)
+            return is_open or any(map(self._is_running, calls))
+        owner = self.pulses[record.owner]
+        if record.claimed or (record.ending is None and owner.beat):
+            return True
+        return record.resumable and is_in_retry_window(record, owner, self.now)

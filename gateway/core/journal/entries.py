@@ -1,0 +1,182 @@
+"""The entries of a run's journal: what happened, in the past tense.
+
+A class's `tag` and its fields' stored names are the format, and `tests/store/test_formats.py` pins them. To
+rename a field, keep its stored name with `field(name=...)`. A new field needs a default, and no new format:
+a reader skips what it doesn't know.
+"""
+
+from msgspec import Struct, field
+
+from gateway.core.events import Answered
+from gateway.core.jsontext import Json
+from gateway.core.policy.settings import Approver
+from gateway.core.tools.results import Result
+
+
+class Entry(Struct, omit_defaults=True, tag_field="type"):
+    pass
+
+
+class OwnersEntry(Entry, kw_only=True):
+    """Written by the run's owner. It counts only while that attempt owns the run."""
+
+    attempt: int = 0
+    time: float = 0
+
+
+class RunOpened(OwnersEntry, tag="opened"):
+    owner: str  # the process
+    api: str
+    caller: str = ""  # a digest of the next three and the credential
+    key_name: str = field(default="", name="key")
+    agent_id: str = field(default="", name="agent")
+    user: str = ""
+    model: str = ""
+    change: Json | None = None  # where the run stands for a change of settings
+
+
+class RunTakenOver(Entry, tag="resumed"):
+    """A retry became the run's owner, as its next attempt."""
+
+    attempt: int
+    owner: str
+    time: float
+
+
+class RunClaimed(OwnersEntry, tag="claimed"):
+    """An Idempotency-Key stands for the run, so its answer is to be kept whole."""
+
+
+class RunContinued(OwnersEntry, tag="continued"):
+    """The run's history leads back to an earlier run."""
+
+    parent: str
+
+
+class ModelReplied(OwnersEntry, tag="replied"):
+    """The model called gateway tools: a hidden round."""
+
+    round: int
+    message: Json
+    client_positions: list[int] = field(default_factory=list, name="client")  # of the client's own calls
+    sequential: bool = False
+    usage: Json | None = None
+
+
+class CallRequested(OwnersEntry, tag="requested"):
+    """The client itself called a tool, with no model."""
+
+    name: str
+    arguments: str
+
+
+class RunAnswered(OwnersEntry, tag="answered"):
+    """The client's answer is ready."""
+
+    finish: str
+    rounds: int = 0
+    usage: Json | None = None
+    status: int = 200
+    question: str | None = None  # the approval that the answer asks the user for
+    streamed_prefix: str = field(default="", name="lead")  # what the client saw of the hidden rounds' text
+    # Reasoning and signatures, which clients drop and providers want back: the message's, and by call id.
+    message_extras: Json = field(default_factory=dict, name="fields")
+    call_extras: dict[str, Json] = field(default_factory=dict, name="calls")
+    repeatable: bool = False  # the journal holds all that is needed to give this answer again
+    whole: Answered | None = None
+
+
+class RunEnded(OwnersEntry, tag="ended"):
+    """The client has the answer, has an error, or has gone."""
+
+    status: int
+    delivered: bool = False
+    error: str | None = None
+
+
+class Findings(Struct, frozen=True, omit_defaults=True):
+    """What the checks found out about a call, as far as they got."""
+
+    server: str | None = None
+    tool: str | None = None
+    arguments: Json | None = None  # as an approver is shown them
+    rule: str | None = None
+
+
+class Approval(Struct, frozen=True, omit_defaults=True):
+    id: str
+    approver: Approver
+    reason: str
+    expires: float
+    approved: bool | None = None
+    by: str | None = None
+
+    def is_pending(self, now: float) -> bool:
+        return self.approved is None and now < self.expires
+
+    def refusal(self, now: float) -> str | None:
+        """Why this approval can never let its call run, if it can't."""
+        if self.approved is False:
+            return f"The {self.approver} declined this call. {self.reason}"
+        if now >= self.expires:
+            return f"The approval was not given and used in time. {self.reason}"
+        return None
+
+
+class CallEntry(Entry):
+    """Written by whoever moves a call on. It counts only until the call is settled."""
+
+    ref: str = field(name="call")
+
+
+class ApprovalAsked(CallEntry, tag="asked"):
+    findings: Findings
+    approval: Approval
+
+
+class QuestionShown(CallEntry, tag="questioned"):
+    """The user was asked, and has this long to reply."""
+
+    expires: float
+
+
+class ApprovalDecided(CallEntry, tag="decided"):
+    approved: bool
+    by: str
+    expires: float  # a yes must be used by then
+
+
+class ApprovalWithdrawn(CallEntry, tag="withdrawn"):
+    """The user took a yes back before its call was sent."""
+
+
+class CallStarted(CallEntry, tag="started"):
+    """The intent to send a call, stored before it is sent."""
+
+    findings: Findings
+    runner: str  # the process
+    time: float
+
+
+class CallNotSent(CallEntry, tag="not_sent"):
+    """A call that was started was not sent after all."""
+
+    started: float | None = None  # which start this undoes; None: whichever was the last
+
+
+class CallFinished(CallEntry, tag="finished"):
+    result: Result
+    seconds: float | None = None
+    state: Json | None = None
+
+
+class CallRefused(CallEntry, tag="refused"):
+    """A call ended without being sent, or sent again."""
+
+    findings: Findings
+    result: Result
+    seen_start: float | None = field(default=None, name="seen")  # it counts only if no other has come since
+
+
+class CallAbandoned(CallEntry, tag="abandoned"):
+    """A call's time passed before it started, so it never will."""

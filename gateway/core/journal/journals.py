@@ -1,0 +1,90 @@
+"""The journals in a store, as one process opens, loads and ends them."""
+
+import contextlib
+import time
+from collections.abc import Iterable, Sequence
+from weakref import WeakValueDictionary
+
+from gateway.core.journal.backlog import Backlog
+from gateway.core.journal.changes import Changes
+from gateway.core.journal.entries import RunEnded, RunOpened
+from gateway.core.journal.journal import Journal
+from gateway.core.journal.leases import BEAT, Lease
+from gateway.core.journal.run_ids import first_run_id
+from gateway.core.journal.store import Found, Store, StoreDown
+from gateway.core.tasks import Tasks
+
+_PRUNE_EVERY = 900.0
+
+
+class Journals:
+    def __init__(self, store: Store, retention: float) -> None:
+        self.store = store
+        self.retention = retention
+        self.work = Tasks()  # calls that outlive their clients, and the recording of how runs ended
+        self._backlog = Backlog()
+        self._changes = Changes(store)
+        self._chores = Tasks()
+        self.lease = Lease(store, self._backlog)
+        # The runs that a retry must leave alone. A delivered one stays until nothing is left to store of it.
+        self.connected: WeakValueDictionary[str, Journal] = WeakValueDictionary()
+
+    async def start(self) -> None:
+        with contextlib.suppress(StoreDown):
+            await self.store.open()
+        await self.lease.renew()
+        self._chores.repeat(self.lease.renew, BEAT)
+        self._chores.spawn(self._prune())
+        self._chores.repeat(self._prune, min(_PRUNE_EVERY, max(self.retention, BEAT)))
+
+    async def close(self) -> None:
+        had_started = self._chores.is_busy
+        await self.work.close(grace=BEAT)  # requests that were cut off are recording that
+        await self._chores.close()
+        self._changes.close()
+        if had_started:
+            await self.lease.give_up()
+        await self.store.close()
+
+    def open(self, run_id: str, opening: RunOpened) -> Journal:
+        """A new run, which this process owns."""
+        journal = self._journal(run_id)
+        journal.attempt = 0
+        journal.stage(opening)
+        self.connected[run_id] = journal
+        return journal
+
+    async def load(self, run_ids: Iterable[str]) -> dict[str, Journal]:
+        """Load these runs' journals without taking ownership. Runs that have been pruned are left out."""
+        stored = await self.store.read(dict.fromkeys(run_ids, 0))
+        journals = (self._journal(run_id).take_in(batches) for run_id, batches in stored.items())
+        return {journal.record.id: journal for journal in journals if journal.record.owner}
+
+    async def find(self, keys: Sequence[str]) -> Found | None:
+        """The marks under these keys, or None if the store is down."""
+        try:
+            return await self.store.lookup(keys)
+        except StoreDown:
+            return None
+
+    def end(self, journal: Journal, ending: RunEnded) -> None:
+        """Record how a run that we own has ended. Unless it was delivered, a retry may now take it over."""
+        if not ending.delivered:
+            self.disconnect(journal)
+            journal.stage(ending)
+        elif journal.may_be_awaited and journal.retry_mark is not None:
+            journal.stage(ending, journal.retry_mark.removal())
+        else:
+            return  # nobody will ask, and a stored answer with no ending reads as delivered
+        self.work.spawn(journal.save())
+
+    def disconnect(self, journal: Journal) -> None:
+        if self.connected.get(journal.record.id) is journal:
+            del self.connected[journal.record.id]
+
+    def _journal(self, run_id: str) -> Journal:
+        return Journal(run_id, self.store, self._changes, self._backlog)
+
+    async def _prune(self) -> None:
+        with contextlib.suppress(StoreDown):
+            await self.store.prune(first_run_id(time.time() - self.retention))

@@ -1,0 +1,89 @@
+"""Every kind of mark, and the key that it lies under. The keys and values are part of the stored format."""
+
+import time
+
+from gateway.core.digests import digest
+from gateway.core.journal.store import Mark
+from gateway.core.jsontext import Json, to_text
+
+AGENTS = "agents"
+WAITING_APPROVALS = "approvals"
+BEAT_FIELD, RECENT_FIELD = "beat", "recent"  # of a lease
+
+_FOREVER = 100 * 365 * 86400.0
+_A_YEAR = 365 * 86400.0
+
+
+def answer(history: str, hidden_rounds: str, run_id: str, seconds: float) -> Mark:
+    """Leads from the fingerprint of a history to the run that gave its last message.
+
+    The field is a digest of the hidden rounds, so two fields mean that we can't tell which run the client
+    saw. A plain answer has neither digest nor run, and need not be read.
+    """
+    return Mark(history, hidden_rounds, run_id, seconds)
+
+
+def resumable(request: str, run_id: str, seconds: float) -> Mark:
+    """Leads from the fingerprint of a request to a run that its retry may resume."""
+    return Mark(request, run_id, "", seconds)
+
+
+def idempotency_key(caller: str, given: str) -> str:
+    return "idempotent:" + digest([caller, given])
+
+
+def idempotent(key: str, run_id: str, request: str, seconds: float) -> Mark:
+    """Claims an Idempotency-Key for one run, and holds the digest of the request that it came with."""
+    return Mark(key, run_id, request, seconds)
+
+
+def once(value: str, call_ref: str, seconds: float) -> Mark:
+    """Claims the digest of a `once` rule's value for one call."""
+    return Mark(f"once:{value}", call_ref, "", seconds)
+
+
+def approval(approval_id: str, run_id: str, seconds: float) -> Mark:
+    """Leads from an approval's id to the run whose journal holds it."""
+    return Mark(approval_id, "", run_id, seconds)
+
+
+def waiting_approval(approval_id: str, notice: Json | None = None, seconds: float = 0) -> Mark:
+    """Puts a notice on the operators' list or, with none, takes it off."""
+    return Mark(WAITING_APPROVALS, approval_id, to_text(notice) if notice else None, seconds)
+
+
+def lease_key(process: str) -> str:
+    return f"process:{process}"
+
+
+def lease(process: str, field: str, seconds: float) -> Mark:
+    """Shows that a process lived within so many seconds. The value changes with each renewal."""
+    return Mark(lease_key(process), field, repr(time.time()), seconds)
+
+
+def agent(agent_id: str, settings: Json | None) -> Mark:
+    """Stores an agent or, with no settings, removes it."""
+    return Mark(AGENTS, agent_id, to_text(settings) if settings else None, _FOREVER)
+
+
+def response_key(run_number: str) -> str:
+    return f"response:{run_number}"
+
+
+def response(key: str, owner: str, stored: Json | None, seconds: float = 0) -> Mark:
+    """Stores a response for the key that made it or, with none, removes it."""
+    return Mark(key, owner, to_text(stored) if stored else None, seconds)
+
+
+def known_tools_key(server: str, address: Json) -> str:
+    return "tools:" + digest([server, address])
+
+
+def known_tools(key: str, tools: list[Json]) -> Mark:
+    """A remote server's last list of tools."""
+    return Mark(key, "", to_text(tools), _A_YEAR)
+
+
+def rate_key(key_name: str) -> str:
+    """Of the counter of a client key's requests."""
+    return f"rate:{key_name}"

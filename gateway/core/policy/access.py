@@ -1,0 +1,40 @@
+"""Whether a caller may use a tool under one configuration, asked apart from any request."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from gateway.core.policy.callers import Caller, Scope
+from gateway.core.policy.patterns import Names
+from gateway.core.policy.settings import Agent, KeyGrants
+
+_ANYONE = KeyGrants.model_construct(name="")
+
+
+@dataclass(frozen=True)
+class Access:
+    keys: Mapping[str, KeyGrants]  # by secret
+    needs_key: bool
+    find_agent: Callable[[str], Agent | None]
+
+    def refusal(self, caller: Caller, tool: Names, *, plugin: bool) -> str | None:
+        """Why a caller who was once let in may not use this tool now; None if it may."""
+        key = self.keys.get(caller.credential) if caller.key_name or self.needs_key else _ANYONE
+        if key is None or key.name != caller.key_name:
+            return "The key that this call came with is no longer valid."
+        if key.require_user and not caller.user:
+            return "This key must name its user."
+        agent = self.find_agent(caller.agent_id)
+        if caller.agent_id and agent is None:
+            return "The agent that made this call no longer exists."
+        return why_not_offered(tool, key, caller.agent_id, agent, plugin=plugin)
+
+
+def why_not_offered(
+    tool: Names, key: KeyGrants | None, agent_id: str, agent: Agent | None, *, plugin: bool
+) -> str | None:
+    if key and key.agents is not None and agent_id not in key.agents:
+        return f"This key reaches only its agents: {', '.join(key.agents) or 'none'}."
+    scope = Scope.of(key, agent)
+    if plugin and tool.server not in scope.plugins:
+        return "Its server is a plugin, which only agents that name it are offered."
+    return None if scope.admits(tool, plugin=plugin) else "The tool is not offered to this key and agent."

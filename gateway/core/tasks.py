@@ -1,0 +1,60 @@
+"""Background work. Every task is watched, so that none fails in silence."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+log = logging.getLogger(__name__)
+
+
+def watched(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    """Start a task whose failure goes to the log. The caller must keep a reference to it."""
+    task = asyncio.create_task(work)
+    task.add_done_callback(_log_failure)
+    return task
+
+
+class Tasks:
+    """Tasks that end together, when their owner closes."""
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._tasks)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._ended)
+
+    def repeat(self, chore: Callable[[], Awaitable[object]], every: float) -> None:
+        """Do a chore after each pause, for good. One failure doesn't end the series."""
+
+        async def series() -> None:
+            while True:
+                await asyncio.sleep(every)
+                try:
+                    await chore()
+                except Exception:
+                    log.exception("A background chore failed, and will be tried again")
+
+        self.spawn(series())
+
+    async def close(self, grace: float = 0) -> None:
+        """Cancel whatever has not ended within `grace` seconds."""
+        if self._tasks and grace:
+            await asyncio.wait(self._tasks, timeout=grace)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        _log_failure(task)
+
+
+def _log_failure(task: asyncio.Task[None]) -> None:
+    if not task.cancelled() and (error := task.exception()) is not None:
+        log.error("A background task failed", exc_info=error)
