@@ -8,7 +8,8 @@ def shout(text: str) -> str:
     return text.upper()
 """
 
+from tool_servers.binary import Binary
 from tool_servers.context import ToolContext
 from tool_servers.kit import Tool, ToolError, tool
 
-__all__ = ["Tool", "ToolContext", "ToolError", "tool"]
+__all__ = ["Binary", "Tool", "ToolContext", "ToolError", "tool"]

@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from tool_servers.binary import Binary
 from tool_servers.context import ToolContext
 from tool_servers.kit import InvalidArguments, Tool, ToolCrashed, ToolError
 
@@ -62,8 +63,10 @@ async def _call(tool: Tool, request: web.Request) -> web.Response:
         return web.Response(status=422 if isinstance(error, InvalidArguments) else 400, text=str(error))
     except ToolCrashed as error:
         return web.Response(status=500, text=str(error))
-    if isinstance(result, bytes):
-        response = web.Response(body=result, content_type="application/octet-stream")
+    if isinstance(result, Binary):
+        response = web.Response(
+            body=result.content, content_type=result.media_type or "application/octet-stream"
+        )
     else:
         response = web.Response(text=result) if isinstance(result, str) else web.json_response(result)
     if tool.takes_context:

@@ -13,6 +13,8 @@ from typing import Any, overload
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
+from tool_servers.binary import Binary
+from tool_servers.canonical import canonical
 from tool_servers.context import ToolContext
 from tool_servers.signatures import Json, Signature
 
@@ -81,8 +83,13 @@ class Tool:
             problems = (f"`{'.'.join(map(str, one['loc']))}`: {one['msg']}" for one in error.errors())
             raise InvalidArguments(f"The arguments are not valid: {'; '.join(problems)}.") from None
 
+    def canonical(self, arguments: Json) -> Json:
+        """Refined arguments, with each value that `bind` converts in its one spelling."""
+        values = self.bind(arguments)
+        return {name: canonical(values[name], given) for name, given in arguments.items()}
+
     async def run(self, arguments: Json, context: ToolContext) -> Any:
-        """Takes refined arguments. Gives bytes or a JSON value, or raises ToolError or ToolCrashed."""
+        """Takes refined arguments. Gives Binary or a JSON value, or raises ToolError or ToolCrashed."""
         values = self.bind(arguments)
         if parameter := self._signature.context_parameter:
             values[parameter] = context
@@ -92,10 +99,13 @@ class Tool:
             if inspect.isawaitable(result):
                 result = await result
             context.state = json.loads(json.dumps(context.state, allow_nan=False))
-            return result if isinstance(result, bytes) else to_jsonable_python(result, inf_nan_mode="null")
+            result = Binary(result) if isinstance(result, bytes) else result
+            return result if isinstance(result, Binary) else to_jsonable_python(result, inf_nan_mode="null")
         except (ToolError, ToolCrashed):
             raise
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():  # and not just a task of the tool's
+                raise
             log.exception("The tool %s raised an exception", self.name)
             raise ToolCrashed(f"The tool raised {type(error).__name__}: {error}") from None
 

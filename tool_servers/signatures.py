@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapte
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
+from tool_servers.binary import Binary
 from tool_servers.context import ToolContext
 
 Json = dict[str, Any]
@@ -58,7 +59,7 @@ def _field(name: str, hint: Any, default: Any, description: str | None) -> tuple
 
 
 def _output_schema(hint: Any) -> Json | None:
-    if hint in (Any, str, bytes, type(None)) or bytes in get_args(hint):
+    if hint in (Any, str, type(None)) or any(kind in (bytes, Binary) for kind in (hint, *get_args(hint))):
         return None
     try:
         return TypeAdapter(hint).json_schema(mode="serialization", schema_generator=_WithoutTitles)

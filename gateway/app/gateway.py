@@ -18,6 +18,7 @@ from gateway.app.reloading import ConfigSource
 from gateway.app.snapshots import SnapshotBuilder
 from gateway.app.wiring import make_store, watching
 from gateway.config import Settings
+from gateway.config.credentials import credentials_in
 from gateway.config.fields import Address
 from gateway.core.errors import SetupError
 from gateway.core.journal.journals import Journals
@@ -69,10 +70,13 @@ class Gateway:
         self._listener = listener
         self._replica = replica
         self._stack = contextlib.AsyncExitStack()
+        run_log.redactor.learn(credentials_in(settings))  # before the store is opened, which may log
         self._tally = Tally(run_log)
         self._journals = Journals(make_store(settings.store), settings.limits.retention)
         self._agents = Agents(self._journals)
-        self._snapshots = SnapshotBuilder(self._journals, self._agents, self._tally.attempted)
+        self._snapshots = SnapshotBuilder(
+            self._journals, self._agents, run_log.redactor, self._tally.attempted
+        )
         self._reloading = asyncio.Lock()
         self._chores = Tasks()
 

@@ -8,10 +8,12 @@ from typing import Protocol, TypeVar, cast
 from gateway.app.known_tools import start_with_known_tools
 from gateway.app.wiring import make_tool_server
 from gateway.config import Settings
+from gateway.config.credentials import credentials_in
 from gateway.core.journal.journals import Journals
 from gateway.core.policy.access import Access
 from gateway.core.policy.rules import Policy
 from gateway.core.policy.settings import KeyGrants, Section
+from gateway.core.redaction import Redactor
 from gateway.core.run.agents import Agents
 from gateway.core.tasks import Tasks
 from gateway.core.tools.catalog import Toolbox
@@ -31,9 +33,10 @@ Identity = tuple[str, str]
 
 
 class SnapshotBuilder:
-    def __init__(self, journals: Journals, agents: Agents, on_attempt: OnAttempt) -> None:
+    def __init__(self, journals: Journals, agents: Agents, redactor: Redactor, on_attempt: OnAttempt) -> None:
         self._journals = journals
         self._agents = agents
+        self._redactor = redactor
         self._on_attempt = on_attempt
         self._parts: dict[Identity, Part] = {}  # of the snapshot in force
         self._open: set[Part] = set()
@@ -45,6 +48,7 @@ class SnapshotBuilder:
 
     async def adopt(self, settings: Settings, admin_key: str) -> None:
         """Returns once each new tool server has been tried. If it fails, nothing has changed."""
+        self._redactor.learn(credentials_in(settings))
         wanted: dict[Identity, Part] = {}
 
         def part(name: str, section: Section, make: Callable[[], P]) -> P:
@@ -54,11 +58,11 @@ class SnapshotBuilder:
 
         try:
             clients = [
-                part(name, upstream, partial(Client, name, upstream, self._on_attempt))
+                part(name, upstream, partial(Client, name, upstream, self._redactor, self._on_attempt))
                 for name, upstream in settings.upstreams.items()
             ]
             servers = [
-                part(name, server, partial(make_tool_server, name, server))
+                part(name, server, partial(make_tool_server, name, server, self._redactor))
                 for name, server in settings.servers.items()
             ]
             hook, secret = settings.approvals, settings.approvals.secret or admin_key
@@ -76,7 +80,7 @@ class SnapshotBuilder:
             policy=policy,
             access=Access(keys, bool(settings.keys), self._agents.get),
             limits=settings.limits,
-            results=ResultPath(settings.limits.max_result_chars),
+            results=ResultPath(self._redactor, settings.limits.max_result_chars),
             announce=webhook.announce if webhook else lambda _: None,
             newest=self.in_force,
             settings=settings,

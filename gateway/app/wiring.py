@@ -10,6 +10,7 @@ from pathlib import Path
 from gateway.config import servers
 from gateway.core.errors import SetupError
 from gateway.core.journal.store import Store
+from gateway.core.redaction import Redactor
 from gateway.core.tools.supervisor import SupervisedServer
 from gateway.core.tools.types import ToolServer
 from gateway.core.watcher import Watcher
@@ -51,8 +52,8 @@ def make_store(location: str) -> Store:
     return RedisStore(location)
 
 
-def make_tool_server(name: str, settings: servers.Server) -> SupervisedServer:
-    return SupervisedServer(name, settings.type, settings, _transport(name, settings))
+def make_tool_server(name: str, settings: servers.Server, redactor: Redactor) -> SupervisedServer:
+    return SupervisedServer(name, settings.type, settings, _transport(name, settings), redactor)
 
 
 def _transport(name: str, settings: servers.Server) -> ToolServer:

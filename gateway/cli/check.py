@@ -10,9 +10,11 @@ from gateway.app.serving import run
 from gateway.app.wiring import make_store, make_tool_server
 from gateway.cli.common import config_option, show
 from gateway.config import Settings, load
+from gateway.config.credentials import credentials_in
 from gateway.core.policy.patterns import Names, matches
 from gateway.core.policy.rules import Policy
 from gateway.core.policy.settings import ToolLists
+from gateway.core.redaction import Redactor
 from gateway.core.tools.catalog import Catalog, CatalogTool
 from gateway.core.tools.supervisor import SupervisedServer
 from gateway.upstream.client import Client
@@ -46,9 +48,10 @@ def check(config: Path | None) -> None:
 
 async def _try_servers(settings: Settings) -> list[SupervisedServer]:
     await make_store(settings.store).close()  # these two check their settings, and connect to nothing
+    redactor = Redactor(credentials_in(settings))
     for name, upstream in settings.upstreams.items():
-        await Client(name, upstream, lambda *_: None).close()
-    sources = [make_tool_server(name, server) for name, server in settings.servers.items()]
+        await Client(name, upstream, redactor, lambda *_: None).close()
+    sources = [make_tool_server(name, server, redactor) for name, server in settings.servers.items()]
     try:
         await asyncio.gather(*(source.start() for source in sources))
     finally:

@@ -1,6 +1,6 @@
 """Two kinds of failure: a tool's becomes a result that the model reads, a request's ends the request."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any
 
@@ -76,12 +76,3 @@ def bad_request(param: str, problem: str) -> GatewayError:
 
 def excerpt(text: str, length: int = 200) -> str:
     return text if len(text) <= length else text[:length] + "..."
-
-
-def redact(text: str, secrets: Iterable[str]) -> str:
-    """Blank out credentials that a server has echoed. Very short values would blank out prose."""
-    for secret in secrets:
-        token = secret.rpartition(" ")[2]  # without "Bearer"
-        if len(token) >= 6:
-            text = text.replace(token, "[redacted]")
-    return text

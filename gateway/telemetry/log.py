@@ -7,6 +7,7 @@ import time
 from typing import TextIO
 
 from gateway.core.jsontext import Json, to_text
+from gateway.core.redaction import Redactor
 
 _LINES_A_WRITE = 8  # a write of up to 4 kB to a pipe is not mixed with another worker's
 
@@ -18,6 +19,7 @@ class Log(logging.Handler):
         super().__init__()
         self._stream = stream or sys.stderr
         self._format = _readable if self._stream.isatty() or not runs else to_text
+        self.redactor = Redactor()
         self._runs = runs
         self._lines: list[str] = []
 
@@ -33,9 +35,10 @@ class Log(logging.Handler):
             )
 
     def emit(self, record: logging.LogRecord) -> None:
-        line = {"time": record.created, "level": record.levelname.lower(), "message": record.getMessage()}
+        message = self.redactor.error(record.getMessage())
+        line = {"time": record.created, "level": record.levelname.lower(), "message": message}
         if record.exc_info:
-            line["traceback"] = logging.Formatter().formatException(record.exc_info)
+            line["traceback"] = self.redactor.error(logging.Formatter().formatException(record.exc_info))
         self._write(self._format(line))
 
     def flush(self) -> None:

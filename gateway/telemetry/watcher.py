@@ -131,6 +131,6 @@ class RunWatcher:
                 "calls": self._calls,
                 "tokens": self._tokens,
                 "seconds": round(seconds, 3),
-                "error": error and excerpt(error, 500),
+                "error": error and excerpt(self._tally.log.redactor.error(error), 500),
             }
         )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import aiohttp
 from yarl import URL
 
-from gateway.core.errors import Outcome, ToolFailure, redact
+from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.jsontext import loads
 from gateway.core.tools.types import MAX_REPLY_BYTES, Blob, Part, part_of
 from gateway.http_client.channel import Channel
@@ -81,10 +81,6 @@ class Endpoint:
             )
             raise ToolFailure(Outcome.OUTCOME_UNKNOWN, message) from None
         if not 200 <= response.status < 300:
-            said = redact(
-                answer.data.decode(errors="replace"),
-                [*self._channel.headers.values(), *self._base.query.values()],
-            )
-            message = f"The tool server answered {response.status}: {said}"
+            message = f"The tool server answered {response.status}: {answer.data.decode(errors='replace')}"
             raise ToolFailure(Outcome.EXECUTION_FAILED, message, had_no_effect=400 <= response.status < 500)
         return answer

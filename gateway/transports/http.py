@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from gateway.config.servers import HttpServer
-from gateway.core.errors import SetupError, ToolFailure, excerpt
+from gateway.core.errors import SetupError, ToolFailure
 from gateway.core.jsontext import dumps, loads
 from gateway.core.tools.types import Invocation, Listing, Output, ToolSpec
 from gateway.transports.endpoint import Endpoint
@@ -26,7 +26,7 @@ class HttpTools:
         try:
             answer = await self._endpoint.send("GET", self._endpoint.url("/tools"))
         except ToolFailure as failure:
-            raise SetupError(f"GET /tools failed. {excerpt(failure.message)}") from None
+            raise SetupError(f"GET /tools failed. {failure.message}") from None
         if self._listed is None or self._listed[0] != answer.data:
             self._listed = answer.data, _read_listing(answer.data)
         return self._listed[1]

@@ -3,15 +3,18 @@
 import asyncio
 import copy
 import dataclasses
+import logging
 from collections.abc import Callable
 from functools import partial
 
 from gateway.core.errors import Outcome, SetupError, ToolFailure
 from gateway.core.jsontext import Json
 from gateway.core.tools.types import Blob, Invocation, Listing, Output, ToolSpec, part_of
-from tool_servers import Tool, ToolContext, ToolError
+from tool_servers import Binary, Tool, ToolContext, ToolError
 from tool_servers.kit import InvalidArguments, ToolCrashed
 from tool_servers.loading import LoadError
+
+log = logging.getLogger(__name__)
 
 
 class PythonTools:
@@ -49,7 +52,7 @@ class PythonTools:
             raise ToolFailure(
                 Outcome.EXECUTION_FAILED, str(error), had_no_effect=isinstance(error, ToolError)
             ) from None
-        part = Blob(None, value) if isinstance(value, bytes) else part_of(value)
+        part = Blob(value.media_type, value.content) if isinstance(value, Binary) else part_of(value)
         return Output([part], state=context.state if tool.takes_context else None)
 
     async def close(self) -> None:
@@ -61,6 +64,7 @@ def _spec(tool: Tool) -> ToolSpec:
         ToolSpec.from_json(tool.describe()),
         requires_confirmation=tool.requires_confirmation,
         refine=partial(_checked, tool.refine or dict),
+        canonical=partial(_checked, tool.canonical),
     )
 
 
@@ -69,3 +73,7 @@ def _checked(step: Callable[[Json], Json], arguments: Json) -> Json:
         return step(arguments)
     except ToolError as error:
         raise ToolFailure(Outcome.INVALID_ARGUMENTS, str(error)) from None
+    except Exception as error:
+        log.exception("A tool's own check of its arguments raised an exception")
+        message = f"The tool's check of the arguments raised {type(error).__name__}: {error}"
+        raise ToolFailure(Outcome.INVALID_ARGUMENTS, message) from None

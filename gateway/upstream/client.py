@@ -9,11 +9,13 @@ from typing import Any, Self
 
 from yarl import URL
 
+from gateway.config.credentials import in_request_fields
 from gateway.config.settings import Upstream
 from gateway.core.deadlines import Deadlines
 from gateway.core.events import ChunkReceived, TextAdded
 from gateway.core.jsontext import Json, dumps, loads
 from gateway.core.model import Prompt, RelayRequest, Reply
+from gateway.core.redaction import Redactor
 from gateway.http_client.channel import Channel, Response
 from gateway.http_client.client import TooLarge, read_body
 from gateway.upstream import faults
@@ -34,9 +36,10 @@ OnAttempt = Callable[[str, str, float], None]  # upstream, status, seconds
 
 
 class Client:
-    def __init__(self, name: str, settings: Upstream, on_attempt: OnAttempt) -> None:
+    def __init__(self, name: str, settings: Upstream, redactor: Redactor, on_attempt: OnAttempt) -> None:
         self.name = name
         self.settings = settings
+        self.redactor = redactor
         self.on_attempt = on_attempt
         authorization = {"Authorization": f"Bearer {settings.api_key}"} if settings.api_key else {}
         self.channel = Channel(settings.base_url, authorization | settings.headers, ca_file=settings.ca_file)
@@ -98,9 +101,6 @@ class Client:
             listed = body if isinstance(body, list) else body["data"]  # Together sends a bare list
             return [model for model in listed if isinstance(model["id"], str)]
 
-    def secrets(self) -> list[str]:
-        return [*self.channel.headers.values(), *self._chat_url.query.values()]
-
     def _url(self, path: str) -> URL:
         base = URL(self.settings.base_url)
         return (base / path).with_query(base.query).update_query(self.settings.query)
@@ -127,7 +127,7 @@ class _Attempt:
     async def send(self, method: str, url: URL, data: bytes | None) -> Response:
         self._response = response = await self._client.channel.send(method, url, data, self._headers)
         if not 200 <= response.status < 300:
-            raise await faults.from_refusal(self._client.name, response, self._secrets())
+            raise await faults.from_refusal(self._client.name, response, self._redact)
         if "html" in response.headers.get("Content-Type", ""):
             raise BrokenReply("it answered with an HTML page; check its base_url")
         return response
@@ -140,7 +140,7 @@ class _Attempt:
             else:
                 response.release()
         fault = (
-            faults.from_failure(self._client.name, error, self._secrets())
+            faults.from_failure(self._client.name, error, self._redact)
             if isinstance(error, faults.FAILURES)
             else error
         )
@@ -149,8 +149,10 @@ class _Attempt:
         if fault is not None and fault is not error:
             raise fault from None
 
-    def _secrets(self) -> list[str]:
-        return [self._headers.get("Authorization", ""), *self._client.secrets()]
+    def _redact(self, text: str) -> str:
+        """A client's forwarded key is not among the configured credentials, so it is added here."""
+        forwarded = in_request_fields({"Authorization": self._headers.get("Authorization", "")})
+        return Redactor(forwarded).error(self._client.redactor.error(text))
 
 
 async def _read_json(response: Response) -> Any:

@@ -3,11 +3,11 @@
 import contextlib
 import email.utils
 import time
-from collections.abc import Iterable
+from collections.abc import Callable
 
 import aiohttp
 
-from gateway.core.errors import GatewayError, excerpt, redact
+from gateway.core.errors import GatewayError, excerpt
 from gateway.core.jsontext import loads
 from gateway.http_client.channel import Response
 from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain, read_body
@@ -37,7 +37,7 @@ class Fault(GatewayError):
         return None
 
 
-def from_failure(upstream: str, error: Exception, secrets: Iterable[str]) -> Fault:
+def from_failure(upstream: str, error: Exception, redact: Callable[[str], str]) -> Fault:
     if isinstance(error, NOT_CONNECTED):
         fault = Fault(
             502, f"The upstream `{upstream}` can't be reached: {explain(error)}.", code="upstream_unreachable"
@@ -47,15 +47,17 @@ def from_failure(upstream: str, error: Exception, secrets: Iterable[str]) -> Fau
         fault.label = "timeout"
     else:
         fault = Fault(
-            502, f"The upstream `{upstream}` failed: {redact(_cause(error), secrets)}.", code="upstream_error"
+            502,
+            f"The upstream `{upstream}` failed: {excerpt(redact(_cause(error)), 1000)}.",
+            code="upstream_error",
         )
     fault.again, fault.elsewhere = fault.status == 502, True
     return fault
 
 
-async def from_refusal(upstream: str, response: Response, secrets: Iterable[str]) -> Fault:
+async def from_refusal(upstream: str, response: Response, redact: Callable[[str], str]) -> Fault:
     status = response.status
-    text = redact((await read_body(response.content, _MAX_ERROR_BYTES)).decode(errors="replace"), secrets)
+    text = redact((await read_body(response.content, _MAX_ERROR_BYTES)).decode(errors="replace"))
     kept = {
         name: response.headers[name] for name in ("Retry-After", "Retry-After-Ms") if name in response.headers
     }

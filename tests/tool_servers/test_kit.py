@@ -82,3 +82,14 @@ async def test_check_names_the_line_of_a_broken_module(tmp_path):
     (tmp_path / "gateway.yaml").write_text("tool_servers: {ours: {type: python, module: ./ours.py}}")
     code, output = await cli("check", cwd=tmp_path)
     assert code == 1 and "ours.py:2" in output and "NameError" in output
+
+
+async def test_a_tool_whose_own_task_is_cancelled_has_failed():
+    @tool
+    async def fetch():
+        helper = asyncio.create_task(asyncio.sleep(9))
+        helper.cancel()
+        await helper
+
+    with pytest.raises(ToolCrashed, match="CancelledError"):
+        await fetch.run({}, ToolContext())

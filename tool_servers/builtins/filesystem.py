@@ -6,6 +6,7 @@ links, so a link that appears in between leads nowhere.
 
 import contextlib
 import json
+import mimetypes
 import os
 import secrets
 import stat
@@ -13,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from tool_servers.binary import Binary
 from tool_servers.kit import Tool, ToolError, tool
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
@@ -70,7 +72,7 @@ def tools(root: str | Path) -> list[Tool]:
     files = _Root(root)
 
     @tool(read_only=True, refine=files.resolve)
-    def read_file(path: str) -> str:
+    def read_file(path: str) -> str | Binary:
         """Read a text file.
 
         Args:
@@ -82,7 +84,9 @@ def tools(root: str | Path) -> list[Tool]:
             data = os.read(descriptor, MAX_FILE_BYTES)
         text = data.decode(json.detect_encoding(data), errors="replace")
         if "\0" in text or text.count("\ufffd") > len(text) / 10 + 1:
-            return f"[binary data, not shown: {status.st_size} bytes]"
+            if status.st_size > len(data):
+                return f"[truncated: the file has {status.st_size} bytes of binary data]"
+            return Binary(data, mimetypes.guess_type(path)[0])
         return text + (
             f"\n[truncated: the file has {status.st_size} bytes]" if status.st_size > len(data) else ""
         )

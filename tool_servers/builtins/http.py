@@ -1,14 +1,18 @@
 """HTTP requests to the open web, and to internal hosts only where the operator has named them."""
 
+import base64
+import contextlib
 import ipaddress
 import socket
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Annotated, Any
 
 import aiohttp
+from pydantic import AfterValidator
 from yarl import URL
 
+from tool_servers.binary import Binary
 from tool_servers.kit import Tool, ToolCrashed, ToolError, tool
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
@@ -31,11 +35,11 @@ def tools(allowed_hosts: Sequence[str] | None = None) -> list[Tool]:
 
     @tool(requires_confirmation=lambda arguments: arguments.get("method", "GET") != "GET", refine=_tidy)
     async def http_request(
-        url: str,
+        url: Annotated[str, AfterValidator(_canonical_url)],
         method: str = "GET",
         headers: dict[str, str] | None = None,
         body: str | dict[str, Any] | list[Any] | None = None,
-    ) -> str:
+    ) -> str | Binary:
         """Make an HTTP request and return the answer's body.
 
         Args:
@@ -47,7 +51,7 @@ def tools(allowed_hosts: Sequence[str] | None = None) -> list[Tool]:
         target = URL(url)
         for _ in range(MAX_REDIRECTS + 1):
             answer = await _request(method, target, headers or {}, body, _is_named(target, hosts))
-            if isinstance(answer, str):
+            if not isinstance(answer, URL):
                 return answer
             if answer.origin() != target.origin():
                 headers = None  # they may hold a credential
@@ -67,13 +71,27 @@ def _tidy(arguments: dict[str, Any]) -> dict[str, Any]:
             or not value.isprintable()
         ):
             raise ToolError(f"The header {name!r} can't be sent.")
-    _checked(arguments["url"])
+    url = _checked(arguments["url"])
+    if url.raw_user is not None or url.raw_password is not None:  # `http://a@host` would slip past a rule
+        basic = base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
+        headers = (arguments.get("headers") or {}) | {"Authorization": f"Basic {basic}"}
+        arguments = arguments | {"url": str(url.with_user(None)), "headers": headers}
     return arguments | {"method": method}
+
+
+def _canonical_url(address: str) -> str:
+    """The one spelling of an address, which rules judge and which is then fetched."""
+    url = URL(str(_checked(address)))  # read twice, since `%2e%2e` is `..` only after the first time
+    host = (url.raw_host or "").rstrip(".")
+    with contextlib.suppress(OSError):
+        host = socket.inet_ntoa(socket.inet_aton(host))  # `127.1` and `2130706433` are 127.0.0.1
+    origin = URL.build(scheme=url.scheme, host=host, port=url.port)
+    return f"{origin}{url.raw_path_qs}"
 
 
 def _checked(address: str, base: URL | None = None) -> URL:
     try:
-        url = base.join(URL(address)) if base else URL(address)
+        url = base.join(URL(address.strip())) if base else URL(address.strip())
         if url.scheme in ("http", "https") and url.host and url.port:
             return url
     except ValueError:
@@ -110,8 +128,10 @@ def _public_socket(candidate: aiohttp.AddrInfoType) -> socket.socket:
     return socket.socket(family, kind, protocol)
 
 
-async def _request(method: str, url: URL, headers: dict[str, str], body: Any, internal: bool) -> str | URL:
-    """The answer's text, or where it redirects to. Only a GET is followed, so nothing is done twice."""
+async def _request(
+    method: str, url: URL, headers: dict[str, str], body: Any, internal: bool
+) -> str | Binary | URL:
+    """The answer's body, or where it redirects to. Only a GET is followed, so nothing is done twice."""
     connector = aiohttp.TCPConnector(socket_factory=None if internal else _public_socket, force_close=True)
     payload: dict[str, Any] = {"data": body} if isinstance(body, str) else {"json": body}
     try:
@@ -123,17 +143,18 @@ async def _request(method: str, url: URL, headers: dict[str, str], body: Any, in
                 location = response.headers.get("Location") if 300 <= response.status < 400 else None
                 if location and method == "GET":
                     return _checked(location, url)
-                text = f"Redirected to {location}" if location else await _text(response)
+                text = f"Redirected to {location}" if location else await _body(response)
     except aiohttp.ClientConnectorError as error:
         raise ToolError(f"{url.host} can't be reached: {error.strerror}.") from None
     except (aiohttp.ClientError, ValueError) as error:
         raise ToolCrashed(f"The request failed, and may have arrived ({type(error).__name__}).") from None
     if not response.ok:
-        raise (ToolError if response.status < 500 else ToolCrashed)(f"HTTP {response.status}: {text}")
+        said = f": {text}" if isinstance(text, str) else "."
+        raise (ToolError if response.status < 500 else ToolCrashed)(f"HTTP {response.status}{said}")
     return text or f"HTTP {response.status}, with no body."
 
 
-async def _text(response: aiohttp.ClientResponse) -> str:
+async def _body(response: aiohttp.ClientResponse) -> str | Binary:
     data = bytearray()
     while len(data) <= MAX_BODY_BYTES and (piece := await response.content.readany()):
         data += piece
@@ -142,7 +163,7 @@ async def _text(response: aiohttp.ClientResponse) -> str:
     except LookupError:
         text = data[:MAX_BODY_BYTES].decode(errors="replace")
     if "\0" in text or response.content_type.startswith(("image/", "audio/", "video/", "application/pdf")):
-        return (
-            f"[binary data, not shown: {response.content_type}, {response.content_length or len(data)} bytes]"
-        )
+        if len(data) > MAX_BODY_BYTES:
+            return f"[truncated: more than {MAX_BODY_BYTES} bytes of {response.content_type}]"
+        return Binary(bytes(data), response.content_type)
     return text + ("\n[truncated]" if len(data) > MAX_BODY_BYTES else "")

@@ -10,6 +10,7 @@ from gateway.core.journal import marks
 from gateway.core.journal.entries import CallFinished, CallNotSent, CallStarted, Findings
 from gateway.core.journal.record import Call
 from gateway.core.journal.store import Mark, StoreDown
+from gateway.core.jsontext import Json
 from gateway.core.tools.types import Invocation
 
 
@@ -92,7 +93,12 @@ class Dispatch:
             run_id=record.id,
             key=context.request.caller.key_name,
             user=context.request.caller.user,
-            progress=lambda progress: self._group.report(call, "running", progress=progress),
+            progress=self._report_progress,
             state=context.history.state(record, tool.names.server) if tool.checked.spec.stateful else {},
             trace=context.watcher.call_began(call),
+        )
+
+    def _report_progress(self, progress: Json) -> None:
+        self._group.report(
+            self._call, "running", progress=self._context.snapshot.results.of_progress(progress)
         )

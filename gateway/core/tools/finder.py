@@ -11,6 +11,7 @@ from gateway.core.jsontext import Json
 from gateway.core.messages import text_of
 from gateway.core.policy.patterns import Names
 from gateway.core.policy.settings import ServerOptions
+from gateway.core.redaction import Redactor
 from gateway.core.tools.catalog import Catalog, CatalogTool
 from gateway.core.tools.supervisor import CheckedTool, SupervisedServer
 from gateway.core.tools.types import Data, Invocation, Listing, Output, ToolSpec
@@ -39,7 +40,9 @@ class Finder:
         self._catalog = catalog
         self._permitted = permitted
         self.tool = CatalogTool(
-            Names(SERVER, _SPEC.name, name), SupervisedServer(SERVER, "builtin", _OPTIONS, self), _checked()
+            Names(SERVER, _SPEC.name, name),
+            SupervisedServer(SERVER, "builtin", _OPTIONS, self, Redactor()),
+            _checked(),
         )
 
     def guess(self, messages: list[Json]) -> list[str]:

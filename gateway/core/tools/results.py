@@ -1,15 +1,17 @@
-"""The one path of every result: typed parts, the output check, the cut, and then what is stored.
+"""The one path of every result: typed parts, the output check, redaction, the cut, and then what is stored.
 
 `Result` and its parts are stored in the journal, so their tags and field names are part of the format.
 """
 
 import contextlib
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec import Struct
 
 from gateway.core.errors import Outcome, ToolFailure
-from gateway.core.jsontext import loads, to_text
+from gateway.core.jsontext import Json, loads, to_text
+from gateway.core.redaction import Redactor
 from gateway.core.tools.schemas import Schema
 from gateway.core.tools.types import Blob, Data, Output, Part
 
@@ -57,21 +59,40 @@ class Result(Struct, frozen=True):
 
 
 class ResultPath:
-    def __init__(self, max_chars: int) -> None:
+    def __init__(self, redactor: Redactor, max_chars: int) -> None:
+        self._redactor = redactor
         self._max_chars = max_chars
 
     def of_output(self, output: Output, schema: Schema | None) -> Result:
-        if schema is not None and (problems := _problems(output, schema)):
+        if schema is not None and schema.problems(value := _described_value(output, schema)):
+            # A problem quotes a piece of the value, and a piece of a credential can't be recognised.
+            problems = schema.problems(self._redactor.result_value(value)) or ["it holds a credential"]
             message = f"The tool ran, but its result breaks its output schema: {'; '.join(problems)}."
             return self.of_failure(ToolFailure(Outcome.INVALID_OUTPUT, message))
-        return Result(Outcome.OK.value, self._cut([_stored(part) for part in output.parts if part != ""]))
+        return Result(
+            Outcome.OK.value, self._cut([self._redacted(part) for part in output.parts if part != ""])
+        )
 
     def of_failure(self, failure: ToolFailure) -> Result:
         """The message is cut, not the JSON around it."""
-        message, room = failure.message, max(self._max_chars, _LEAST_ROOM_FOR_AN_ERROR)
+        message, room = self._redactor.error(failure.message), max(self._max_chars, _LEAST_ROOM_FOR_AN_ERROR)
         if len(message) > room:
             message = message[:room] + _cut_note(room)
         return Result.of_failure(failure.outcome, message)
+
+    def of_progress(self, progress: Json) -> Json:
+        redacted: Json = self._redactor.result_value(progress)
+        return redacted
+
+    def _redacted(self, part: Part) -> StoredPart:
+        stored = _stored(part)
+        if (text := self._redactor.result(stored.text)) == stored.text:
+            return stored
+        return (
+            JsonPart(to_text(self._redactor.result_value(part.value)))
+            if isinstance(part, Data)
+            else TextPart(text)
+        )
 
     def _cut(self, parts: list[StoredPart]) -> list[StoredPart]:
         room = self._max_chars
@@ -96,15 +117,16 @@ def _stored(part: Part) -> StoredPart:
     return TextPart(part)
 
 
-def _problems(output: Output, schema: Schema) -> list[str]:
+def _described_value(output: Output, schema: Schema) -> Any:
+    """The value that the output schema is about."""
     if output.structured is not None:
-        return schema.problems(output.structured)
+        return output.structured
     if len(output.parts) == 1 and isinstance(output.parts[0], Data):
-        return schema.problems(output.parts[0].value)
-    if problems := schema.problems(text := text_of_parts(output.parts)):
+        return output.parts[0].value
+    if schema.problems(text := text_of_parts(output.parts)):
         with contextlib.suppress(ValueError):
-            return schema.problems(loads(text))  # JSON under another content type
-    return problems
+            return loads(text)  # JSON under another content type
+    return text
 
 
 def _cut_note(max_chars: int) -> str:

@@ -11,6 +11,7 @@ from gateway.core.deadlines import Deadlines
 from gateway.core.errors import Outcome, SetupError, ToolFailure, excerpt
 from gateway.core.jsontext import Json
 from gateway.core.policy.settings import ServerOptions
+from gateway.core.redaction import Redactor
 from gateway.core.tasks import watched
 from gateway.core.tools.mending import mend
 from gateway.core.tools.schemas import Schema
@@ -20,6 +21,7 @@ from gateway.core.tools.types import Invocation, Listing, Output, ToolServer, To
 log = logging.getLogger(__name__)
 
 LIST_TIMEOUT = 20.0
+_MAX_ERROR_CHARS = 1500
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4.0
 
 
@@ -40,7 +42,9 @@ class CheckedTool:
 
 
 class SupervisedServer:
-    def __init__(self, name: str, kind: str, options: ServerOptions, server: ToolServer) -> None:
+    def __init__(
+        self, name: str, kind: str, options: ServerOptions, server: ToolServer, redactor: Redactor
+    ) -> None:
         self.name = name
         self.kind = kind
         self.options = options
@@ -50,6 +54,7 @@ class SupervisedServer:
         self.last_error: str | None = None
         self.on_change: Callable[[], object] = lambda: None
         self._server = server
+        self._redactor = redactor
         self._slots = asyncio.Semaphore(options.max_concurrent_calls)
         self._deadline = Deadlines(options.timeout)
         self._listing: Listing | None = None
@@ -96,7 +101,9 @@ class SupervisedServer:
                 self._set_health(failure.message)
                 self._stale.set()
             raise
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():  # and not just a task of the tool's
+                raise
             log.exception("A call to tool server %s failed unexpectedly", self.name)
             message = f"The call failed unexpectedly ({type(error).__name__}). It may have run."
             raise ToolFailure(Outcome.OUTCOME_UNKNOWN, message) from None
@@ -128,7 +135,7 @@ class SupervisedServer:
             self._set_health(str(error))
         except Exception as error:  # whatever one server does, the others go on
             log.debug("Listing the tools of %s failed", self.name, exc_info=True)
-            self._set_health(f"listing its tools failed: {type(error).__name__}: {excerpt(str(error))}")
+            self._set_health(f"listing its tools failed: {type(error).__name__}: {error}")
         else:
             self._set_health(None)
 
@@ -137,8 +144,9 @@ class SupervisedServer:
             return
         checked = await asyncio.to_thread(list, self._check(listing))  # a millisecond for each new schema
         self._listing = listing
-        self.tools = tuple(one for one in checked if isinstance(one, CheckedTool))
-        self.problems = (*listing.problems, *(one for one in checked if isinstance(one, str)))
+        self.tools = tuple(tool for tool in checked if isinstance(tool, CheckedTool))
+        problems = (*listing.problems, *(problem for problem in checked if isinstance(problem, str)))
+        self.problems = tuple(map(self._redactor.error, problems))
         self.on_change()
         for problem in self.problems:
             log.warning("Tool server %s: %s", self.name, problem)
@@ -158,6 +166,7 @@ class SupervisedServer:
 
     def _set_health(self, error: str | None) -> None:
         was_up, self.up = self.up, error is None
+        error = error and excerpt(self._redactor.error(error), _MAX_ERROR_CHARS)
         if error is not None and (was_up or error != self.last_error):
             log.warning("Tool server %s is down: %s", self.name, error)
         elif self.up and not was_up and self._tried.is_set():

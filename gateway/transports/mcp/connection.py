@@ -13,7 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.types import ToolListChangedNotification
 
 from gateway.config.servers import McpServer
-from gateway.core.errors import SetupError, excerpt, redact
+from gateway.core.errors import SetupError
 from gateway.core.tasks import watched
 from gateway.core.tools.types import MAX_REPLY_BYTES
 from gateway.transports.mcp.http import Carrier, NotSent
@@ -81,10 +81,7 @@ class McpConnection:
             return f"it answered {self._carrier.refusal}"
         if isinstance(error, httpx2.HTTPStatusError):
             return f"it answered {error.response.status_code}"
-        said = redact(
-            excerpt(str(error), 500), [*self._settings.headers.values(), *self._settings.env.values()]
-        )
-        return said or type(error).__name__
+        return str(error) or type(error).__name__
 
     async def _hold(self) -> None:
         try:

@@ -14,7 +14,7 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from gateway.config.servers import McpServer
-from gateway.core.errors import SetupError, redact
+from gateway.core.errors import SetupError
 from gateway.core.jsontext import loads
 from gateway.core.tasks import watched
 from gateway.core.tools.types import MAX_REPLY_BYTES
@@ -26,7 +26,7 @@ _EXIT_GRACE = 1.0
 @contextlib.asynccontextmanager
 async def child_process(settings: McpServer, lost: Callable[[str], None]) -> AsyncIterator[Any]:
     """The SDK's pair of streams. `lost` is told why, as soon as the child is of no more use."""
-    child = _Child(await _spawn(settings), settings)
+    child = _Child(await _spawn(settings))
     incoming, for_reading = anyio.create_memory_object_stream[SessionMessage | Exception](0)
     for_writing, outgoing = anyio.create_memory_object_stream[SessionMessage](0)
     pumps = [watched(pump) for pump in (child.drain(), child.read(incoming, lost), child.write(outgoing))]
@@ -59,11 +59,10 @@ async def _spawn(settings: McpServer) -> asyncio.subprocess.Process:
 
 
 class _Child:
-    def __init__(self, process: asyncio.subprocess.Process, settings: McpServer) -> None:
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdin and process.stdout and process.stderr
         self._process = process
         self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
-        self._secrets = settings.env.values()
         self._tail = b""
 
     async def read(self, incoming: MemoryObjectSendStream[Any], lost: Callable[[str], None]) -> None:
@@ -78,7 +77,7 @@ class _Child:
                 lost(f"it wrote a message larger than {MAX_REPLY_BYTES >> 20} MiB")
                 return
             await asyncio.sleep(0.05)  # for its last words
-            said = redact(self._tail.decode(errors="replace"), self._secrets).strip()[-_STDERR_TAIL:]
+            said = self._tail.decode(errors="replace").strip()
             lost("its process ended" + (f"; its stderr ends with: {said}" if said else ""))
 
     async def write(self, outgoing: MemoryObjectReceiveStream[SessionMessage]) -> None:
@@ -92,7 +91,9 @@ class _Child:
     async def drain(self) -> None:
         """An unread pipe would fill up and block the child."""
         while piece := await self._stderr.read(1 << 16):
-            self._tail = (self._tail + piece)[-2 * _STDERR_TAIL :]
+            self._tail += piece
+            if len(self._tail) > _STDERR_TAIL:  # by whole lines, since half a credential can't be redacted
+                self._tail = self._tail[-_STDERR_TAIL:].partition(b"\n")[2]
 
     async def end(self) -> None:
         """Ask, then tell, then kill. The whole group goes: a wrapper such as npx has a child of its own."""

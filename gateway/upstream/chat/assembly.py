@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from gateway.core.errors import excerpt
 from gateway.core.events import ChunkReceived, TextAdded
 from gateway.core.jsontext import Json, loads, to_text
 from gateway.core.messages import CUT_OFF, arguments_of, text_of, with_calls
@@ -150,5 +149,5 @@ def _raise_if_error(body: Json) -> None:
         while isinstance(error, dict) and isinstance(error.get("error"), dict):
             error = error["error"]
         said = error.get("message", error) if isinstance(error, dict) else error
-        problem = f"it reported an error: {excerpt(said if isinstance(said, str) else to_text(said), 1000)}"
+        problem = f"it reported an error: {said if isinstance(said, str) else to_text(said)}"
         raise BrokenReply(problem, error if isinstance(error, dict) else None)

@@ -1,0 +1,59 @@
+"""One JSON spelling for each Python value that an argument can become.
+
+This is not pydantic's own dump: that applies a model's serialisers and exclusions, and masks secrets, so
+rules would not see the value that the tool gets.
+"""
+
+import dataclasses
+import json
+from collections import deque
+from collections.abc import Mapping
+from decimal import Decimal
+from pathlib import PurePath
+from typing import Any
+
+from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr
+from pydantic_core import to_jsonable_python
+
+
+def canonical(value: Any, given: Any = None) -> Any:
+    """`given` is the JSON that the value was made from. It stands where the value has no spelling."""
+    if isinstance(value, RootModel):
+        return canonical(value.root, given)
+    if isinstance(value, Secret | SecretStr | SecretBytes):
+        return canonical(value.get_secret_value(), given)
+    if (fields := _fields(value, given)) is not None:
+        known = given if isinstance(given, dict) else {}
+        return {str(canonical(key)): canonical(item, known.get(key)) for key, item in fields.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(map(canonical, value), key=json.dumps)
+    if isinstance(value, list | tuple | deque):
+        sources = given if isinstance(given, list) and len(given) == len(value) else [None] * len(value)
+        return list(map(canonical, value, sources))
+    return _scalar(value, given)
+
+
+def _fields(value: Any, given: Any) -> Mapping[Any, Any] | None:
+    """An object's fields by their names in JSON. One that a factory filled is left out: it may be random."""
+    if isinstance(value, BaseModel):
+        aliases = {name: field.validation_alias for name, field in type(value).model_fields.items()}
+        names = {name: alias for name, alias in aliases.items() if isinstance(alias, str)}
+        return {names.get(name, name): item for name, item in value if name in value.model_fields_set}
+    if dataclasses.is_dataclass(value):
+        declared = [field.name for field in dataclasses.fields(value)]
+        return {
+            name: getattr(value, name) for name in declared if not isinstance(given, dict) or name in given
+        }
+    return value if isinstance(value, Mapping) else None
+
+
+def _scalar(value: Any, given: Any) -> Any:
+    if isinstance(value, Decimal) and value.is_finite() and abs(value.adjusted()) < 100:
+        if value == value.to_integral_value():
+            return int(value)
+        return float(value) if Decimal(repr(float(value))) == value else format(value, "f").rstrip("0")
+    if isinstance(value, PurePath):
+        return "/" + str(value).lstrip("/") if value.is_absolute() else str(value)  # pathlib keeps `//`
+    if isinstance(value, float) and value == given:
+        return given  # 5 stays 5, which CEL can add to an integer
+    return to_jsonable_python(value, inf_nan_mode="strings", fallback=lambda _: given)
