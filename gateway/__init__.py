@@ -2,22 +2,25 @@
 
 A request's way through:
 
-    api         admits the key, and decodes Chat Completions or Responses into one RunRequest
-    core.loop   finds the run's journal, restores hidden rounds, and then until the model stops:
-      upstream      asks it, with retries and fallback, and joins its fragments into one reply
-      core.calls    checks each call, applies the rules, awaits approval and commits the intent
-      transports    sends the call, once
-    api         encodes the loop's events, whole or streamed
+    server.openai       admits the key, and decodes Chat Completions or Responses into one RunRequest
+    core.conversation   finds the earlier turns and any run that the request repeats
+    core.run.loop       until the model stops:
+      upstream            asks it, with retries and fallback, and decodes its answer into one reply
+      core.calls          leads each call through its life
+        check               where it is PERMITTED: its arguments are validated, and `core.policy` decides
+        approvals           where a person says yes or no
+        dispatch            where it is SENT, at most once, by one of the `transports`
+      core.journal        where it is REMEMBERED: a run's entries, which `store` keeps
+    server.openai       encodes the answer, whole or streamed, and tells the run that it was delivered
 
-Memory, retries, approvals and the audit trail are all views of one journal a run: `core.record` says what
-is in it, and `store` keeps it.
+Memory, retries, approvals and the audit trail are all views of that one journal.
 
-Imports point inward, and the packages on one line don't import each other:
+Imports point down this list, and the packages on one line don't import each other:
 
-    cli                                                    one file a command
-    app                                                    wiring, reloading, workers, shutdown
-    api  admin  upstream  transports  store  telemetry     the adapters behind `core.ports` and `core.storage`
-    web  net                                               incoming and outgoing HTTP, shared by adapters
-    config                                                 from the file to checked, frozen settings
-    core                                                   every decision; no network and no database
+    cli                                             one file a command
+    app                                             wiring, reloading, workers, shutdown
+    server  upstream  transports  store  telemetry  the adapters behind the core's ports
+    http_client                                     outgoing HTTP, which the adapters share
+    config                                          from the file to checked, frozen settings
+    core                                            every decision; no network and no database
 """

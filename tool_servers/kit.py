@@ -80,7 +80,9 @@ class Tool:
         try:
             return self._signature.bind(arguments)
         except ValidationError as error:
-            problems = (f"`{'.'.join(map(str, one['loc']))}`: {one['msg']}" for one in error.errors())
+            problems = (
+                f"`{'.'.join(map(str, problem['loc']))}`: {problem['msg']}" for problem in error.errors()
+            )
             raise InvalidArguments(f"The arguments are not valid: {'; '.join(problems)}.") from None
 
     def canonical(self, arguments: Json) -> Json:

@@ -56,6 +56,6 @@ def _run_file(path: Path) -> ModuleType:
 def _locate(error: BaseException, target: str) -> str:
     if isinstance(error, SyntaxError):
         return f"{error.filename}:{error.lineno}: {error.msg}"
-    frames = [one for one in traceback.extract_tb(error.__traceback__) if one.name == "<module>"]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
     place = f"{frames[0].filename}:{frames[0].lineno}" if frames else target
     return f"{place}: {type(error).__name__}: {str(error).partition(chr(10))[0]}"

@@ -31,7 +31,7 @@ from gateway.server.shared.gate import ClientConnection, guarded, make_app
 from gateway.server.shared.service import Service
 from gateway.server.shared.worker_signals import WorkerSignals, new_shared_memory
 from gateway.telemetry.log import Log
-from gateway.telemetry.watcher import Tally
+from gateway.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
@@ -71,11 +71,12 @@ class Gateway:
         self._replica = replica
         self._stack = contextlib.AsyncExitStack()
         run_log.redactor.learn(credentials_in(settings))  # before the store is opened, which may log
-        self._tally = Tally(run_log)
+        self._log = run_log
+        self._metrics = Metrics()
         self._journals = Journals(make_store(settings.store), settings.limits.retention)
         self._agents = Agents(self._journals)
         self._snapshots = SnapshotBuilder(
-            self._journals, self._agents, run_log.redactor, self._tally.attempted
+            self._journals, self._agents, run_log.redactor, self._metrics.attempted
         )
         self._reloading = asyncio.Lock()
         self._chores = Tasks()
@@ -86,7 +87,7 @@ class Gateway:
             stack.push_async_callback(self._journals.close)
             await self._journals.start()
             stack.push_async_callback(self._snapshots.close)
-            watch = stack.enter_context(watching(self._tally))
+            watch = stack.enter_context(watching(self._metrics, self._log))
             signals = WorkerSignals(
                 replica.signal_memory, {"file": self._reload_if_good, "agents": self._refresh_agents}
             )
@@ -116,7 +117,7 @@ class Gateway:
 
     async def _listen(self, stack: contextlib.AsyncExitStack) -> None:
         service, loop = self.service, asyncio.get_running_loop()
-        others = guarded(service, [*admin.routes(service), *probes.routes(service, self._tally)])
+        others = guarded(service, [*admin.routes(service), *probes.routes(service, self._metrics)])
         self.app = make_app(service, [*api.routes(service), *others])
         runner = web.AppRunner(self.app, handler_cancellation=True, shutdown_timeout=0.1)
         await runner.setup()

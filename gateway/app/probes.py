@@ -9,11 +9,10 @@ from gateway.core.journal.store import StoreDown
 from gateway.server.shared.bodies import json_response
 from gateway.server.shared.origins import check_local
 from gateway.server.shared.service import Service
-from gateway.telemetry.metrics import CONTENT_TYPE
-from gateway.telemetry.watcher import Tally
+from gateway.telemetry.metrics import CONTENT_TYPE, Metrics
 
 
-def routes(service: Service, tally: Tally) -> list[web.RouteDef]:
+def routes(service: Service, metrics: Metrics) -> list[web.RouteDef]:
     lease = service.journals.lease
 
     async def alive(_: web.Request) -> web.Response:
@@ -29,9 +28,8 @@ def routes(service: Service, tally: Tally) -> list[web.RouteDef]:
             check_local(http, snapshot.settings)
         with contextlib.suppress(StoreDown):
             waiting = len(await approvals.waiting_for_operators(service.journals.store))
-        health = {source.name: source.up for source in snapshot.toolbox.sources}
-        tally.catch_up()
-        body = tally.metrics.render(health, waiting, store_up=lease.trouble is None)
+        health = {server.name: server.up for server in snapshot.toolbox.servers}
+        body = metrics.render(health, waiting, store_up=lease.trouble is None)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
 
     return [web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", scrape)]

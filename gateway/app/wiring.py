@@ -15,7 +15,9 @@ from gateway.core.tools.supervisor import SupervisedServer
 from gateway.core.tools.types import ToolServer
 from gateway.core.watcher import Watcher
 from gateway.store.sqlite import SqliteStore
-from gateway.telemetry.watcher import RunWatcher, Tally
+from gateway.telemetry.log import Log
+from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.watcher import RunWatcher
 from gateway.transports.declared import DeclaredTools
 from gateway.transports.http import HttpTools
 from gateway.transports.openapi.tools import OpenApiTools
@@ -24,8 +26,8 @@ from tool_servers.loading import load_builtin, load_module
 
 
 @contextlib.contextmanager
-def watching(tally: Tally) -> Iterator[Callable[[str, Mapping[str, str]], Watcher]]:
-    watch: Callable[[str, Mapping[str, str]], Watcher] = partial(RunWatcher, tally)
+def watching(metrics: Metrics, log: Log) -> Iterator[Callable[[str, Mapping[str, str]], Watcher]]:
+    watch: Callable[[str, Mapping[str, str]], Watcher] = partial(RunWatcher, metrics, log)
     with contextlib.ExitStack() as stack:
         if any(os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") for name in ("ENDPOINT", "TRACES_ENDPOINT")):
             try:
@@ -36,7 +38,7 @@ def watching(tally: Tally) -> Iterator[Callable[[str, Mapping[str, str]], Watche
                 )
             else:
                 stack.callback((provider := make_provider()).shutdown)
-                watch = partial(TracingWatcher, provider.get_tracer("tool-gateway"), tally)
+                watch = partial(TracingWatcher, provider.get_tracer("tool-gateway"), metrics, log)
         yield watch
 
 

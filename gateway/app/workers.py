@@ -64,7 +64,7 @@ class Workers:
                     raise SetupError("A worker could not start; the line above says why.")
                 log.error("Worker %d ended with status %d, and is being replaced", pid, code)
                 vacancies.append(born + _SHORTEST_LIFE)
-            for due in [one for one in vacancies if one <= time.monotonic()]:
+            for due in [moment for moment in vacancies if moment <= time.monotonic()]:
                 vacancies.remove(due)
                 self._start(first=False)
 

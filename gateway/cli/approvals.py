@@ -39,10 +39,12 @@ def approvals(action: str, approval_id: str | None, config: Path | None, url: st
         show("Approved." if action == "approve" else "Denied.")
         return
     waiting = run(_ask(config, url, key, "GET", "", None))["data"]
-    for one in waiting:
-        show(f"{one['id']}  {one['tool']} {to_text(one['arguments'])}", bold=True)
-        caller = ", ".join(f"{name} {to_text(one[name])}" for name in ("key", "agent", "user") if one[name])
-        show(f"  {one['reason']} Lapses in {one['expires'] - time.time():.0f} s. {caller}")
+    for approval in waiting:
+        show(f"{approval['id']}  {approval['tool']} {to_text(approval['arguments'])}", bold=True)
+        caller = ", ".join(
+            f"{name} {to_text(approval[name])}" for name in ("key", "agent", "user") if approval[name]
+        )
+        show(f"  {approval['reason']} Lapses in {approval['expires'] - time.time():.0f} s. {caller}")
     if not waiting:
         show("Nothing is waiting.")
 

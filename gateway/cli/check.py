@@ -26,12 +26,12 @@ def check(config: Path | None) -> None:
     """Check the configuration, and list each tool with its permission."""
     settings = load(config)
     logging.disable(logging.CRITICAL)  # the report says it all
-    sources = run(_try_servers(settings))
+    servers = run(_try_servers(settings))
     policy = Policy(settings.permissions)
-    tools = Catalog(sources, policy).tools.values()
+    tools = Catalog(servers, policy).tools.values()
     _print_table([("TOOL", "SERVER", "PERMISSION"), *(_row(tool, policy) for tool in tools)])
     warnings = [
-        f"tool server `{source.name}`: {problem}" for source in sources for problem in source.problems
+        f"tool server `{server.name}`: {problem}" for server in servers for problem in server.problems
     ]
     warnings += policy.warnings(
         {tool.names: set(tool.checked.offered_schema["properties"]) for tool in tools}
@@ -39,9 +39,9 @@ def check(config: Path | None) -> None:
     warnings += _list_warnings(settings, [tool.names for tool in tools])
     for warning in warnings:
         show(f"Warning: {warning}", fg="yellow")
-    if down := [source for source in sources if not source.up]:
-        for source in down:
-            show(f"Error: tool server `{source.name}` can't be used: {source.last_error}", fg="red", err=True)
+    if down := [server for server in servers if not server.up]:
+        for server in down:
+            show(f"Error: tool server `{server.name}` can't be used: {server.last_error}", fg="red", err=True)
         raise SystemExit(1)
     show(f"{config or 'The default configuration'} is valid.", fg="green")
 
@@ -51,12 +51,12 @@ async def _try_servers(settings: Settings) -> list[SupervisedServer]:
     redactor = Redactor(credentials_in(settings))
     for name, upstream in settings.upstreams.items():
         await Client(name, upstream, redactor, lambda *_: None).close()
-    sources = [make_tool_server(name, server, redactor) for name, server in settings.servers.items()]
+    servers = [make_tool_server(name, options, redactor) for name, options in settings.servers.items()]
     try:
-        await asyncio.gather(*(source.start() for source in sources))
+        await asyncio.gather(*(server.start() for server in servers))
     finally:
-        await asyncio.gather(*(source.close() for source in sources))
-    return sources
+        await asyncio.gather(*(server.close() for server in servers))
+    return servers
 
 
 def _list_warnings(settings: Settings, tools: list[Names]) -> Iterator[str]:

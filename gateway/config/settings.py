@@ -78,7 +78,9 @@ class Settings(Section):
     @property
     def servers(self) -> dict[str, Server]:
         """The tool servers of both sections, in the file's order."""
-        pasted: dict[str, Server] = {name: one for name, one in self.pasted.items() if not one.disabled}
+        pasted: dict[str, Server] = {
+            name: server for name, server in self.pasted.items() if not server.disabled
+        }
         return pasted | self.tool_servers if self._pasted_first else self.tool_servers | pasted
 
     @model_validator(mode="wrap")

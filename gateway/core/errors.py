@@ -66,6 +66,10 @@ class GatewayError(Exception):
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
+class ClientGone(Exception):
+    """The client can't be written to. Being no OSError, it is never taken for an upstream's fault."""
+
+
 class SetupError(Exception):
     """Something that the operator gave us can't be used. The message names it and is shown as it is."""
 

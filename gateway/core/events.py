@@ -23,8 +23,7 @@ class ChunkReceived:
         return any(choice["delta"].get("content") for choice in self.chunk["choices"])
 
 
-@dataclass(slots=True)
-class TextAdded:
+class TextAdded(Struct, gc=False):
     """The model said more: a chunk like an earlier one, but for one text and any `obfuscation`."""
 
     like: Json
@@ -55,5 +54,6 @@ class Answered(Struct):
     earlier: list[tuple[int, str]] = field(default_factory=list)  # each known message's index, and its run
 
 
-Event = ChunkReceived | TextAdded | CallUpdated
+Delta = ChunkReceived | TextAdded  # a piece of what the model says
+Event = Delta | CallUpdated
 Tell = Callable[[Event], Awaitable[None]]  # it waits while the client is slow to read

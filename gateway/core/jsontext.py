@@ -77,8 +77,10 @@ def _refuse_constant(name: str) -> NoReturn:
 def _is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
-        containers = [one for one in level if isinstance(one, dict | list)]
+        containers = [node for node in level if isinstance(node, dict | list)]
         if not containers:
             return False
-        level = [child for one in containers for child in (one.values() if isinstance(one, dict) else one)]
+        level = [
+            child for node in containers for child in (node.values() if isinstance(node, dict) else node)
+        ]
     return True

@@ -1,9 +1,9 @@
 """The model port: what the loop asks of a model, whichever API serves it."""
 
-from collections.abc import AsyncGenerator, Container, Mapping
+from collections.abc import Awaitable, Container, Mapping
 from typing import NamedTuple, Protocol
 
-from gateway.core.events import ChunkReceived, TextAdded
+from gateway.core.events import Tell
 from gateway.core.jsontext import Json
 
 
@@ -36,12 +36,20 @@ class RelayRequest(NamedTuple):
     headers: Mapping[str, str]
 
 
-class Model(Protocol):
-    def ask(self, prompt: Prompt) -> AsyncGenerator[ChunkReceived | TextAdded | Reply]:
-        """What the model says, if the prompt is streamed, and then its whole reply; or a GatewayError."""
+class Recipient(Protocol):
+    """Where the answer to a relayed request goes."""
 
-    def relay(self, request: RelayRequest) -> AsyncGenerator[Mapping[str, str] | bytes]:
-        """The answer's headers, and then its body as it comes; or a GatewayError."""
+    async def begin(self, headers: Mapping[str, str]) -> None: ...
+
+    async def write(self, piece: bytes) -> None: ...
+
+
+class Model(Protocol):
+    def ask(self, prompt: Prompt, tell: Tell | None) -> Awaitable[Reply]:
+        """The model's whole reply, or a GatewayError. `tell` is given what it says as it says it."""
+
+    def relay(self, request: RelayRequest, recipient: Recipient) -> Awaitable[None]:
+        """Pass a request on, and its answer back as it comes; or raise a GatewayError."""
 
     def max_tools(self, model: str) -> int: ...
 

@@ -1,1 +1,1 @@
-"""The stores behind `gateway.core.storage.Store`."""
+"""The stores behind `gateway.core.journal.store.Store`."""

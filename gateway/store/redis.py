@@ -119,7 +119,7 @@ class RedisStore:
             ) from None
         self._redis = Redis.from_pool(pool)
         self._commit, self._lookup = (
-            self._redis.register_script(_PRELUDE + one) for one in (_COMMIT, _LOOKUP)
+            self._redis.register_script(_PRELUDE + script) for script in (_COMMIT, _LOOKUP)
         )
         self._read, self._count, self._prune = map(self._redis.register_script, (_READ, _COUNT, _PRUNE))
         self._format_is_known = False

@@ -9,8 +9,6 @@ from typing import TextIO
 from gateway.core.jsontext import Json, to_text
 from gateway.core.redaction import Redactor
 
-_LINES_A_WRITE = 8  # a write of up to 4 kB to a pipe is not mixed with another worker's
-
 
 class Log(logging.Handler):
     """Takes the `logging` module's records, and each run's line directly, which costs a tenth as much."""
@@ -21,18 +19,14 @@ class Log(logging.Handler):
         self._format = _readable if self._stream.isatty() or not runs else to_text
         self.redactor = Redactor()
         self._runs = runs
-        self._lines: list[str] = []
 
     def install(self) -> None:
         logging.basicConfig(level=logging.WARNING, handlers=[self], force=True)
         logging.getLogger("gateway").setLevel(logging.INFO if self._runs else logging.WARNING)
 
     def run(self, fields: Json) -> None:
-        """Written at the next `flush`."""
         if self._runs:
-            self._lines.append(
-                self._format({"time": time.time(), "level": "info", "message": "run", **fields})
-            )
+            self._write(self._format({"time": time.time(), "level": "info", "message": "run", **fields}))
 
     def emit(self, record: logging.LogRecord) -> None:
         message = self.redactor.error(record.getMessage())
@@ -40,11 +34,6 @@ class Log(logging.Handler):
         if record.exc_info:
             line["traceback"] = self.redactor.error(logging.Formatter().formatException(record.exc_info))
         self._write(self._format(line))
-
-    def flush(self) -> None:
-        lines, self._lines = self._lines, []
-        for at in range(0, len(lines), _LINES_A_WRITE):
-            self._write("\n".join(lines[at : at + _LINES_A_WRITE]))
 
     def _write(self, text: str) -> None:
         with contextlib.suppress(OSError, ValueError):  # a full disk or a closed pipe must not fail a run

@@ -16,7 +16,9 @@ from gateway.core.errors import Outcome, excerpt
 from gateway.core.journal.record import Call
 from gateway.core.model import Reply
 from gateway.core.policy.callers import Caller
-from gateway.telemetry.watcher import OTHER, RunWatcher, Tally
+from gateway.telemetry.log import Log
+from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.watcher import OTHER, RunWatcher
 
 _PROPAGATOR = TraceContextTextMapPropagator()
 
@@ -30,8 +32,10 @@ def make_provider() -> TracerProvider:
 
 
 class TracingWatcher(RunWatcher):
-    def __init__(self, tracer: Tracer, tally: Tally, api: str, headers: Mapping[str, str]) -> None:
-        super().__init__(tally, api, headers)
+    def __init__(
+        self, tracer: Tracer, metrics: Metrics, log: Log, api: str, headers: Mapping[str, str]
+    ) -> None:
+        super().__init__(metrics, log, api, headers)
         self._tracer = tracer
         self._run = tracer.start_span(api, _PROPAGATOR.extract(headers), SpanKind.SERVER)
         self._round: Span | None = None

@@ -53,7 +53,9 @@ def _read_listing(data: bytes) -> Listing:
     if not isinstance(entries, list):
         raise SetupError('GET /tools did not answer with JSON of the form {"tools": [...]}')
     problems = [
-        f"tools[{at}] is left out, as it has no name" for at, one in enumerate(entries) if not _is_named(one)
+        f"tools[{at}] is left out, as it has no name"
+        for at, entry in enumerate(entries)
+        if not _is_named(entry)
     ]
     return Listing([ToolSpec.from_json(entry) for entry in entries if _is_named(entry)], problems)
 

@@ -52,10 +52,10 @@ class Operation:
             parameter = self.parameters.get(argument) or Parameter(argument, self.others)
             if value is not None or parameter.place in ("body", "whole body"):
                 placed.setdefault(parameter.place, []).append((parameter, value))
-        headers = {one.name.title(): _plain(value) for one, value in placed.get("header", ())}
+        headers = {parameter.name.title(): _plain(value) for parameter, value in placed.get("header", ())}
         if cookies := placed.get("cookie"):
             headers["Cookie"] = "; ".join(
-                f"{one.name}={quote(_plain(value), safe='')}" for one, value in cookies
+                f"{parameter.name}={quote(_plain(value), safe='')}" for parameter, value in cookies
             )
         data = self._body(placed)
         if isinstance(data, bytes):
@@ -70,10 +70,16 @@ class Operation:
         if fixed:
             url = url.extend_query(fixed)
         # What the operator wrote into the URL is not the model's to override.
-        return url.extend_query([pair for one in query for pair in _pairs(*one) if pair[0] not in url.query])
+        return url.extend_query(
+            [pair for placed in query for pair in _pairs(*placed) if pair[0] not in url.query]
+        )
 
     def _fill_path(self, arguments: Json) -> str:
-        by_name = {one.name: argument for argument, one in self.parameters.items() if one.place == "path"}
+        by_name = {
+            parameter.name: argument
+            for argument, parameter in self.parameters.items()
+            if parameter.place == "path"
+        }
         pieces = PLACEHOLDER.split("/" + self.path.removeprefix("/"))
         for at, piece in enumerate(pieces):
             if at % 2 == 0:
@@ -90,7 +96,7 @@ class Operation:
         if "whole body" in placed:
             body = placed["whole body"][0][1]
         elif "body" in placed or self.needs_body:
-            body = {one.name: value for one, value in placed.get("body", ())}
+            body = {parameter.name: value for parameter, value in placed.get("body", ())}
         else:
             return None
         if self.media_type in (FORM, MULTIPART) and isinstance(body, dict):

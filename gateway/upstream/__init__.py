@@ -1,1 +1,4 @@
-"""The way to the model: `router` picks and retries, `client` speaks HTTP, `assembly` makes replies whole."""
+"""The way to the model. `router` picks an upstream and retries, and `client` speaks HTTP to one.
+
+Each model API is one folder that implements `model_api`.
+"""

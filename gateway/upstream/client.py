@@ -1,9 +1,10 @@
 """One attempt at one upstream. Whatever goes wrong leaves here as a Fault that names the upstream."""
 
 import asyncio
+import functools
 import logging
 import time
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any, Self
 
@@ -11,18 +12,19 @@ from yarl import URL
 
 from gateway.config.credentials import in_request_fields
 from gateway.config.settings import Upstream
-from gateway.core.deadlines import Deadlines
-from gateway.core.events import ChunkReceived, TextAdded
+from gateway.core.errors import ClientGone
+from gateway.core.events import Tell
 from gateway.core.jsontext import Json, dumps, loads
-from gateway.core.model import Prompt, RelayRequest, Reply
+from gateway.core.model import Prompt, Recipient, RelayRequest, Reply
 from gateway.core.redaction import Redactor
 from gateway.http_client.channel import Channel, Response
 from gateway.http_client.client import TooLarge, read_body
 from gateway.upstream import faults
-from gateway.upstream.chat.assembly import Assembly, BrokenReply
-from gateway.upstream.chat.encode import adapt
+from gateway.upstream.chat.api import ChatApi
 from gateway.upstream.chat.text_calls import OPEN
+from gateway.upstream.deadlines import Deadlines
 from gateway.upstream.idle_timeout import IdleTimeout
+from gateway.upstream.model_api import BrokenReply, Decoder, ModelApi
 from gateway.upstream.sse import EventParser
 
 log = logging.getLogger(__name__)
@@ -43,56 +45,47 @@ class Client:
         self.on_attempt = on_attempt
         authorization = {"Authorization": f"Bearer {settings.api_key}"} if settings.api_key else {}
         self.channel = Channel(settings.base_url, authorization | settings.headers, ca_file=settings.ca_file)
-        self._deadline = Deadlines(settings.timeout)
-        self._chat_url = self._url("chat/completions")
+        self._deadlines = Deadlines(settings.timeout)
+        self._api: ModelApi = ChatApi(name, settings)
+        self._url = functools.lru_cache(64)(self._url_of)
         self._hinted = settings.recover_text_calls
 
     async def close(self) -> None:
         await self.channel.close()
 
-    async def ask(self, prompt: Prompt) -> AsyncGenerator[ChunkReceived | TextAdded | Reply]:
-        assembly = Assembly(self.name, prompt, recover=self.settings.recover_text_calls)
-        streamed, data = bool(prompt.body.get("stream")), dumps(adapt(prompt.body, self.settings))
+    async def ask(self, prompt: Prompt, tell: Tell | None) -> Reply:
+        body, decoder = self._api.encode(prompt)
         with _Attempt(self, {"Content-Type": "application/json", **prompt.headers}) as attempt:
-            with self._deadline:
-                response = await attempt.send("POST", self._chat_url, data)
+            with self._deadlines:
+                response = await attempt.send("POST", self._url(self._api.path), dumps(body))
                 kind = response.headers.get("Content-Type", "")
                 # Goes by what came, since some servers ignore `stream`.
-                done = "event-stream" not in kind and (not streamed or "json" in kind)
-                chunk = assembly.add_body(await _read_json(response)) if done else None
-            if chunk:
-                yield ChunkReceived(chunk)
-            if not done:
-                parser, events, size, piece = EventParser(), [b""], 0, b"..."
-                with closing(IdleTimeout(response.content, self.settings.timeout)) as idle_timeout:
-                    while piece and not done:
-                        piece = await idle_timeout.read(progressed=bool(events))
-                        if (size := size + len(piece)) > MAX_STREAM_BYTES:
-                            raise TooLarge(MAX_STREAM_BYTES)
-                        for data in (events := parser.feed(piece) if piece else parser.finish()):
-                            if done := data == b"[DONE]":
-                                break
-                            if (said := assembly.add_event(data)) and streamed:
-                                yield said
-            reply, held_back = assembly.reply(done=done)
+                is_whole = "event-stream" not in kind and (tell is None or "json" in kind)
+                said = decoder.read_body(await _read_json(response)) if is_whole else ()
+            if not is_whole:
+                await self._read_stream(response, decoder, attempt, tell)
+            reply, held_back = decoder.finish()
+        if tell is not None:
+            for delta in (*said, *held_back):
+                await tell(delta)
         if not self._hinted:
             self._hint(reply.message)
-        if held_back:
-            yield ChunkReceived.of({"content": held_back})
-        yield reply
+        return reply
 
-    async def relay(self, request: RelayRequest) -> AsyncGenerator[Mapping[str, str] | bytes]:
+    async def relay(self, request: RelayRequest, recipient: Recipient) -> None:
         with _Attempt(self, request.headers) as attempt:
-            with self._deadline:
+            with self._deadlines:
                 response = await attempt.send("POST", self._url(request.path), request.data)
-            with closing(IdleTimeout(response.content, self.settings.timeout)) as idle_timeout:
-                piece = await idle_timeout.read(progressed=True)
+            with closing(IdleTimeout(response.content, self.settings.timeout)) as reader:
+                piece = await reader.read(progressed=True)
                 if not piece and "json" in response.headers.get("Content-Type", ""):
                     raise BrokenReply("its answer is empty")
-                yield {name: response.headers[name] for name in _RELAYED_HEADERS if name in response.headers}
+                attempt.has_reached_client = True
+                headers = response.headers
+                await recipient.begin({name: headers[name] for name in _RELAYED_HEADERS if name in headers})
                 while piece:
-                    yield piece
-                    piece = await idle_timeout.read(progressed=True)
+                    await recipient.write(piece)
+                    piece = await reader.read(progressed=True)
 
     async def list_models(self, forwarded: Mapping[str, str]) -> list[Json]:
         with _Attempt(self, forwarded) as attempt:
@@ -101,7 +94,27 @@ class Client:
             listed = body if isinstance(body, list) else body["data"]  # Together sends a bare list
             return [model for model in listed if isinstance(model["id"], str)]
 
-    def _url(self, path: str) -> URL:
+    async def _read_stream(
+        self, response: Response, decoder: Decoder, attempt: "_Attempt", tell: Tell | None
+    ) -> None:
+        parser, events, size, piece = EventParser(), [b""], 0, b"..."
+        with closing(IdleTimeout(response.content, self.settings.timeout)) as reader:
+            while piece:
+                piece = await reader.read(progressed=bool(events))
+                if (size := size + len(piece)) > MAX_STREAM_BYTES:
+                    raise TooLarge(MAX_STREAM_BYTES)
+                for data in (events := parser.feed(piece) if piece else parser.finish()):
+                    for delta in decoder.read_event(data):
+                        if tell is not None:
+                            attempt.has_reached_client = True
+                            try:
+                                await tell(delta)
+                            except ConnectionError:
+                                raise ClientGone from None
+                    if decoder.is_done:
+                        return
+
+    def _url_of(self, path: str) -> URL:
         base = URL(self.settings.base_url)
         return (base / path).with_query(base.query).update_query(self.settings.query)
 
@@ -116,6 +129,7 @@ class _Attempt:
     """Turns what fails within it into a Fault, frees the connection, and counts the attempt."""
 
     def __init__(self, client: Client, headers: Mapping[str, str]) -> None:
+        self.has_reached_client = False  # after that, it can't be tried again
         self._client = client
         self._headers = headers
         self._began = time.perf_counter()
@@ -146,6 +160,8 @@ class _Attempt:
         )
         status = "200" if fault is None else fault.label if isinstance(fault, faults.Fault) else "cancelled"
         self._client.on_attempt(self._client.name, status, time.perf_counter() - self._began)
+        if isinstance(fault, faults.Fault) and self.has_reached_client:
+            fault.again = fault.elsewhere = False
         if fault is not None and fault is not error:
             raise fault from None
 

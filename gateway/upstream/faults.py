@@ -11,7 +11,7 @@ from gateway.core.errors import GatewayError, excerpt
 from gateway.core.jsontext import loads
 from gateway.http_client.channel import Response
 from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain, read_body
-from gateway.upstream.chat.assembly import BrokenReply
+from gateway.upstream.model_api import BrokenReply
 
 _MAX_ERROR_BYTES = 1024 * 1024
 # Valid JSON of the wrong shape shows as one of these, wherever assembly first trips over it.

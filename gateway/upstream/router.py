@@ -3,15 +3,14 @@
 import asyncio
 import functools
 import random
-from collections.abc import AsyncGenerator, Callable, Mapping
-from contextlib import aclosing
+from collections.abc import Awaitable, Callable, Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeVar
 
 from gateway.core.errors import GatewayError, excerpt
-from gateway.core.events import ChunkReceived, TextAdded
+from gateway.core.events import Tell
 from gateway.core.jsontext import Json
-from gateway.core.model import Prompt, RelayRequest, Reply
+from gateway.core.model import Prompt, Recipient, RelayRequest, Reply
 from gateway.upstream.client import Client
 from gateway.upstream.faults import Fault
 
@@ -35,12 +34,12 @@ class Router:
         """The least among the fallbacks, so that any of them can take a round."""
         return self._serving(model).max_tools
 
-    def ask(self, prompt: Prompt) -> AsyncGenerator[ChunkReceived | TextAdded | Reply]:
-        return _persist(self._serving(prompt.body["model"]).clients, lambda client: client.ask(prompt))
+    def ask(self, prompt: Prompt, tell: Tell | None) -> Awaitable[Reply]:
+        return _persist(self._serving(prompt.body["model"]).clients, lambda client: client.ask(prompt, tell))
 
-    def relay(self, request: RelayRequest) -> AsyncGenerator[Mapping[str, str] | bytes]:
+    def relay(self, request: RelayRequest, recipient: Recipient) -> Awaitable[None]:
         clients = self._serving(request.model).clients if request.model else self._clients[:1]
-        return _persist(clients, lambda client: client.relay(request))
+        return _persist(clients, lambda client: client.relay(request, recipient))
 
     async def list_models(self, headers: Mapping[str, str]) -> list[Json]:
         """An upstream that fails is left out, unless they all do."""
@@ -66,30 +65,18 @@ class Router:
         raise GatewayError(404, message, code="model_not_found", param="model")
 
 
-async def _persist(
-    clients: list[Client], attempt: Callable[[Client], AsyncGenerator[T]]
-) -> AsyncGenerator[T]:
-    """Try again, and then elsewhere, but only while nothing has been passed on."""
+async def _persist(clients: list[Client], attempt: Callable[[Client], Awaitable[T]]) -> T:
+    """Try again, and then elsewhere, for as long as each fault allows."""
     at = failures = 0
     while True:
-        begun = False
         try:
-            async with aclosing(attempt(clients[at])) as items:
-                async for item in items:
-                    begun = True
-                    yield item
-            return
+            return await attempt(clients[at])
         except Fault as fault:
             pause = _pause(fault, failures)
-            if (
-                not begun
-                and fault.again
-                and failures < clients[at].settings.retries
-                and pause <= _LONGEST_WAIT
-            ):
+            if fault.again and failures < clients[at].settings.retries and pause <= _LONGEST_WAIT:
                 failures += 1
                 await asyncio.sleep(pause)
-            elif not begun and fault.elsewhere and at + 1 < len(clients):
+            elif fault.elsewhere and at + 1 < len(clients):
                 at, failures = at + 1, 0
             else:
                 raise

@@ -48,7 +48,7 @@ class EventParser:
             return b'{"error":%b}' % data if is_error and data else data
         name, _, value = line.removeprefix(b"\xef\xbb\xbf").partition(b":")
         if name == b"data":
-            self._data += b"\n" * self._has_data + value.removeprefix(b" ")
+            self._data += (b"\n" if self._has_data else b"") + value.removeprefix(b" ")
             self._has_data = True
         elif name == b"event":
             self._is_error = value.strip() == b"error"

@@ -192,3 +192,17 @@ async def test_a_no_stops_what_an_earlier_yes_has_not_started(serve, model, shop
     shop.release.set()
     await gateway.ask(*history, user("No!"), **in_order)
     assert (shop.names, model.outcomes) == (["hold"], ["ok", "denied"])
+
+
+async def test_a_direct_call_can_ask_nobody(serve, shop):
+    gateway = await serve(permissions=OPERATOR)
+    assert [(await gateway.tool(name, amount=5)).status for name in ("refund", "erase")] == [403, 403]
+    assert (shop.ran, await gateway.waiting()) == ([], [])
+
+
+async def test_a_yes_covers_no_call_that_the_question_did_not_show(gateway, model, shop):
+    model.says(reply(call("erase"), call("ping")), "Partly.")
+    question = await gateway.ask(parallel_tool_calls=False)
+    await gateway.reload(permissions={"default": "ask"})
+    await gateway.ask(user(), question.message, user("yes"), parallel_tool_calls=False)
+    assert shop.names == ["erase"] and "can't be asked" in model.results[1]

@@ -80,3 +80,14 @@ def test_warnings_name_idle_rules_and_absent_arguments():
         "permissions.rules[0]: `refnud` matches no tool",
         "permissions.rules[1]: `eu_refund` has no argument `amout`",
     ]
+
+
+@pytest.mark.parametrize(
+    ("when", "cause"),
+    [("'x' in called", "earlier turns"), ("args.absent == 1", "doesn't have"), ("user", "true nor false")],
+)
+def test_a_rule_in_doubt_says_so_and_keeps_its_reason_to_itself(when, cause):
+    doubtful, facts = rule("deny", "*", when, reason="It is so."), Facts(REFUND, {}, Caller(), called=None)
+    reason = policy(doubtful, rule("ask", "*", approver="user")).decide(facts).reason
+    assert "could not be evaluated" in reason and cause in reason and "It is so." not in reason
+    assert policy(doubtful, rule("deny", "*", reason="Surely.")).decide(facts).reason == "Surely."

@@ -197,3 +197,17 @@ async def test_a_hang_up_while_a_call_waits_for_room_leaves_the_run_to_its_retry
     await holding
     await gateway.chat()
     assert shop.names == ["refund", "hold", "ping"] and model.outcomes == ["ok", "ok"]
+
+
+async def test_a_call_of_a_dead_process_is_unknown_even_if_the_rules_now_deny_it(serve, model, shop):
+    server = {"type": "http", "url": shop.url, "read_only": ["hold"]}
+    first = await serve(tool_servers={"shop": server})
+    store, deny = first.service.snapshot().settings.store, rules(rule("deny", "hold", "true"))
+    second = await serve(store=store, tool_servers={"shop": server}, permissions=deny)
+    model.says(calls("hold"), "Unsure.")
+    asking = asyncio.create_task(first.ask())
+    await eventually(lambda: shop.ran)
+    await first.hang_up(asking)
+    await first.service.journals.close()
+    await second.ask()
+    assert (shop.names, model.outcomes) == (["hold"], ["outcome_unknown"])

@@ -146,6 +146,26 @@ class Gateway:
     async def waiting(self):
         return (await self.admin("GET", "/admin/approvals")).json["data"]
 
+    async def calls_on_record(self):
+        """Each call's name, state and outcome, in the newest run that made any."""
+        runs = (await self.admin("GET", "/admin/runs")).json["data"]
+        made = next((run["calls"] for run in runs if run["calls"]), ())
+        return [(call["name"], call["state"], call["outcome"]) for call in made]
+
+    async def records(self, *expected):
+        """Waits until the audit trail says this of the newest calls."""
+
+        async def says_so():
+            return await self.calls_on_record() == list(expected)
+
+        with contextlib.suppress(TimeoutError):
+            await eventually(says_so, 10)
+        assert await self.calls_on_record() == list(expected)
+
+    async def reload(self, **sections):
+        self.write(self.config | sections)
+        assert (await self.admin("POST", "/admin/reload")).status == 200
+
     async def decide(self, approval, approve=True, **key):
         return await self.admin("POST", f"/admin/approvals/{approval['id']}", {"approve": approve}, **key)
 

@@ -39,6 +39,5 @@ def test_on_a_terminal_outside_text_cannot_forge_a_line():
         def isatty(self):
             return True
 
-    (log := Log(terminal := Terminal())).run({"model": "a\nb\x1b[2J", "status": 200})
-    log.flush()
+    Log(terminal := Terminal()).run({"model": "a\nb\x1b[2J", "status": 200})
     assert terminal.getvalue()[9:] == "run model=a\\nb\\x1b[2J status=200\n"

@@ -18,7 +18,7 @@ with atheris.instrument_imports(include=["gateway"]):
     from gateway.core.model import Prompt
     from gateway.core.tools.arguments import normalise, parse, replayable
     from gateway.core.tools.schemas import Schema
-    from gateway.upstream.chat.assembly import Assembly
+    from gateway.upstream.chat.decode import ChatDecoder
     from gateway.upstream.faults import FAILURES
     from gateway.upstream.sse import EventParser
 
@@ -41,11 +41,11 @@ def stream(data):
     step = len(data) % 7 + 1
     whole = events([data])
     assert whole == events(data[at : at + step] for at in range(0, len(data), step))
-    assembly = Assembly("fuzz", Prompt({"stream": True}, {}, {"ping"}), recover=step == 1)
+    assembly = ChatDecoder("fuzz", Prompt({"stream": True}, {}, {"ping"}), recover=step == 1)
     try:
         for event in whole:
-            assembly.add_event(event)
-        reply, _ = assembly.reply(done=True)
+            assembly.read_event(event)
+        reply, _ = assembly.finish()
     except FAILURES:
         return
     if "tool_calls" in reply.message:  # whatever is accepted can be recorded and sent back

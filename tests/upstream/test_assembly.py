@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.core.model import Prompt
-from gateway.upstream.chat.assembly import Assembly, BrokenReply
+from gateway.upstream.chat.decode import ChatDecoder
 from gateway.upstream.chat.text_calls import TextCalls
+from gateway.upstream.model_api import BrokenReply
 from gateway.upstream.sse import EventParser
 from tests.support.servers import DONE, Sends, call, chunk, frames, reply
 
@@ -17,12 +18,11 @@ BLOCK = '<tool_call>\n{"name": "ping", "arguments": {"a": "`"}}\n</tool_call>'
 
 
 def assemble(*pieces, **body):
-    parser, assembly = EventParser(), Assembly("main", Prompt({"stream": True, **body}, {}, ()))
+    parser, assembly = EventParser(), ChatDecoder("main", Prompt({"stream": True, **body}, {}, ()))
     events = [event for piece in pieces for event in parser.feed(piece)] + parser.finish()
     for event in events:
-        if event != b"[DONE]":
-            assembly.add_event(event)
-    return assembly.reply(done=b"[DONE]" in events)[0]
+        assembly.read_event(event)
+    return assembly.finish()[0]
 
 
 def part(arguments, name=None, **more):

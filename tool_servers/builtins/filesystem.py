@@ -100,7 +100,8 @@ def tools(root: str | Path) -> list[Tool]:
         """
         with files.parent(path) as (folder, name), _opened(name, os.O_DIRECTORY, folder) as descriptor:
             names = sorted(
-                one.name + "/" * one.is_dir(follow_symlinks=False) for one in os.scandir(descriptor)
+                entry.name + ("/" if entry.is_dir(follow_symlinks=False) else "")
+                for entry in os.scandir(descriptor)
             )
         more = [f"[truncated: {len(names)} entries in all]"] if len(names) > MAX_ENTRIES else []
         return "\n".join(names[:MAX_ENTRIES] + more).encode(errors="replace").decode() or "(empty)"

@@ -58,7 +58,7 @@ class _Output(asyncio.SubprocessProtocol):
 
 
 async def _run(command: str, args: Sequence[str], cwd: str | Path) -> dict[str, Any]:
-    if any("\0" in one for one in args):
+    if any("\0" in argument for argument in args):
         raise ToolError("`args` can't hold a NUL character.")
     env = {"PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8"}
     try:

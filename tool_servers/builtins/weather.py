@@ -116,7 +116,7 @@ def _fit(place: Json, name: str, qualifiers: list[str]) -> tuple[int, float]:
     """The search is fuzzy, so a larger place wins over an exact name only if it is far larger."""
     regions = {str(place.get(key)).casefold() for key in ("admin1", "admin2", "country", "country_code")}
     exact = str(place.get("name")).casefold() == name.casefold()
-    return sum(one.casefold() in regions for one in qualifiers), ((place.get("population") or 0) + 1) * (
+    return sum(word.casefold() in regions for word in qualifiers), ((place.get("population") or 0) + 1) * (
         100 if exact else 1
     )
 

@@ -27,7 +27,7 @@ class Dispatch:
 
     async def send(self, findings: Findings, provided: Callable[[], bool]) -> None:
         """Send the call unless the condition fails first. Raises ToolFailure, StoreDown or Taken."""
-        server = self._checked.tool.source
+        server = self._checked.tool.server
         await server.take_slot()
         try:
             if not await self._start(findings, lambda: provided() and not self._context.client_gone):
@@ -73,7 +73,7 @@ class Dispatch:
         invocation, began = self._invocation(), time.perf_counter()
         state, releases = None, []
         try:
-            output = await tool.source.call(invocation)
+            output = await tool.server.call(invocation)
             result = results.of_output(output, tool.checked.output_schema)
             if result.outcome == Outcome.OK:
                 state = output.state

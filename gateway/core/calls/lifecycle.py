@@ -124,7 +124,7 @@ class CallLifecycle:
         if tool is None or tool.names != offered.names:
             raise ToolFailure(Outcome.DENIED, "The tool or its server no longer exists.")
         if refusal := newest.access.refusal(
-            context.request.caller, tool.names, plugin=tool.source.options.plugin
+            context.request.caller, tool.names, plugin=tool.server.options.plugin
         ):
             raise ToolFailure(Outcome.DENIED, refusal)
         return tool
@@ -202,7 +202,7 @@ class CallLifecycle:
         """Wait a moment for a call that was sent before. False if no result can come, and it may go again."""
         call, tool, is_alive = self._call, self._context.offer.tools.get(self._call.name), True
         assert call.started is not None
-        is_overdue = time.time() > call.started + (tool.source.options.timeout if tool else 0) + 2 * LEASE
+        is_overdue = time.time() > call.started + (tool.server.options.timeout if tool else 0) + 2 * LEASE
         with contextlib.suppress(StoreDown):
             is_alive = (await pulses(self._context.journals.store, [runner]))[runner].beat is not None
         result_may_come = is_alive and not is_overdue

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from gateway.core.errors import HUNG_UP, GatewayError
+from gateway.core.errors import HUNG_UP, ClientGone, GatewayError
 from gateway.core.journal.entries import RunEnded
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
@@ -37,5 +37,5 @@ def ending_in(error: BaseException | None) -> RunEnded:
     """How a run ends whose answer was not delivered. The status is the one that its client gets."""
     if isinstance(error, GatewayError):
         return RunEnded(error.status, error=error.message)
-    is_a_bug = isinstance(error, Exception) and not isinstance(error, ConnectionError)
+    is_a_bug = isinstance(error, Exception) and not isinstance(error, ClientGone | ConnectionError)
     return RunEnded(500 if is_a_bug else HUNG_UP)

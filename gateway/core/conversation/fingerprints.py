@@ -88,7 +88,9 @@ def _without_nulls(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     return {
-        key: _without_nulls(one) for key, one in value.items() if one is not None and key != "cache_control"
+        key: _without_nulls(item)
+        for key, item in value.items()
+        if item is not None and key != "cache_control"
     }
 
 

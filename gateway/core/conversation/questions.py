@@ -34,7 +34,7 @@ def shows(message: Json, calls: Sequence[Call]) -> bool:
 def is_yes(message: Json) -> bool:
     content = message.get("content")
     only_text = not isinstance(content, list) or all(
-        isinstance(one, dict) and "text" in one for one in content
+        isinstance(part, dict) and "text" in part for part in content
     )
     return message["role"] == "user" and only_text and bool(_YES.fullmatch(text_of(content).strip()))
 

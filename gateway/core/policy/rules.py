@@ -100,7 +100,7 @@ class Policy:
             for index, rule in enumerate(self._permissions.rules)
         ]
         checks += [
-            (f"once[{index}]", one.tool, True, one.per) for index, one in enumerate(self._permissions.once)
+            (f"once[{index}]", rule.tool, True, rule.per) for index, rule in enumerate(self._permissions.once)
         ]
         for label, pattern, restricts, expression in checks:
             matched = [tool for tool in tools if matches(pattern, tool, restricts=restricts)]

@@ -10,7 +10,6 @@ retry and the user's yes all take the same path. It knows no socket:
 """
 
 from collections.abc import Awaitable
-from contextlib import aclosing
 from typing import Self
 
 from gateway.core.calls import approvals
@@ -22,7 +21,7 @@ from gateway.core.conversation.fingerprints import Fingerprints
 from gateway.core.conversation.history import replay
 from gateway.core.conversation.memory import HistoryLookup
 from gateway.core.conversation.retries import open_journal
-from gateway.core.events import Answered, ChunkReceived, Tell
+from gateway.core.events import Answered, ChunkReceived, Event, Tell
 from gateway.core.journal.entries import ModelReplied, RunContinued
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
@@ -118,21 +117,15 @@ class Run(Attempt):
             self._journal.stage(ModelReplied(len(rounds), reply.message, theirs, sequential, reply.usage))
 
     async def _ask_model(self, messages: list[Json], *, is_last: bool) -> Reply:
-        request, watcher, tell = self._context.request, self._context.watcher, self._tell
+        request, watcher = self._context.request, self._context.watcher
         body = self._offer.shape(self._body | {"messages": messages}, last=is_last)
         prompt = Prompt(
             body, {**request.headers, **watcher.round_began()}, self._offer, self._answers.holds_text
         )
-        needs_gap = bool(self._answers.streamed_prefix(self._record.rounds))
-        async with aclosing(self._context.snapshot.model.ask(prompt)) as stream:
-            async for said in stream:
-                if isinstance(said, Reply):
-                    reply = said
-                elif tell is not None:
-                    if needs_gap and isinstance(said, ChunkReceived) and said.has_text:
-                        needs_gap = False
-                        await self._say({"content": "\n\n"})
-                    await tell(said)
+        tell = self._tell
+        if tell is not None and self._answers.streamed_prefix(self._record.rounds):
+            tell = _with_gap(tell)
+        reply = await self._context.snapshot.model.ask(prompt, tell)
         watcher.round_ended(reply)
         return reply
 
@@ -162,3 +155,17 @@ class Run(Attempt):
     async def _say(self, delta: Json) -> None:
         if self._tell is not None and (said := {name: value for name, value in delta.items() if value}):
             await self._tell(ChunkReceived.of(said))
+
+
+def _with_gap(tell: Tell) -> Tell:
+    """Puts a blank line before a round's first text, to part it from the earlier rounds'."""
+    needs_gap = True
+
+    async def tell_after_gap(event: Event) -> None:
+        nonlocal needs_gap
+        if needs_gap and isinstance(event, ChunkReceived) and event.has_text:
+            needs_gap = False
+            await tell(ChunkReceived.of({"content": "\n\n"}))
+        await tell(event)
+
+    return tell_after_gap

@@ -30,7 +30,7 @@ class Arguments(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class CatalogTool:
     names: Names
-    source: SupervisedServer
+    server: SupervisedServer
     checked: CheckedTool
 
     @functools.cached_property
@@ -45,12 +45,12 @@ class CatalogTool:
 
     @functools.cached_property
     def read_only(self) -> bool:
-        marked = self.source.options.read_only
+        marked = self.server.options.read_only
         return self.checked.spec.read_only or matches_any(marked, self.names, restricts=True)
 
     @functools.cached_property
     def always_confirmed(self) -> bool:
-        marked = self.source.options.requires_confirmation
+        marked = self.server.options.requires_confirmation
         return self.checked.spec.requires_confirmation is True or matches_any(
             marked, self.names, restricts=True
         )
@@ -68,7 +68,7 @@ class CatalogTool:
         """Read and validate the arguments that a model wrote, or raise a ToolFailure."""
         schema, spec = self.checked.schema, self.checked.spec
         filled, defaulted = normalise(parse(text), schema)
-        if not self.source.options.sends_defaults:
+        if not self.server.options.sends_defaults:
             sent = spec.refine(without_optional_defaults(filled, defaulted, schema))
             return Arguments(filled, judged=filled, shown=sent, sent=sent)
         filled = spec.refine(filled)
@@ -83,13 +83,18 @@ class CatalogTool:
 class Catalog:
     """The tools at one moment. A run keeps the catalogue that it began with."""
 
-    def __init__(self, sources: Sequence[SupervisedServer], policy: Policy) -> None:
-        names = offered_names([(s.name, s.options.prefix, [t.spec.name for t in s.tools]) for s in sources])
+    def __init__(self, servers: Sequence[SupervisedServer], policy: Policy) -> None:
+        names = offered_names(
+            [
+                (server.name, server.options.prefix, [tool.spec.name for tool in server.tools])
+                for server in servers
+            ]
+        )
         self.tools = {
-            name: CatalogTool(Names(source.name, checked.spec.name, name), source, checked)
-            for source in sources
-            for checked in source.tools
-            if (name := names.get((source.name, checked.spec.name)))
+            name: CatalogTool(Names(server.name, checked.spec.name, name), server, checked)
+            for server in servers
+            for checked in server.tools
+            if (name := names.get((server.name, checked.spec.name)))
         }
         self._policy = policy
         self.select = functools.lru_cache(maxsize=256)(self._select)
@@ -103,7 +108,7 @@ class Catalog:
         return {
             name: tool
             for name, tool in self.tools.items()
-            if scope.admits(tool.names, plugin=tool.source.options.plugin)
+            if scope.admits(tool.names, plugin=tool.server.options.plugin)
             and self._policy.could_run(tool.names)
         }
 
@@ -111,15 +116,15 @@ class Catalog:
 class Toolbox:
     """The tool servers of one configuration."""
 
-    def __init__(self, sources: Sequence[SupervisedServer], policy: Policy) -> None:
-        self.sources = sources
+    def __init__(self, servers: Sequence[SupervisedServer], policy: Policy) -> None:
+        self.servers = servers
         self._policy = policy
         self._lists: list[tuple[CheckedTool, ...]] = []
         self._catalog = Catalog((), policy)
 
     @property
     def catalog(self) -> Catalog:
-        lists = [source.tools for source in self.sources]
+        lists = [server.tools for server in self.servers]
         if lists != self._lists:  # cheap: tuples that are the same object compare equal at once
-            self._lists, self._catalog = lists, Catalog(self.sources, self._policy)
+            self._lists, self._catalog = lists, Catalog(self.servers, self._policy)
         return self._catalog

@@ -47,7 +47,9 @@ class Finder:
 
     def guess(self, messages: list[Json]) -> list[str]:
         """The tools that best match the conversation, going by the user's latest words first."""
-        said = [text_of(one.get("content"))[:500] for one in messages[:-7:-1] if one["role"] == "user"]
+        said = [
+            text_of(message.get("content"))[:500] for message in messages[:-7:-1] if message["role"] == "user"
+        ]
         return self._catalog.index.search(" ".join(said), self._permitted, _GUESSES, depth=_GUESSES)
 
     async def call(self, invocation: Invocation) -> Output:

@@ -27,7 +27,9 @@ def mend(schema: Schema) -> Json:
     if "object" not in _types(mended) and "type" in mended:
         raise ValueError("its parameters are not an object")
     properties = {
-        name: one for part in parts(schema.source, mended, possible=True) for name, one in _properties(part)
+        name: declared
+        for part in parts(schema.source, mended, possible=True)
+        for name, declared in _properties(part)
     }
     required = [name for part in parts(schema.source, mended) for name in part.get("required", ())]
     top = {key: value for key, value in mended.items() if key not in _NOT_AT_THE_TOP}
@@ -42,7 +44,7 @@ class _Inliner:
 
     def copy(self, node: Any, trail: tuple[str, ...]) -> Any:
         if isinstance(node, list):
-            return [self.copy(one, trail) for one in node]
+            return [self.copy(inner, trail) for inner in node]
         if not isinstance(node, dict):
             return node
         self._nodes += 1
@@ -50,7 +52,7 @@ class _Inliner:
         for key, value in node.items():
             if key in NAMED_SUBSCHEMAS and isinstance(value, dict):
                 mended[key] = mended.get(key, {}) | {
-                    name: self.copy(one, trail) for name, one in value.items()
+                    name: self.copy(inner, trail) for name, inner in value.items()
                 }
             elif key not in _DROPPED:
                 mended[key] = self.copy(value, trail) if key in SUBSCHEMAS else value

@@ -97,7 +97,7 @@ def parts(document: Json, node: Any, *, possible: bool = False) -> Iterator[Json
             pending.append(resolve(document, part["$ref"]))
         pending += part.get("allOf", ())
         for keyword in ("anyOf", "oneOf"):
-            branches = [one for one in part.get(keyword, ()) if one != {"type": "null"}]
+            branches = [branch for branch in part.get(keyword, ()) if branch != {"type": "null"}]
             if possible or len(branches) == 1:
                 pending += branches
         if possible:

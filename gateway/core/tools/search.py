@@ -87,6 +87,8 @@ class Index:
         scores: dict[str, float] = {}
         for postings in sorted(found.values(), key=len)[:_MAX_QUERY_TERMS]:
             rarity = math.log(1 + (self._size - len(postings) + 0.5) / (len(postings) + 0.5))
-            for weight, name in itertools.islice((one for one in postings if one[1] in among), depth):
+            for weight, name in itertools.islice(
+                (posting for posting in postings if posting[1] in among), depth
+            ):
                 scores[name] = scores.get(name, 0) + rarity * weight
         return heapq.nlargest(count, scores, key=scores.__getitem__)

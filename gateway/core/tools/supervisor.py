@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from gateway.core.deadlines import Deadlines
 from gateway.core.errors import Outcome, SetupError, ToolFailure, excerpt
 from gateway.core.jsontext import Json
 from gateway.core.policy.settings import ServerOptions
@@ -56,7 +55,6 @@ class SupervisedServer:
         self._server = server
         self._redactor = redactor
         self._slots = asyncio.Semaphore(options.max_concurrent_calls)
-        self._deadline = Deadlines(options.timeout)
         self._listing: Listing | None = None
         self._stale = asyncio.Event()
         self._tried = asyncio.Event()
@@ -91,7 +89,7 @@ class SupervisedServer:
     async def call(self, invocation: Invocation) -> Output:
         """Send one call, once. Whatever goes wrong is a ToolFailure."""
         try:
-            with self._deadline:
+            async with asyncio.timeout(self.options.timeout):
                 return await self._server.call(invocation)
         except TimeoutError:
             message = f"The tool gave no answer within {self.options.timeout:g} s. It may have run."

@@ -85,7 +85,7 @@ def _misfits(request: AdminRequest, agent: Agent) -> list[str]:
         for name in agent.plugins
         if name not in request.snapshot.settings.servers
     )
-    if all(source.up or source.tools for source in toolbox.sources):
+    if all(server.up or server.tools for server in toolbox.servers):
         tools = [tool.names for tool in toolbox.catalog.tools.values()]
         for pattern in agent.allowed_tools or ():
             if not any(matches(pattern, tool) for tool in tools):

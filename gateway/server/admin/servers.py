@@ -15,7 +15,7 @@ _ASKED = ("tool", "arguments", "key", "agent", "user", "called")
 
 async def list_servers(request: AdminRequest) -> Json:
     snapshot = request.snapshot
-    tools: dict[str, list[Json]] = {source.name: [] for source in snapshot.toolbox.sources}
+    tools: dict[str, list[Json]] = {server.name: [] for server in snapshot.toolbox.servers}
     for tool in snapshot.toolbox.catalog.tools.values():
         permission = snapshot.policy.summary(tool.names, requires_confirmation=tool.always_confirmed)
         tools[tool.names.server].append(
@@ -23,15 +23,15 @@ async def list_servers(request: AdminRequest) -> Json:
         )
     servers = [
         {
-            "name": source.name,
-            "type": source.kind,
-            "plugin": source.options.plugin,
-            "up": source.up,
-            "last_error": source.last_error,
-            "problems": source.problems,
-            "tools": tools[source.name],
+            "name": server.name,
+            "type": server.kind,
+            "plugin": server.options.plugin,
+            "up": server.up,
+            "last_error": server.last_error,
+            "problems": server.problems,
+            "tools": tools[server.name],
         }
-        for source in snapshot.toolbox.sources
+        for server in snapshot.toolbox.servers
     ]
     return {"data": servers}
 
@@ -71,6 +71,6 @@ def _decide(request: AdminRequest, tool: CatalogTool, body: Json) -> Decision:
     for name, found in (("key", key), ("agent", agent)):
         if body.get(name) and found is None:
             raise bad_request(name, f"names no {name}")
-    if refusal := why_not_offered(tool.names, key, caller.agent_id, agent, plugin=tool.source.options.plugin):
+    if refusal := why_not_offered(tool.names, key, caller.agent_id, agent, plugin=tool.server.options.plugin):
         return Decision("deny", reason=refusal)
     return check(tool, to_text(body.get("arguments")), request.snapshot.policy, caller, called).decision

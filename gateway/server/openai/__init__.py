@@ -1,1 +1,1 @@
-"""The routes that clients call. A codec decodes a request and encodes events; the loop does the rest."""
+"""OpenAI's routes. A codec decodes a request and encodes events; the loop does the rest."""

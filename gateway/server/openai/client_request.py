@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from gateway.config.access import ClientKey
-from gateway.core.errors import HUNG_UP, GatewayError, bad_request, excerpt
+from gateway.core.errors import HUNG_UP, ClientGone, GatewayError, bad_request, excerpt
 from gateway.core.journal.run_ids import new_run_id
 from gateway.core.jsontext import Json
 from gateway.core.policy.callers import Caller, Scope
@@ -141,7 +141,7 @@ def client_route(service: Service, rates: RateLimiter, api: str, route: Route, *
             with service.traffic, client.snapshot:
                 response = await admit_and_serve(client)
             status = client.error.status if client.error else response.status
-        except ConnectionError:
+        except (ClientGone, ConnectionError):
             response = web.Response(status=HUNG_UP)
         except Exception as error:
             client.error = as_gateway_error(error)

@@ -1,12 +1,13 @@
 """Carries a run's events to the client, whole or streamed, in whichever API's encoding."""
 
+import asyncio
 from collections.abc import Awaitable
 from contextlib import closing
 from typing import Protocol
 
 from aiohttp import web
 
-from gateway.core.errors import GatewayError
+from gateway.core.errors import ClientGone, GatewayError
 from gateway.core.events import Answered, CallUpdated, ChunkReceived, Event, TextAdded
 from gateway.core.jsontext import Json
 from gateway.core.request import RunRequest
@@ -50,15 +51,12 @@ async def _streamed(client: ClientRequest, request: RunRequest, encoder: Encoder
             has_spoken = True
             client.watcher.first_token()
 
-    async def tell(event: Event) -> None:
+    def tell(event: Event) -> Awaitable[None]:
         if isinstance(event, TextAdded):
-            if not stream.write_now(data := encoder.more(event)):
-                await stream.write(data)
-            return
+            return stream.write(encoder.more(event))
         if not isinstance(event, CallUpdated):
             note_first_token()
-        if data := encoder.piece(event):
-            await stream.write(data)
+        return stream.write(data) if (data := encoder.piece(event)) else asyncio.sleep(0)
 
     with closing(EventStream(client)) as stream:
         try:
@@ -69,7 +67,7 @@ async def _streamed(client: ClientRequest, request: RunRequest, encoder: Encoder
                 await stream.end(await encoder.ending(answer))
                 run.delivered()
         except Exception as error:
-            if not stream.begun or isinstance(error, ConnectionError):
+            if not stream.begun or isinstance(error, ClientGone | ConnectionError):
                 raise
             client.error = as_gateway_error(error)
             await stream.end(encoder.failure(client.error))

@@ -1,11 +1,12 @@
 """Routes that hold no state and call no tools: passed to the model's upstream as they are."""
 
 import re
-from contextlib import aclosing
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 from aiohttp import web
 
-from gateway.core.errors import GatewayError
+from gateway.core.errors import ClientGone, GatewayError
 from gateway.core.model import RelayRequest
 from gateway.server.openai.client_request import RUN_ID, ClientRequest
 from gateway.server.shared.bodies import json_object, read_bytes
@@ -34,16 +35,27 @@ async def relay(client: ClientRequest) -> web.StreamResponse:
     )
     response = web.StreamResponse(headers={RUN_ID: client.run_id})
     try:
-        async with aclosing(client.snapshot.model.relay(request)) as pieces:
-            async for piece in pieces:
-                if isinstance(piece, bytes):
-                    await response.write(piece)
-                else:
-                    response.headers.update(piece)
-                    await response.prepare(http)
+        await client.snapshot.model.relay(request, _Recipient(http, response))
     except GatewayError as error:
         if not response.prepared or http.transport is None:
             raise
         client.error = error
         http.transport.close()  # with no last chunk, the client can tell that the body is not whole
     return response
+
+
+@dataclass(frozen=True)
+class _Recipient:
+    http: web.Request
+    response: web.StreamResponse
+
+    async def begin(self, headers: Mapping[str, str]) -> None:
+        self.response.headers.update(headers)
+        await self.write(b"")
+
+    async def write(self, piece: bytes) -> None:
+        try:
+            await self.response.prepare(self.http)
+            await self.response.write(piece)
+        except ConnectionError:
+            raise ClientGone from None

@@ -6,6 +6,7 @@ from collections.abc import Awaitable
 from typing import Any
 
 from aiohttp import web
+from aiohttp.abc import AbstractStreamWriter
 
 from gateway.core.jsontext import dumps
 from gateway.core.tasks import watched
@@ -36,26 +37,17 @@ class EventStream:
         self.response = web.StreamResponse(headers=_HEADERS)
         self.begun = False
         self._client = client
-        self._chunks_go_to: asyncio.Transport | None = None
+        self._writer: AbstractStreamWriter | None = None
         self._keepalive = client.snapshot.limits.keepalive
         self._loop = asyncio.get_running_loop()
         self._last_write = self._loop.time()
         self._timer = self._loop.call_later(self._keepalive, self._check_silence)
         self._comment: asyncio.Task[None] | None = None
 
-    def write_now(self, data: bytes) -> bool:
-        """The short way for a token: one HTTP chunk, straight to a socket that has nothing else to send."""
-        transport = self._chunks_go_to
-        if transport is None or transport.is_closing() or transport.get_write_buffer_size():
-            return False
-        self._last_write = self._loop.time()
-        transport.write(b"%x\r\n%b\r\n" % (len(data), data))
-        return True
-
     def write(self, data: bytes) -> Awaitable[None]:
         """Waits while the client is slow to read, which holds back that client's upstream alone."""
         self._last_write = self._loop.time()
-        return self.response.write(data) if self.begun else self._begin(data)
+        return self._writer.write(data) if self._writer else self._begin(data)
 
     async def end(self, data: bytes) -> None:
         self.close()
@@ -71,11 +63,8 @@ class EventStream:
     async def _begin(self, data: bytes) -> None:
         self.begun = True
         self.response.headers[RUN_ID] = self._client.run_id
-        await self.response.prepare(self._client.http)
-        if data:
-            await self.response.write(data)
-            if self.response.headers.get("Transfer-Encoding") == "chunked":
-                self._chunks_go_to = self._client.http.transport
+        self._writer = await self.response.prepare(self._client.http)
+        await self.response.write(data)
 
     def _check_silence(self) -> None:
         wait = self._last_write + self._keepalive - self._loop.time()

@@ -23,5 +23,5 @@ def optional(value: Any, param: str, *kinds: type) -> Any:
 def objects(values: Any, param: str) -> list[Json]:
     """An optional array of objects."""
     return [
-        require(one, f"{param}[{at}]", dict) for at, one in enumerate(optional(values, param, list) or ())
+        require(value, f"{param}[{at}]", dict) for at, value in enumerate(optional(values, param, list) or ())
     ]

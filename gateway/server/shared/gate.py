@@ -38,14 +38,14 @@ def guarded(service: Service, routes: Iterable[web.RouteDef]) -> list[web.RouteD
 
         return handle
 
-    return [web.route(one.method, one.path, guard(one.handler)) for one in routes]
+    return [web.route(route.method, route.path, guard(route.handler)) for route in routes]
 
 
 def make_app(service: Service, routes: Iterable[web.RouteDef]) -> web.Application:
     async def unrouted(request: web.Request) -> web.StreamResponse:
         if request.method == "OPTIONS" and "Origin" in request.headers:
             return origins.preflight(request, service.snapshot().settings)
-        allowed = {method for one in served for method in (await one.resolve(request))[1]}
+        allowed = {method for resource in served for method in (await resource.resolve(request))[1]}
         message = f"{request.method} {excerpt(request.path)} is not served here."
         raise (
             GatewayError(405, message, headers={"Allow": ", ".join(sorted(allowed))})

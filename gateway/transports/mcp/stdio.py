@@ -82,9 +82,9 @@ class _Child:
 
     async def write(self, outgoing: MemoryObjectReceiveStream[SessionMessage]) -> None:
         with outgoing, contextlib.suppress(OSError, RuntimeError):
-            async for one in outgoing:
+            async for sent in outgoing:
                 self._stdin.write(
-                    one.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
+                    sent.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
                 )
                 await self._stdin.drain()
 

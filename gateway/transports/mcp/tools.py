@@ -65,7 +65,7 @@ class McpTools:
             crashing = age < _STEADY_AFTER and self._settings.command is not None
             self._pause = min(self._pause * 2 or 0.5, _LONGEST_PAUSE) if crashing else 0.0
         if not self._connections or self._connections[-1].ended is not None:
-            draining = [one for one in self._connections if not one.task.done()]
+            draining = [connection for connection in self._connections if not connection.task.done()]
             self._connections = [*draining, McpConnection(self._settings, lambda: self._changed())]
         return self._connections[-1]
 

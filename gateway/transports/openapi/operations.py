@@ -41,13 +41,14 @@ class ToolBuilder:
         """Raises whatever a malformed operation trips."""
         operation = item[method]
         listed = [
-            follow(self._spec, one) for one in (*item.get("parameters", ()), *operation.get("parameters", ()))
+            follow(self._spec, reference)
+            for reference in (*item.get("parameters", ()), *operation.get("parameters", ()))
         ]
         declared = {
-            ("path", one): {"name": one, "in": "path", "schema": {"type": "string"}}
-            for one in PLACEHOLDER.findall(path)
+            ("path", placeholder): {"name": placeholder, "in": "path", "schema": {"type": "string"}}
+            for placeholder in PLACEHOLDER.findall(path)
         }
-        declared |= {(one["in"], one["name"]): one for one in listed}
+        declared |= {(parameter["in"], parameter["name"]): parameter for parameter in listed}
         for parameter in sorted(declared.values(), key=lambda one: _PLACES.index(one["in"])):
             self._add_parameter(parameter)
         body = follow(self._spec, operation.get("requestBody")) or {}
@@ -69,7 +70,8 @@ class ToolBuilder:
             argument = f"{parameter.place.split()[-1]}_{argument}"
         self._parameters[argument] = parameter
         self._schema["properties"][argument] = schema
-        self._schema["required"] += [argument] * required
+        if required:
+            self._schema["required"].append(argument)
         return argument
 
     def _add_parameter(self, declared: Json) -> None:
@@ -116,10 +118,10 @@ class ToolBuilder:
         arguments = {
             name: self._add(
                 Parameter(name, "body"),
-                one[0] if len(one) == 1 else {"allOf": one},
+                schemas[0] if len(schemas) == 1 else {"allOf": schemas},
                 required=required and name in needed,
             )
-            for name, one in properties.items()
+            for name, schemas in properties.items()
         }
         if not required and (together := [arguments[name] for name in arguments if name in needed]):
             self._schema["dependentRequired"] = dict.fromkeys(arguments.values(), together)  # all or no body
@@ -130,5 +132,7 @@ class ToolBuilder:
 
 
 def _must_stay_whole(piece: Json) -> bool:
-    choices = [one for key in ("anyOf", "oneOf") for one in piece.get(key, ()) if one != {"type": "null"}]
+    choices = [
+        branch for key in ("anyOf", "oneOf") for branch in piece.get(key, ()) if branch != {"type": "null"}
+    ]
     return len(choices) > 1 or not _WHOLE_ONLY.isdisjoint(piece)

@@ -38,7 +38,7 @@ class Converter:
 
     def convert(self, node: Any) -> Any:
         if isinstance(node, list):
-            return [self.convert(one) for one in node]
+            return [self.convert(inner) for inner in node]
         if not isinstance(node, dict):
             return node
         schema: Json = {}
@@ -46,7 +46,7 @@ class Converter:
             if key == "$ref":
                 schema[key] = self._refer(value)
             elif key in NAMED_SUBSCHEMAS:
-                schema[key] = {name: self.convert(one) for name, one in value.items()}
+                schema[key] = {name: self.convert(inner) for name, inner in value.items()}
             elif key not in _OPENAPI_ONLY and not key.startswith("x-"):
                 schema[key] = self.convert(value) if key in SUBSCHEMAS else value
         self._drop_read_only(schema, node)
@@ -65,7 +65,7 @@ class Converter:
         for name, declared in node.get("properties", {}).items():
             if isinstance(target := follow(self._spec, declared), dict) and target.get("readOnly"):
                 del schema["properties"][name]
-                schema["required"] = [one for one in schema.get("required", ()) if one != name]
+                schema["required"] = [needed for needed in schema.get("required", ()) if needed != name]
 
 
 def _modernise_bounds(schema: Json) -> None:

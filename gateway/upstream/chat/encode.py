@@ -8,7 +8,9 @@ def adapt(body: Json, upstream: Upstream) -> Json:
     if body.get("stream"):  # tokens are counted whether or not the client asks for them
         body = body | {"stream_options": (body.get("stream_options") or {}) | {"include_usage": True}}
     if upstream.drop_fields or upstream.fill_fields:
-        body = _without(body, upstream) | {"messages": [_message(one, upstream) for one in body["messages"]]}
+        body = _without(body, upstream) | {
+            "messages": [_message(message, upstream) for message in body["messages"]]
+        }
     if upstream.rename_fields:
         body = {upstream.rename_fields.get(name, name): value for name, value in body.items()}
     return body

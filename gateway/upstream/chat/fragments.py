@@ -31,7 +31,7 @@ class Fields:
 
 
 def _repeats(pieces: list[Any], value: Any) -> bool:
-    is_label = isinstance(value, str) and len(pieces) < 64 and all(isinstance(one, str) for one in pieces)
+    is_label = isinstance(value, str) and len(pieces) < 64 and all(isinstance(piece, str) for piece in pieces)
     return is_label and bool(pieces) and "".join(pieces) == value
 
 
@@ -45,7 +45,11 @@ def _join(key: str, pieces: list[Any]) -> Any:
             merged.add(piece)
         return merged.whole()
     if kinds in ({list}, {list, str}):  # Mistral streams its thinking as parts, and then plain text
-        lists = ([{"type": "text", "text": one}] if isinstance(one, str) else one for one in pieces if one)
+        lists = (
+            [{"type": "text", "text": piece}] if isinstance(piece, str) else piece
+            for piece in pieces
+            if piece
+        )
         items = list(itertools.chain.from_iterable(lists))
         return _join_blocks(items) if key == "reasoning_details" or str in kinds else items
     return pieces[-1] if pieces else None

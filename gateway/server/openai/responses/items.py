@@ -59,8 +59,8 @@ def _message(item: Json, param: str) -> Json:
     content = require(item.get("content"), f"{param}.content", str, list)
     if isinstance(content, list):
         parts = [
-            _part(one, f"{param}.content[{at}]")
-            for at, one in enumerate(objects(content, f"{param}.content"))
+            _part(part, f"{param}.content[{at}]")
+            for at, part in enumerate(objects(content, f"{param}.content"))
         ]
         if refusals := [part["refusal"] for part in parts if part["type"] == "refusal"]:
             return {"role": role, "content": text_of(parts), "refusal": "".join(refusals)}

@@ -48,17 +48,17 @@ class ResponseStore:
         wanted = {at: item.get("id") for at, item in enumerate(items) if _is_reference(item)}
         if not wanted:
             return items
-        ids = [one for one in wanted.values() if isinstance(one, str)]
+        ids = [item_id for item_id in wanted.values() if isinstance(item_id, str)]
         if len(ids) < len(wanted):
             raise bad_request("input", "holds an `item_reference` with no `id`")
-        ours = [one for one in (await self._fetch(ids)).values() if one["caller"] == caller_digest(caller)]
-        known = {item["id"]: item for one in ours for item in one["response"]["output"]}
-        for missing in (one for one in ids if one not in known):
+        ours = [kept for kept in (await self._fetch(ids)).values() if kept["caller"] == caller_digest(caller)]
+        known = {item["id"]: item for kept in ours for item in kept["response"]["output"]}
+        for missing in (item_id for item_id in ids if item_id not in known):
             raise _not_found("item", missing)
         return [known[item["id"]] if at in wanted else item for at, item in enumerate(items)]
 
     async def _fetch(self, ids: Sequence[str]) -> dict[str, Json]:
-        found = await self._journals.store.lookup(list({_key(one) for one in ids}))
+        found = await self._journals.store.lookup(list({_key(any_id) for any_id in ids}))
         return {key: loads_own(owners[self._owner]) for key, owners in found.items() if self._owner in owners}
 
     async def _write(self, mark: Mark) -> None:

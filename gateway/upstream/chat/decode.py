@@ -1,31 +1,26 @@
 """One round's chunks, or its one body, made into a whole reply; and what of them the client may see."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from gateway.core.events import ChunkReceived, TextAdded
+from gateway.core.events import ChunkReceived, Delta
 from gateway.core.jsontext import Json, loads, to_text
 from gateway.core.messages import CUT_OFF, arguments_of, text_of, with_calls
 from gateway.core.model import Prompt, Reply
 from gateway.upstream.chat.chunk_template import ChunkTemplate
 from gateway.upstream.chat.fragments import CallFragments, Fields, is_json, tidy_calls
 from gateway.upstream.chat.text_calls import TextCalls
+from gateway.upstream.model_api import BrokenReply
 
 _CUT_OFF_ALIASES = {"max_tokens": "length", "model_length": "length", "safety": "content_filter"}
 _FAILED = ("error", "abort", "insufficient_system_resource")
 
 
-class BrokenReply(Exception):
-    """The upstream's answer can't be trusted to be whole. `error` is its own error object, if any."""
-
-    def __init__(self, problem: str, error: Json | None = None) -> None:
-        super().__init__(problem)
-        self.error = error
-
-
-class Assembly:
+class ChatDecoder:
     """Follows the first choice. With `n` above 1 no gateway tool is on offer, and the others pass by."""
 
     def __init__(self, upstream: str, prompt: Prompt, *, recover: bool = False) -> None:
+        self.is_done = False
         self._upstream = upstream
         self._prompt = prompt
         self._whole: Json | None = None  # the message, where it came in one piece
@@ -39,14 +34,16 @@ class Assembly:
         self._template: ChunkTemplate | None = None
         self._text_calls = TextCalls(prompt.offered) if recover else None
 
-    def add_event(self, data: bytes) -> ChunkReceived | TextAdded | None:
-        """Take a stream's event in. Returns what is left of it to show, if anything."""
+    def read_event(self, data: bytes) -> Sequence[Delta]:
         if self._template is not None and (added := self._template.read(data)):
             self._message.pieces[added.field].append(added.text)
-            return added
+            return (added,)
+        if data == b"[DONE]":
+            self.is_done = True
+            return ()
         chunk = self._add_chunk(loads(data))
         self._template = ChunkTemplate.of(data, chunk) if chunk and self._text_calls is None else None
-        return ChunkReceived(chunk) if chunk else None
+        return (ChunkReceived(chunk),) if chunk else ()
 
     def _add_chunk(self, chunk: Json) -> Json | None:
         _raise_if_error(chunk)
@@ -58,8 +55,7 @@ class Assembly:
         self._envelope |= {key: value for key, value in chunk.items() if value and key != "choices"}
         return None
 
-    def add_body(self, body: Json) -> Json | None:
-        """Take a whole body in. Returns it as a chunk, for a client that asked for a stream."""
+    def read_body(self, body: Json) -> Sequence[Delta]:
         _raise_if_error(body)
         if not body.get("choices"):
             raise BrokenReply("its answer has no choices")
@@ -69,15 +65,17 @@ class Assembly:
         self._sift(self._whole)
         self._finish = self._choice.pop("finish_reason", None) or "stop"
         if not self._prompt.body.get("stream"):
-            return None
-        delta = self._visible(with_calls(self._whole, []))
-        return {"model": body.get("model"), "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+            return ()
+        said = ChunkReceived.of(self._visible(with_calls(self._whole, [])))
+        said.chunk["model"] = body.get("model")
+        return (said,)
 
-    def reply(self, *, done: bool) -> tuple[Reply, str]:
-        """The reply, and any text that is still to be shown. `done`: the stream ended with `[DONE]`."""
+    def finish(self) -> tuple[Reply, Sequence[Delta]]:
         message = self._whole or self._message.whole() | {"tool_calls": self._calls.whole()}
         calls = message.get("tool_calls") or []
-        complete = self._finish is not None or (done and self._began and all(map(_is_complete, calls)))
+        complete = self._finish is not None or (
+            self.is_done and self._began and all(map(_is_complete, calls))
+        )
         if not complete:
             raise BrokenReply("its stream ended before the reply did")
         rest = ""
@@ -91,10 +89,8 @@ class Assembly:
         if calls or "content" not in message:
             message["content"] = message.get("content") or None  # Claude refuses empty text beside calls
         usage = self._usage if isinstance(self._usage, dict) else None
-        shown = self._prompt.body.get("stream") and not self._prompt.hold_text
-        return Reply(
-            message, finish, usage, self._envelope, self._choice, self._upstream
-        ), rest if shown else ""
+        reply = Reply(message, finish, usage, self._envelope, self._choice, self._upstream)
+        return reply, [ChunkReceived.of({"content": rest})] if rest and not self._prompt.hold_text else ()
 
     def _sift(self, said: Json) -> None:
         if self._text_calls is not None and isinstance(said.get("content"), str):
@@ -150,4 +146,4 @@ def _raise_if_error(body: Json) -> None:
             error = error["error"]
         said = error.get("message", error) if isinstance(error, dict) else error
         problem = f"it reported an error: {said if isinstance(said, str) else to_text(said)}"
-        raise BrokenReply(problem, error if isinstance(error, dict) else None)
+        raise BrokenReply(problem)

@@ -1,0 +1,87 @@
+"""While the store is down, the model is never told "not sent" of a call that may have run."""
+
+import pytest
+
+from gateway.core.journal.store import StoreDown
+from tests.support.gateways import rule, rules, user
+from tests.support.servers import calls, eventually, fails
+
+
+class Outage:
+    """Makes one gateway's store fail: every lookup, or every commit from one that holds some bytes on."""
+
+    def __init__(self, gateway):
+        self.lookups, self.commits_from, self.commits = False, None, False
+        self.first_is_made = False  # though its writer is told otherwise
+        store = gateway.service.journals.store
+        self._commit, self._lookup = store.commit, store.lookup
+        store.commit, store.lookup = self.commit, self.lookup
+
+    async def lookup(self, keys):
+        if self.lookups:
+            raise StoreDown
+        return await self._lookup(keys)
+
+    async def commit(self, change):
+        if self.commits_from and self.commits_from in change.batch:
+            self.commits_from, self.commits = None, True
+            if self.first_is_made:
+                await self._commit(change)
+        if self.commits:
+            raise StoreDown
+        await self._commit(change)
+
+
+@pytest.mark.parametrize("fault", [{"lookups": True}, {"commits": True}], ids=str)
+async def test_a_retry_gets_a_503_and_later_its_result(gateway, model, shop, fault):
+    model.says(calls("refund", amount=5), fails(500), calls("refund", amount=5), "Done.")
+    await gateway.chat()
+    await eventually(lambda: not gateway.service.journals.work.is_busy)
+    vars(outage := Outage(gateway)).update(fault)
+    assert (await gateway.chat()).json["error"]["code"] == "store_down"
+    outage.lookups = outage.commits = False
+    await gateway.is_ready()
+    assert (await gateway.chat()).status == 200
+    assert (shop.names, model.outcomes) == (["refund"], ["ok"])
+
+
+@pytest.mark.parametrize(
+    "permissions",
+    [{}, {"default": "ask"}, rules(rule("deny", "ping", "'erase' in called"))],
+    ids=["allowed", "asked", "in doubt"],
+)
+async def test_whatever_the_rules_would_say_of_a_possible_retry_it_is_a_503(serve, model, shop, permissions):
+    gateway = await serve(permissions=permissions)
+    Outage(gateway).lookups = True
+    model.says(calls("ping"))
+    answer = await gateway.chat(messages=[user(), {"role": "assistant", "content": "Hi."}, user()])
+    assert (answer.status, shop.ran) == (503, [])
+    assert (await gateway.tool("ping")).status in (403, 503)
+
+
+async def test_plain_chat_and_read_only_tools_go_on(gateway, model):
+    Outage(gateway).lookups = True
+    model.says(calls("lookup", order="7"), "Found.")
+    assert (await gateway.ask()).text == "Found." and model.outcomes == ["ok"]
+
+
+@pytest.mark.parametrize(("said", "entry"), [("yes", b'"started"'), ("no", b'"refused"')])
+async def test_a_reply_to_a_question_is_a_503_since_its_twin_may_have_run_the_call(
+    gateway, model, shop, said, entry
+):
+    model.says(calls("erase"))
+    question = (await gateway.chat()).json["choices"][0]["message"]
+    Outage(gateway).commits_from = entry
+    assert (await gateway.chat(messages=[user(), question, user(said)])).status == 503
+    assert shop.ran == []
+
+
+async def test_an_intent_that_was_stored_after_all_is_undone_with_its_claim(serve, model, shop):
+    gateway = await serve(permissions={"once": [{"tool": "lookup", "per": "args.order"}]})
+    outage = Outage(gateway)
+    outage.commits_from, outage.first_is_made = b'"started"', True
+    assert (await gateway.tool("lookup", order="7")).json["error"]["type"] == "unavailable"
+    outage.commits = False
+    await gateway.is_ready()
+    await gateway.records(("lookup", "done", "unavailable"))
+    assert (await gateway.tool("lookup", order="7")).status == 200 and len(shop.ran) == 1
