@@ -20,7 +20,8 @@ from gateway.core.tools.catalog import Toolbox
 from gateway.core.tools.results import ResultPath
 from gateway.server.admin.webhook import Webhook
 from gateway.server.shared.service import ADMIN, ServedSnapshot
-from gateway.upstream.client import Client, OnAttempt
+from gateway.upstream.attempt import OnAttempt
+from gateway.upstream.client import Client
 from gateway.upstream.router import Router
 
 
@@ -72,6 +73,7 @@ class SnapshotBuilder:
         except BaseException:
             await self._close({*wanted.values()} - self._open)
             raise
+        keeps_images = any(upstream.tool_images for upstream in settings.upstreams.values())
         policy = Policy(settings.permissions)
         keys = {key.key: key for key in settings.keys} | {admin_key: KeyGrants(name=ADMIN)}
         snapshot = ServedSnapshot(
@@ -80,7 +82,7 @@ class SnapshotBuilder:
             policy=policy,
             access=Access(keys, bool(settings.keys), self._agents.get),
             limits=settings.limits,
-            results=ResultPath(self._redactor, settings.limits.max_result_chars),
+            results=ResultPath(self._redactor, settings.limits.max_result_chars, keeps_images=keeps_images),
             announce=webhook.announce if webhook else lambda _: None,
             newest=self.in_force,
             settings=settings,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
@@ -26,6 +26,7 @@ from gateway.core.policy.settings import (
 class Upstream(Section):
     base_url: Url
     api_key: HeaderValue | None = None
+    api: Literal["auto", "chat", "responses", "messages"] = "auto"
     models: Patterns = ("*",)
     headers: Headers = Field(default_factory=dict)
     query: dict[Text, str] = Field(default_factory=dict)
@@ -37,6 +38,15 @@ class Upstream(Section):
     rename_fields: dict[Text, Text] = Field(default_factory=dict)
     fill_fields: dict[Text, str] = Field(default_factory=dict)
     recover_text_calls: bool = False
+    body: dict[Text, Any] = Field(default_factory=dict)
+    tool_images: bool = False
+    max_description_chars: int | None = Field(default=None, ge=1)
+
+    @model_validator(mode="after")
+    def _check_body(self) -> Self:
+        for name in self.body.keys() & {"model", "messages", "input", "stream", "tools", "n"}:
+            raise mistake(("body", name), "is for the client and the gateway to set")
+        return self
 
     @model_validator(mode="after")
     def _check_credentials(self) -> Self:

@@ -32,6 +32,20 @@ class TextAdded(Struct, gc=False):
     padding: str | None
 
 
+class NativeEvent(Struct, gc=False):
+    """The model said something in the client's own API. Each item has an id, and ends in its `done`."""
+
+    event: Json
+    item_id: str | None = None  # of the item that it is about
+
+
+@dataclass(frozen=True, slots=True)
+class ReplyMissed:
+    """An earlier attempt's reply, whole, for a client with a NativeRequest. Its calls are not to be shown."""
+
+    message: Json
+
+
 @dataclass(frozen=True, slots=True)
 class CallUpdated:
     """A gateway call began, waited, made progress or ended."""
@@ -52,8 +66,9 @@ class Answered(Struct):
     choice: Json = field(default_factory=dict)  # and those of its first choice
     calls: list[Json] = field(default_factory=list)  # the trace, if it was asked for
     earlier: list[tuple[int, str]] = field(default_factory=list)  # each known message's index, and its run
+    shown: list[Json] = field(default_factory=list)  # the hidden replies that a native client sees
 
 
-Delta = ChunkReceived | TextAdded  # a piece of what the model says
-Event = Delta | CallUpdated
+Delta = ChunkReceived | TextAdded | NativeEvent  # a piece of what the model says
+Event = Delta | ReplyMissed | CallUpdated
 Tell = Callable[[Event], Awaitable[None]]  # it waits while the client is slow to read

@@ -4,8 +4,9 @@ The fast libraries handle the usual case; the standard library handles what they
 pydantic's parser, since orjson would turn integers past 64 bits into floats without a word.
 """
 
+import contextlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 import orjson
@@ -84,3 +85,16 @@ def _is_too_deep(value: Any) -> bool:
             child for node in containers for child in (node.values() if isinstance(node, dict) else node)
         ]
     return True
+
+
+def object_in(text: str) -> Json:
+    """The JSON object that a text spells, or an empty one."""
+    with contextlib.suppress(ValueError):
+        if isinstance(value := loads(text), dict):
+            return value
+    return {}
+
+
+def given(fields: Mapping[str, Any], *names: str) -> Json:
+    """Those of the named fields that have a value; with no names, all that have."""
+    return {name: fields[name] for name in names or fields if fields.get(name) is not None}

@@ -1,22 +1,64 @@
 """The model port: what the loop asks of a model, whichever API serves it."""
 
-from collections.abc import Awaitable, Container, Mapping
+from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
+from orjson import Fragment
+
 from gateway.core.events import Tell
-from gateway.core.jsontext import Json
+from gateway.core.jsontext import Json, dumps
+from gateway.core.native import NativeRequest
+
+ACCOUNT_HEADERS = (
+    "Authorization",
+    "Openai-Organization",
+    "Openai-Project",
+)  # these travel together, or not at all
 
 
-class Prompt(NamedTuple):
+class OfferedTool:
+    """A gateway tool as the model is to see it."""
+
+    def __init__(self, name: str, description: str, parameters: Json) -> None:
+        self.name = name
+        self.description = description
+        self.parameters = parameters
+        self._encoded: dict[tuple[object, int | None], Fragment] = {}
+
+    def encoded(
+        self, declare: Callable[[str, str, Json], Json], max_description_chars: int | None
+    ) -> Fragment:
+        """The declaration that a model API makes of the name, description and parameters, serialised once."""
+        if (encoded := self._encoded.get((declare, max_description_chars))) is None:
+            declaration = declare(self.name, self.description[:max_description_chars], self.parameters)
+            encoded = self._encoded[declare, max_description_chars] = Fragment(dumps(declaration))
+        return encoded
+
+
+class Prompt(Struct):
     """One round's request."""
 
-    body: Json
+    body: Json  # in the form of Chat Completions; its `tools` are the client's alone
     headers: Mapping[str, str]
-    offered: Container[str]
+    offered: Container[str]  # the names of all the tools
+    tools: Sequence[OfferedTool] = ()
+    system_prompt: str = ""  # the agent's, which goes before the client's messages
+    native: NativeRequest | None = None
+    images: Mapping[str, str] = {}  # the data URL of each stored image in the messages, by its digest
     hold_text: bool = False  # stream no text: it may turn out not to be the answer
+    is_fallback: bool = False  # an upstream earlier in the list has been tried
+    on_headers: Callable[[Mapping[str, str]], None] | None = (
+        None  # given what the client's answer is to carry
+    )
 
 
-class Reply(NamedTuple):
+class ModelTraits(NamedTuple):
+    max_tools: int  # the least among the fallbacks, so that any of them can take a round
+    takes_images: bool  # some upstream of the model is to be shown gateway tools' images
+
+
+class Reply(Struct):
     """One round's whole reply. Each call in the message has its own id, and text as its arguments."""
 
     message: Json
@@ -51,6 +93,7 @@ class Model(Protocol):
     def relay(self, request: RelayRequest, recipient: Recipient) -> Awaitable[None]:
         """Pass a request on, and its answer back as it comes; or raise a GatewayError."""
 
-    def max_tools(self, model: str) -> int: ...
+    def traits(self, model: str) -> ModelTraits:
+        """Raises a GatewayError if no upstream serves the model."""
 
     async def list_models(self, headers: Mapping[str, str]) -> list[Json]: ...

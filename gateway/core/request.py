@@ -1,10 +1,11 @@
 """One client request, decoded. Whichever API it came by, the loop sees a Chat Completions body."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from gateway.core.jsontext import Json
 from gateway.core.messages import detail_of
+from gateway.core.native import NativeRequest
 from gateway.core.policy.callers import Caller, Scope
 from gateway.core.policy.settings import Agent
 
@@ -23,6 +24,8 @@ class RunRequest(NamedTuple):
     sums_usage: bool = True
     idempotency_key: str | None = None
     also: tuple[Json, ...] = ()  # what else tells it from another request, where the body is a translation
+    native: NativeRequest | None = None
+    on_headers: Callable[[Mapping[str, str]], None] | None = None  # given each round's, for the client
     pinned: Mapping[int, str] = {}  # the run that gave a message, by its index
 
     @property

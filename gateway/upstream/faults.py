@@ -11,12 +11,11 @@ from gateway.core.errors import GatewayError, excerpt
 from gateway.core.jsontext import loads
 from gateway.http_client.channel import Response
 from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain, read_body
-from gateway.upstream.model_api import BrokenReply
+from gateway.upstream.model_api import ModelApi
+from gateway.upstream.reading import BrokenReply
 
 _MAX_ERROR_BYTES = 1024 * 1024
-# Valid JSON of the wrong shape shows as one of these, wherever assembly first trips over it.
-_MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
-FAILURES = (aiohttp.ClientError, OSError, TooLarge, BrokenReply, *_MALFORMED)
+FAILURES = (aiohttp.ClientError, OSError, TooLarge, BrokenReply)
 
 
 class Fault(GatewayError):
@@ -37,6 +36,15 @@ class Fault(GatewayError):
         return None
 
 
+class Unservable(Fault):
+    """The request holds something that this upstream's API can't be sent. Another's may take it."""
+
+    elsewhere = True
+
+    def __init__(self, param: str, problem: str) -> None:
+        super().__init__(400, f"`{param}` {problem}", param=param)
+
+
 def from_failure(upstream: str, error: Exception, redact: Callable[[str], str]) -> Fault:
     if isinstance(error, NOT_CONNECTED):
         fault = Fault(
@@ -55,12 +63,13 @@ def from_failure(upstream: str, error: Exception, redact: Callable[[str], str]) 
     return fault
 
 
-async def from_refusal(upstream: str, response: Response, redact: Callable[[str], str]) -> Fault:
-    status = response.status
+async def from_refusal(api: ModelApi, response: Response, redact: Callable[[str], str]) -> Fault:
+    upstream, status = api.name, response.status
     text = redact((await read_body(response.content, _MAX_ERROR_BYTES)).decode(errors="replace"))
     kept = {
         name: response.headers[name] for name in ("Retry-After", "Retry-After-Ms") if name in response.headers
     }
+    kept |= api.headers_for_client(response.headers)
     said = f"The upstream `{upstream}` answered {status}"
     try:
         body = loads(text)
@@ -73,7 +82,9 @@ async def from_refusal(upstream: str, response: Response, redact: Callable[[str]
     ):
         fault = Fault(502, f"{said} with an HTML page.", code="upstream_error", headers=kept)
     else:
-        fault = Fault(status, f"{said}: {excerpt(text.strip(), 1000)}", headers=kept, body=body)
+        fault = Fault(
+            status, f"{said}: {excerpt(text.strip(), 1000)}", headers=kept, body=api.error_for_client(body)
+        )
     fault.label = str(status)
     fault.again = fault.elsewhere = status in (408, 429) or (status >= 500 and status != 508)
     fault.again |= status == 400 and "tool_use_failed" in text  # Groq refusing the model's own call
@@ -81,9 +92,4 @@ async def from_refusal(upstream: str, response: Response, redact: Callable[[str]
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, BrokenReply):
-        return str(error).rstrip(".")
-    if isinstance(error, aiohttp.ClientError | OSError | TooLarge):
-        return explain(error)
-    detail = f" ({excerpt(str(error))})" if isinstance(error, ValueError) else ""
-    return f"its answer is not a chat completion{detail}"
+    return str(error).rstrip(".") if isinstance(error, BrokenReply) else explain(error)

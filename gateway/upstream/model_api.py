@@ -1,19 +1,20 @@
 """What a model API must provide: one round's request in its terms, and its answer in the loop's."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
 
+from gateway.config.settings import Upstream
+from gateway.core.digests import digest
 from gateway.core.events import Delta
 from gateway.core.jsontext import Json
 from gateway.core.model import Prompt, Reply
 
 
-class BrokenReply(Exception):
-    """The upstream's answer can't be trusted to be whole."""
-
-
 class Decoder(Protocol):
-    """Reads one round's answer, which is one body or a stream of events. Raises BrokenReply."""
+    """Reads one round's answer, which is one body or a stream of events.
+
+    What the upstream got wrong is a BrokenReply. Any other exception is a bug of ours.
+    """
 
     is_done: bool  # the stream has said that it is over
 
@@ -27,10 +28,49 @@ class Decoder(Protocol):
         """The whole reply, and what is still to be shown."""
 
 
-class ModelApi(Protocol):
-    """One API at one upstream."""
+class Encoded(NamedTuple):
+    """One round's request, ready to be sent."""
 
     path: str  # below the upstream's base URL
+    body: Json
+    decoder: Decoder
+    headers: Mapping[str, str] = {}
+    dropped: Sequence[str] = ()  # the client's tools that were left out
 
-    def encode(self, prompt: Prompt) -> tuple[Json, Decoder]:
-        """A round's request, and the decoder for its answer."""
+
+class ModelApi:
+    """One API at one upstream. The defaults are OpenAI's ways."""
+
+    is_lasting = False  # once this has served a model in place of another, it serves its later rounds
+    standing_headers: ClassVar[dict[str, str]] = {}  # title-cased, for every request
+
+    def __init__(self, name: str, settings: Upstream) -> None:
+        self.name = name
+        self.settings = settings
+        self.issuer = digest([name, settings.base_url])
+
+    def encode(self, prompt: Prompt) -> Encoded:
+        """Raises Unservable if the prompt holds something that this API can't be sent."""
+        raise NotImplementedError
+
+    def after_refusal(self, prompt: Prompt, message: str) -> "ModelApi | None":
+        """Another way to ask, where the message of a 400 or 404 shows that there is one."""
+        return None
+
+    def key_headers(self, key: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"}
+
+    def error_for_client(self, body: Any) -> Any:
+        """A refusal's body in OpenAI's shape."""
+        return body
+
+    def headers_for_client(self, headers: Mapping[str, str]) -> dict[str, str]:
+        """The request's id and the rate limits, under OpenAI's names."""
+        return {
+            name: headers[name]
+            for name in headers
+            if name.lower().startswith(("x-request-id", "x-ratelimit-"))
+        }
+
+    def models_for_client(self, listed: list[Json]) -> list[Json]:
+        return listed

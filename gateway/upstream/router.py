@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeVar
 from gateway.core.errors import GatewayError, excerpt
 from gateway.core.events import Tell
 from gateway.core.jsontext import Json
-from gateway.core.model import Prompt, Recipient, RelayRequest, Reply
+from gateway.core.model import ModelTraits, Prompt, Recipient, RelayRequest, Reply
 from gateway.upstream.client import Client
-from gateway.upstream.faults import Fault
+from gateway.upstream.faults import Fault, Unservable
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ _LONGEST_WAIT = 20.0  # a Retry-After beyond this is left to the next upstream, 
 
 class _Route(NamedTuple):
     clients: list[Client]
-    max_tools: int
+    traits: ModelTraits
 
 
 class Router:
@@ -30,12 +30,17 @@ class Router:
         self._clients = clients
         self._remembered = functools.lru_cache(256)(self._find)
 
-    def max_tools(self, model: str) -> int:
-        """The least among the fallbacks, so that any of them can take a round."""
-        return self._serving(model).max_tools
+    def traits(self, model: str) -> ModelTraits:
+        return self._serving(model).traits
 
     def ask(self, prompt: Prompt, tell: Tell | None) -> Awaitable[Reply]:
-        return _persist(self._serving(prompt.body["model"]).clients, lambda client: client.ask(prompt, tell))
+        clients = self._serving(prompt.body["model"]).clients
+
+        def attempt(client: Client) -> Awaitable[Reply]:
+            prompt.is_fallback = client is not clients[0]
+            return client.ask(prompt, tell)
+
+        return _persist(clients, attempt)
 
     def relay(self, request: RelayRequest, recipient: Recipient) -> Awaitable[None]:
         clients = self._serving(request.model).clients if request.model else self._clients[:1]
@@ -60,7 +65,10 @@ class Router:
 
     def _find(self, model: str) -> _Route:
         if clients := [client for client in self._clients if _serves(client, model)]:
-            return _Route(clients, min(client.settings.max_tools for client in clients))
+            max_tools = min(client.settings.max_tools for client in clients)
+            return _Route(
+                clients, ModelTraits(max_tools, any(client.settings.tool_images for client in clients))
+            )
         message = f"No upstream serves the model `{excerpt(model)}`."
         raise GatewayError(404, message, code="model_not_found", param="model")
 
@@ -68,10 +76,13 @@ class Router:
 async def _persist(clients: list[Client], attempt: Callable[[Client], Awaitable[T]]) -> T:
     """Try again, and then elsewhere, for as long as each fault allows."""
     at = failures = 0
+    to_report: Fault | None = None
     while True:
         try:
             return await attempt(clients[at])
         except Fault as fault:
+            if to_report is None or not isinstance(fault, Unservable):  # that must not hide an outage
+                to_report = fault
             pause = _pause(fault, failures)
             if fault.again and failures < clients[at].settings.retries and pause <= _LONGEST_WAIT:
                 failures += 1
@@ -79,7 +90,7 @@ async def _persist(clients: list[Client], attempt: Callable[[Client], Awaitable[
             elif fault.elsewhere and at + 1 < len(clients):
                 at, failures = at + 1, 0
             else:
-                raise
+                raise to_report from None
 
 
 def _pause(fault: Fault, failures: int) -> float:

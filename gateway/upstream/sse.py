@@ -1,6 +1,11 @@
 """Server-sent events from bytes, however the reads fall."""
 
+import re
+
+from gateway.upstream.reading import BrokenReply
+
 MAX_EVENT_BYTES = 16 * 1024 * 1024
+_ONE_NAMED_EVENT = re.compile(rb"event: (?!error\n)[\w.]+\ndata: (\{[^\r\n]*\})\n\n")
 
 
 class EventParser:
@@ -15,10 +20,12 @@ class EventParser:
         self._is_clear = True  # nothing is left over from earlier pieces
 
     def feed(self, piece: bytes) -> list[bytes]:
-        """The data of each event that this piece completes. An oversized event is a ValueError."""
+        """The data of each event that this piece completes. An oversized event is a BrokenReply."""
         is_one_event = piece[:7] == b"data: {" and piece[-3:] == b"}\n\n" and piece.find(10) == len(piece) - 2
         if is_one_event and self._is_clear and 13 not in piece:  # as nearly every piece is
             return [piece[6:-2]]
+        if self._is_clear and (named := _ONE_NAMED_EVENT.fullmatch(piece)):
+            return [named[1]]
         if self._after_cr and piece:
             piece, self._after_cr = piece.removeprefix(b"\n"), False
         if not piece:
@@ -32,7 +39,7 @@ class EventParser:
         self._partial += rest
         events = [event for line in lines if (event := self._take(line))]
         if len(self._partial) + len(self._data) > MAX_EVENT_BYTES:
-            raise ValueError(f"one event is larger than {MAX_EVENT_BYTES >> 20} MiB")
+            raise BrokenReply(f"one event is larger than {MAX_EVENT_BYTES >> 20} MiB")
         self._is_clear = not (self._partial or self._has_data or self._is_error or self._after_cr)
         return events
 

@@ -25,7 +25,8 @@ async def test_the_stream_is_what_the_sdks_types_describe(gateway, model):
     last = reply(call("pick_file", a=1), content="Pick.", reasoning_content="Now pick.")
     model.says(reply(call("ping"), content="Ping.", reasoning_content="Hm."), last)
     body = {"model": "model", "input": "Hello", "stream": True, "tools": [PICK]}
-    events = (await gateway.http("POST", "/v1/responses", body, {"x-gateway-trace": "1"})).events
+    *events, end = (await gateway.http("POST", "/v1/responses", body, {"x-gateway-trace": "1"})).events
+    assert end == "[DONE]"
     parsed = [TypeAdapter(ResponseStreamEvent).validate_python(event) for event in events]
     assert [event.sequence_number for event in parsed] == list(range(len(events)))
     assert (parsed[0].type, parsed[-1].type) == ("response.created", "response.completed")
@@ -154,7 +155,7 @@ async def test_a_broken_stream_is_an_error(respond, model):
 @pytest.mark.parametrize(
     ("fields", "param"),
     [
-        ({"tools": [{"type": "web_search"}]}, "tools[0].type"),
+        ({"tools": [{"type": "file_search"}]}, "tools[0].type"),
         ({"input": None}, "input"),
         ({"input": [{"type": "computer_call"}]}, "input[0].type"),
         ({"input": [user([{"type": "input_image", "file_id": "f"}])]}, "input[0].content[0].image_url"),

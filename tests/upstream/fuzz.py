@@ -19,7 +19,7 @@ with atheris.instrument_imports(include=["gateway"]):
     from gateway.core.tools.arguments import normalise, parse, replayable
     from gateway.core.tools.schemas import Schema
     from gateway.upstream.chat.decode import ChatDecoder
-    from gateway.upstream.faults import FAILURES
+    from gateway.upstream.reading import BrokenReply
     from gateway.upstream.sse import EventParser
 
 INNER = {"type": "object", "properties": {"n": {"type": "number", "default": 1}}}
@@ -46,7 +46,7 @@ def stream(data):
         for event in whole:
             assembly.read_event(event)
         reply, _ = assembly.finish()
-    except FAILURES:
+    except BrokenReply:
         return
     if "tool_calls" in reply.message:  # whatever is accepted can be recorded and sent back
         record = Record("run")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from gateway.core.model import Prompt
 from gateway.upstream.chat.decode import ChatDecoder
 from gateway.upstream.chat.text_calls import TextCalls
-from gateway.upstream.model_api import BrokenReply
+from gateway.upstream.reading import BrokenReply
 from gateway.upstream.sse import EventParser
 from tests.support.servers import DONE, Sends, call, chunk, frames, reply
 

@@ -71,18 +71,17 @@ class Dispatch:
         call, tool, results = self._call, self._checked.tool, self._context.snapshot.results
         self._group.report(call, "running")
         invocation, began = self._invocation(), time.perf_counter()
-        state, releases = None, []
+        state = None
         try:
             output = await tool.server.call(invocation)
-            result = results.of_output(output, tool.checked.output_schema)
+            result, images = results.of_output(output, tool.checked.output_schema)
+            with_it = [marks.image(*image, self._context.journals.retention) for image in images.items()]
             if result.outcome == Outcome.OK:
                 state = output.state
         except ToolFailure as failure:
-            result = results.of_failure(failure)
-            if failure.had_no_effect:
-                releases = self._releases()
+            result, with_it = results.of_failure(failure), self._releases() if failure.had_no_effect else []
         seconds = round(time.perf_counter() - began, 6)
-        self._journal.stage(CallFinished(call.ref, result, seconds, state), *releases)
+        self._journal.stage(CallFinished(call.ref, result, seconds, state), *with_it)
 
     def _invocation(self) -> Invocation:
         call, tool, context, record = self._call, self._checked.tool, self._context, self._journal.record

@@ -12,6 +12,7 @@ from gateway.core.conversation.questions import ID_PREFIX, id_in
 from gateway.core.digests import DIGEST_LENGTH, digest
 from gateway.core.jsontext import Json, dumps, parser
 from gateway.core.messages import arguments_of, name_of, text_of
+from gateway.core.native import ITEM_ROLE, native_of, without_native
 from gateway.core.policy.callers import Caller
 from gateway.core.request import RunRequest
 
@@ -33,8 +34,8 @@ class Fingerprints:
         set_aside, may_differ = [], ("system", "developer") if request.caller.user else ()
         for index, message in enumerate(request.body.get("messages", ())):
             role, text = message["role"], message.get("content")
-            if role in may_differ:
-                set_aside.append(message)  # clients put the time of day there
+            if role in may_differ or (role == ITEM_ROLE and not native_of(message).get("seals")):
+                set_aside.append(without_native(message))  # clients put the time of day there
                 continue
             rest = b""
             if len(message) != 2 or type(text) is not str:
@@ -55,6 +56,14 @@ class Fingerprints:
         if "tool_calls" in message:
             chain.update(_beside_text(message))
         return chain.hexdigest()[:DIGEST_LENGTH]
+
+
+def exact_digest(request: RunRequest) -> str:
+    """Of all that a request says, for telling whether an Idempotency-Key has come with another."""
+    body = request.body
+    if request.native is not None:
+        body = body | {"messages": list(map(without_native, body["messages"]))}
+    return digest([request.api, request.scope.narrowed, body, *request.also])
 
 
 def without_thinking(text: str) -> str:

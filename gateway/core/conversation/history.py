@@ -5,14 +5,18 @@ from dataclasses import dataclass, field
 
 from gateway.core.conversation import questions
 from gateway.core.conversation.fingerprints import without_thinking
+from gateway.core.errors import Outcome
 from gateway.core.journal.entries import RunAnswered
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.record import NOT_RUN, Record, Round
 from gateway.core.jsontext import Json
 from gateway.core.messages import arguments_of, text_of, tool_message, with_arguments, with_calls
+from gateway.core.native import NATIVE, STORED_IMAGE, without_native
 from gateway.core.tools.arguments import replayable
+from gateway.core.tools.results import BlobPart, Result, StoredPart
 
 FORGOTTEN = "[This older result was left out to save room. Call the tool again if you need it.]"
+_CHARS_AN_IMAGE = 6000  # about what its tokens would be as text
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +116,7 @@ class History:
                 rounds.pop()
         forgotten = set()
         for call in (call for made in reversed(rounds) for call in reversed(made.calls.values())):
-            size = len(call.result.text) if call.result else 0
+            size = len(call.result.text) + len(call.result.images) * _CHARS_AN_IMAGE if call.result else 0
             if (max_chars := max_chars - size) < 0 and size > len(FORGOTTEN):
                 forgotten.add(call.ref)
         return forgotten
@@ -126,15 +130,31 @@ def replay(
     messages = [with_calls(made.message, wires)]
     for call_id in (wire["id"] for wire in wires):
         if (call := made.calls.get(call_id)) is None:
-            messages.append(client_results.get(call_id) or tool_message(call_id, NOT_RUN.text))
+            messages.append(client_results.get(call_id) or _result_message(call_id, NOT_RUN))
+        elif call.ref in forgotten:
+            messages.append(tool_message(call_id, FORGOTTEN))
         else:
-            text = FORGOTTEN if call.ref in forgotten else call.result_for_the_model.text
-            messages.append(tool_message(call_id, text))
+            messages.append(_result_message(call_id, call.result_for_the_model))
     return messages
 
 
+def _result_message(call_id: str, result: Result) -> Json:
+    message = tool_message(call_id, result.text)
+    if result.outcome != Outcome.OK:
+        message[NATIVE] = {"failed": True}
+    elif result.images:
+        message[NATIVE] = {"content": list(map(_content_part, result.parts))}
+    return message
+
+
+def _content_part(part: StoredPart) -> Json:
+    if isinstance(part, BlobPart) and part.image:
+        return {"type": STORED_IMAGE, "digest": part.image, "text": part.text}
+    return {"type": "text", "text": part.text}
+
+
 def _as_the_model_said_it(message: Json, answer: RunAnswered) -> Json:
-    message = message | answer.message_extras
+    message = without_native(message) | answer.message_extras
     if answer.call_extras:
         calls = message["tool_calls"]
         message["tool_calls"] = [call | answer.call_extras.get(call.get("id"), {}) for call in calls]

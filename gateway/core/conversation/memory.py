@@ -15,6 +15,7 @@ from gateway.core.journal.record import Record, Round
 from gateway.core.journal.store import Found, Mark, StoreDown
 from gateway.core.jsontext import Json
 from gateway.core.messages import arguments_of, as_streamed, name_of, text_of
+from gateway.core.native import NATIVE
 from gateway.core.request import RunRequest
 
 # Everything else in an answer is reasoning or a signature, which clients drop and providers want back.
@@ -33,19 +34,33 @@ class HistoryLookup:
         self._prints = prints
         self._questions = prints.questions
         self._questions.pop(len(self._visible) - 1, None)  # nobody has replied to it
-        self.keys = [*prints.answers.values(), *self._questions.values()]
+        natives = (
+            (message[NATIVE] for message in self._visible if NATIVE in message) if request.native else ()
+        )
+        self._sealed: list[Json] = [native for native in natives if native.get("seals")]
+        seal_keys = [marks.seal_key(seal) for native in self._sealed for seal in native["seals"]]
+        self.keys = [*prints.answers.values(), *self._questions.values(), *seal_keys]
 
     async def history(self, journals: Journals, found: Found | None) -> History:
         if not self.keys:
             return History(self._visible)
         try:
             if found is not None:
+                self._name_issuers(found)
                 return await self._recognise(journals, found)
         except StoreDown:
             pass
         if len(self._visible) - 2 in self._questions:
             raise GatewayError(503, "The store is down, so the approval can't be checked. Try again.")
         return History(self._visible, known=False, readable=False)
+
+    def _name_issuers(self, found: Found) -> None:
+        """Encrypted content that a client sends back may go only to the upstream that issued it."""
+        for native in self._sealed:
+            if issuers := {
+                issuer for seal in native["seals"] for issuer in found.get(marks.seal_key(seal), ())
+            }:
+                native["issuer"] = "+".join(sorted(issuers))  # no upstream is the issuer of a mixture
 
     async def _recognise(self, journals: Journals, found: Found) -> History:
         marked = [(index, found[key]) for index, key in self._prints.answers.items() if key in found]
@@ -79,7 +94,7 @@ def mark_answer(
     record: Record, prints: Fingerprints, message: Json, entry: RunAnswered, seconds: float
 ) -> Mark:
     """The mark by which an answer will be known. Adds to `entry` what of the message clients will drop."""
-    if record.rounds or "tool_calls" in message:
+    if record.rounds or "tool_calls" in message or NATIVE in message:
         extras = {call["id"]: _beside(call, _CALL_ITSELF) for call in message.get("tool_calls", ())}
         entry.message_extras, entry.call_extras = _beside(message, _KEPT_BY_CLIENTS), _beside(extras, ())
     if entry.streamed_prefix:

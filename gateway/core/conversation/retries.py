@@ -4,8 +4,7 @@ import time
 from collections.abc import Iterable
 
 from gateway.core.conversation.attempt import ending_in
-from gateway.core.conversation.fingerprints import Fingerprints
-from gateway.core.digests import digest
+from gateway.core.conversation.fingerprints import Fingerprints, exact_digest
 from gateway.core.errors import GatewayError, excerpt
 from gateway.core.journal import marks
 from gateway.core.journal.entries import RunClaimed, RunEnded, RunOpened, RunTakenOver
@@ -70,7 +69,7 @@ async def _by_idempotency_key(
 ) -> Journal:
     assert request.idempotency_key is not None
     key = marks.idempotency_key(prints.caller, request.idempotency_key)
-    exact = digest([request.api, request.scope.narrowed, request.body, *request.also])
+    exact = exact_digest(request)
     while True:
         claimed = (await journals.store.lookup([key])).get(key, {})
         if any(body != exact for body in claimed.values()):

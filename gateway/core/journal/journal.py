@@ -56,6 +56,10 @@ class Journal:
         self._staged.append(entry)
         self._staged_marks += marks
 
+    def stage_marks(self, marks: Iterable[Mark]) -> None:
+        """They are stored with the next entry."""
+        self._staged_marks += marks
+
     async def save(self) -> None:
         """Store what is staged. If the store is down, what another request would need is stored later."""
         try:

@@ -75,6 +75,33 @@ def response(key: str, owner: str, stored: Json | None, seconds: float = 0) -> M
     return Mark(key, owner, to_text(stored) if stored else None, seconds)
 
 
+def item_key(item_id: str) -> str:
+    return "item:" + digest(item_id)
+
+
+def item(item_id: str, owner: str, response: str, seconds: float) -> Mark:
+    """Leads from an upstream's id for an output item to the key of the stored response that holds it."""
+    return Mark(item_key(item_id), owner, response, seconds)
+
+
+def image_key(image: str) -> str:
+    return f"image:{image}"
+
+
+def image(image: str, data_url: str, seconds: float) -> Mark:
+    """A tool's image under its digest, so that it is stored once however many results hold it."""
+    return Mark(image_key(image), "", data_url, seconds)
+
+
+def seal_key(seal: str) -> str:
+    return f"seal:{seal}"
+
+
+def seal(seal: str, issuer: str, seconds: float) -> Mark:
+    """Names the upstream that issued the encrypted content with this digest."""
+    return Mark(seal_key(seal), issuer, "", seconds)
+
+
 def known_tools_key(server: str, address: Json) -> str:
     return "tools:" + digest([server, address])
 

@@ -8,19 +8,20 @@ from gateway.core.calls.context import CallContext
 from gateway.core.conversation import questions
 from gateway.core.conversation.fingerprints import Fingerprints
 from gateway.core.conversation.memory import mark_answer
-from gateway.core.events import Answered
+from gateway.core.events import Answered, ChunkReceived, Event, ReplyMissed
 from gateway.core.journal.entries import QuestionShown, RunAnswered
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.record import Round
 from gateway.core.jsontext import Json
 from gateway.core.messages import add_usage, as_streamed, text_of, with_calls
 from gateway.core.model import Reply
+from gateway.core.native import NATIVE, native_of
 from gateway.core.request import wants_json
 
 
 class Ending(NamedTuple):
     answer: Answered
-    unsaid: Json  # the delta of the answer that a streaming client has yet to be sent
+    missed: Sequence[Event] = ()  # what a streaming client has yet to be sent of it
 
 
 class Answers:
@@ -33,19 +34,25 @@ class Answers:
         self._prints = prints
 
     def streamed_prefix(self, rounds: Sequence[Round]) -> str:
-        """What a streaming client has seen of these rounds."""
-        if not rounds or self.holds_text or not self._context.request.streamed:
-            return ""
-        return as_streamed(*(made.text for made in rounds))
+        """The text that the client is shown of these rounds."""
+        return as_streamed(*(made.text for made in self._shown(rounds))) if rounds else ""
+
+    def missed_rounds(self) -> list[Event]:
+        """What a streaming client that repeats its request has missed of the earlier attempts."""
+        if self._context.request.native is not None:
+            return [ReplyMissed(self._as_shown(made)) for made in self._shown(self._record.rounds)]
+        return _saying({"content": self.streamed_prefix(self._record.rounds)})
 
     def as_given_before(self) -> Ending:
         """The stored answer of the run that an Idempotency-Key stands for."""
         entry = self._record.answer
         assert entry is not None and entry.whole is not None
-        message = entry.whole.message
-        said = {name: value for name, value in message.items() if name not in ("role", "tool_calls")}
+        answer, message = entry.whole, entry.whole.message
+        if answer.shown or self._is_native(message):
+            return Ending(answer, [ReplyMissed(missed) for missed in (*answer.shown, message)])
+        said = {name: value for name, value in message.items() if name not in ("role", "tool_calls", NATIVE)}
         text = as_streamed(entry.streamed_prefix, text_of(message.get("content")))
-        return Ending(entry.whole, said | {"content": text})
+        return Ending(answer, _saying(said | {"content": text}))
 
     def from_reply(self, reply: Reply, client_positions: list[int], finish: str) -> Ending:
         """The model's reply, without the gateway calls that it was cut off in or had no rounds left for."""
@@ -86,6 +93,8 @@ class Answers:
         record, request = self._record, self._context.request
         entry.streamed_prefix = self.streamed_prefix(hidden)
         answer.earlier = list(self._context.history.runs.items())
+        if request.native is not None:
+            answer.shown = [self._as_shown(made) for made in self._shown(hidden)]
         if request.sums_usage:
             answer.usage = entry.usage
         if request.traced:
@@ -97,6 +106,25 @@ class Answers:
         else:
             retention = self._context.journals.retention
             self._journal.stage(entry, mark_answer(record, self._prints, answer.message, entry, retention))
-        if not (self.holds_text or entry.question) or not (text := text_of(answer.message.get("content"))):
-            return Ending(answer, {})
-        return Ending(answer, {"content": "\n\n" + text if entry.streamed_prefix else text})
+        if not (self.holds_text or entry.question) or self._is_native(answer.message):
+            return Ending(answer)
+        text = text_of(answer.message.get("content"))
+        return Ending(answer, _saying({"content": "\n\n" + text if text and entry.streamed_prefix else text}))
+
+    def _shown(self, rounds: Sequence[Round]) -> list[Round]:
+        """A client sees hidden rounds' words in a stream, and wherever they are in its own API's terms."""
+        if self.holds_text:
+            return []
+        return [made for made in rounds if self._context.request.streamed or self._is_native(made.message)]
+
+    def _as_shown(self, made: Round) -> Json:
+        return with_calls(made.message, []) if self._is_native(made.message) else {"content": made.text}
+
+    def _is_native(self, message: Json) -> bool:
+        native = self._context.request.native
+        return native is not None and native_of(message).get("api") == native.api
+
+
+def _saying(delta: Json) -> list[Event]:
+    said = {name: value for name, value in delta.items() if value}
+    return [ChunkReceived.of(said)] if said else []

@@ -9,7 +9,7 @@ retry and the user's yes all take the same path. It knows no socket:
         run.delivered()
 """
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from typing import Self
 
 from gateway.core.calls import approvals
@@ -21,13 +21,16 @@ from gateway.core.conversation.fingerprints import Fingerprints
 from gateway.core.conversation.history import replay
 from gateway.core.conversation.memory import HistoryLookup
 from gateway.core.conversation.retries import open_journal
+from gateway.core.conversation.stored_images import StoredImages
 from gateway.core.events import Answered, ChunkReceived, Event, Tell
+from gateway.core.journal import marks
 from gateway.core.journal.entries import ModelReplied, RunContinued
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
 from gateway.core.jsontext import Json
 from gateway.core.messages import CUT_OFF
-from gateway.core.model import Prompt, Reply
+from gateway.core.model import ModelTraits, Prompt, Reply
+from gateway.core.native import native_of
 from gateway.core.request import RunRequest
 from gateway.core.run.answers import Answers, Ending
 from gateway.core.snapshot import Snapshot
@@ -37,13 +40,16 @@ from gateway.core.watcher import Watcher
 
 
 class Run(Attempt):
-    def __init__(self, journal: Journal, context: CallContext, prints: Fingerprints, body: Json) -> None:
+    def __init__(
+        self, journal: Journal, context: CallContext, prints: Fingerprints, body: Json, traits: ModelTraits
+    ) -> None:
         super().__init__(journal, context.journals)
         self._record = journal.record
         self._context = context
         self._offer = context.offer
         self._body = body
         self._answers = Answers(journal, context, prints)
+        self._images = StoredImages(context.journals) if traits.takes_images else None
         self._tell: Tell | None = None
 
     @classmethod
@@ -52,32 +58,33 @@ class Run(Attempt):
     ) -> Self:
         """Find the earlier turns in the request's history, and the run that it repeats, if any."""
         body = request.body | {"model": request.agent.model_id} if request.agent else request.body
-        offer = Offer(body, snapshot.toolbox.catalog, request.scope, snapshot.model.max_tools(body["model"]))
+        traits = snapshot.model.traits(body["model"])
+        offer = Offer(body, snapshot.toolbox.catalog, request.scope, traits.max_tools)
         prints = Fingerprints(request)
         lookup = HistoryLookup(request, prints)
         found = await journals.find([prints.request, *lookup.keys])
         history = await lookup.history(journals, found)
         journal = await open_journal(request, journals, prints, found)
         journal.store_was_down |= not history.readable
-        return cls(journal, CallContext(request, snapshot, journals, watcher, offer, history), prints, body)
+        context = CallContext(request, snapshot, journals, watcher, offer, history)
+        return cls(journal, context, prints, body, traits)
 
     async def answer(self, tell: Tell | None = None) -> Answered:
         """Run to the end. A streaming client is told of all that happens on the way."""
         self._tell = tell
         if not self._journal.is_owner:
-            answer, said = self._answers.as_given_before()
-            await self._say(said)
-            return answer
-        await self._say(
-            {"content": self._answers.streamed_prefix(self._record.rounds)}
-        )  # what a retry missed
-        await self._take_up_the_conversation()
-        if waiting := self._context.history.waiting_client_calls():
-            answer, unsaid = self._answers.with_client_calls(waiting)
+            answer, missed = self._answers.as_given_before()
         else:
-            answer, unsaid = await self._go_round()
-        await self._journal.save()
-        await self._say(unsaid)
+            if self._record.rounds:
+                await self._tell_all(self._answers.missed_rounds())
+            await self._take_up_the_conversation()
+            if waiting := self._context.history.waiting_client_calls():
+                answer, missed = self._answers.with_client_calls(waiting)
+            else:
+                answer, missed = await self._go_round()
+            await self._journal.save()
+        if missed:
+            await self._tell_all(missed)
         return answer
 
     async def _take_up_the_conversation(self) -> None:
@@ -118,15 +125,29 @@ class Run(Attempt):
 
     async def _ask_model(self, messages: list[Json], *, is_last: bool) -> Reply:
         request, watcher = self._context.request, self._context.watcher
-        body = self._offer.shape(self._body | {"messages": messages}, last=is_last)
+        body, tools = self._offer.shape(self._body | {"messages": messages}, last=is_last)
         prompt = Prompt(
-            body, {**request.headers, **watcher.round_began()}, self._offer, self._answers.holds_text
+            body,
+            {**request.headers, **watcher.round_began()},
+            self._offer,
+            tools,
+            system_prompt=request.agent.system_prompt if request.agent else "",
+            native=request.native,
+            images=await self._images.of(messages) if self._images else {},
+            hold_text=self._answers.holds_text,
+            on_headers=request.on_headers,
         )
         tell = self._tell
         if tell is not None and self._answers.streamed_prefix(self._record.rounds):
             tell = _with_gap(tell)
         reply = await self._context.snapshot.model.ask(prompt, tell)
         watcher.round_ended(reply)
+        if request.native is not None:  # its client is shown the encrypted content, and may send it back
+            native, retention = native_of(reply.message), self._journals.retention
+            self._journal.stage_marks(
+                marks.seal(seal, native["issuer"], retention) for seal in native.get("seals", ())
+            )
+        reply.message = self._offer.with_real_names(reply.message)
         return reply
 
     def _settle_calls(self, journal: Journal) -> Awaitable[None]:
@@ -134,11 +155,7 @@ class Run(Attempt):
 
     def _opening_messages(self) -> list[Json]:
         """What the model is to see, up to the record's latest round."""
-        agent, limits = self._context.request.agent, self._context.snapshot.limits
-        messages = (
-            [{"role": "system", "content": agent.system_prompt}] if agent and agent.system_prompt else []
-        )
-        messages += self._context.history.restored(limits.max_restored_chars)
+        messages = [*self._context.history.restored(self._context.snapshot.limits.max_restored_chars)]
         for made in self._record.rounds[:-1]:
             messages += replay(made)
         return messages
@@ -152,9 +169,10 @@ class Run(Attempt):
             found = history.state(self._record, finder.SERVER).get("found", ())
             self._offer.include([*awaited, *found, *(call.name for call in calls)])
 
-    async def _say(self, delta: Json) -> None:
-        if self._tell is not None and (said := {name: value for name, value in delta.items() if value}):
-            await self._tell(ChunkReceived.of(said))
+    async def _tell_all(self, events: Sequence[Event]) -> None:
+        if self._tell is not None:
+            for event in events:
+                await self._tell(event)
 
 
 def _with_gap(tell: Tell) -> Tell:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from orjson import Fragment
-
-from gateway.core.jsontext import Json, dumps
+from gateway.core.errors import ToolFailure
+from gateway.core.jsontext import Json
+from gateway.core.model import OfferedTool
 from gateway.core.policy.callers import Scope
 from gateway.core.policy.patterns import Names, matches_any
 from gateway.core.policy.rules import Policy
+from gateway.core.tools.aliases import argument_aliases, explained, named_back, tool_alias, with_aliases
 from gateway.core.tools.arguments import normalise, parse
 from gateway.core.tools.defaults import without_optional_defaults
 from gateway.core.tools.naming import offered_names
@@ -32,16 +33,16 @@ class CatalogTool:
     names: Names
     server: SupervisedServer
     checked: CheckedTool
+    alias: str | None = None  # the model's name for it, where that is another
 
     @functools.cached_property
-    def definition(self) -> Fragment:
-        """As the model is offered it, serialised once."""
-        function = {
-            "name": self.names.offered,
-            "description": self.checked.spec.description,
-            "parameters": self.checked.offered_schema,
-        }
-        return Fragment(dumps({"type": "function", "function": function}))
+    def for_model(self) -> OfferedTool:
+        parameters = with_aliases(self.checked.offered_schema, self._argument_aliases)
+        return OfferedTool(self.alias or self.names.offered, self.checked.spec.description, parameters)
+
+    @functools.cached_property
+    def _argument_aliases(self) -> dict[str, str]:
+        return argument_aliases(self.checked.offered_schema["properties"])
 
     @functools.cached_property
     def read_only(self) -> bool:
@@ -66,8 +67,17 @@ class CatalogTool:
 
     def read_arguments(self, text: str) -> Arguments:
         """Read and validate the arguments that a model wrote, or raise a ToolFailure."""
+        if not (aliases := self._argument_aliases):
+            return self._validated(parse(text))
+        arguments = named_back(parse(text), aliases)
+        try:
+            return self._validated(arguments)
+        except ToolFailure as failure:
+            raise explained(failure, aliases) from None
+
+    def _validated(self, arguments: Json) -> Arguments:
         schema, spec = self.checked.schema, self.checked.spec
-        filled, defaulted = normalise(parse(text), schema)
+        filled, defaulted = normalise(arguments, schema)
         if not self.server.options.sends_defaults:
             sent = spec.refine(without_optional_defaults(filled, defaulted, schema))
             return Arguments(filled, judged=filled, shown=sent, sent=sent)
@@ -90,8 +100,12 @@ class Catalog:
                 for server in servers
             ]
         )
+        taken = set(names.values())
+        self.aliases = {name: alias for name in taken if (alias := tool_alias(name, taken)) != name}
         self.tools = {
-            name: CatalogTool(Names(server.name, checked.spec.name, name), server, checked)
+            name: CatalogTool(
+                Names(server.name, checked.spec.name, name), server, checked, self.aliases.get(name)
+            )
             for server in servers
             for checked in server.tools
             if (name := names.get((server.name, checked.spec.name)))

@@ -54,9 +54,8 @@ class Finder:
 
     async def call(self, invocation: Invocation) -> Output:
         names = self._catalog.index.search(invocation.arguments["query"], self._permitted, _RESULTS)
-        tools = [
-            {"name": n, "description": excerpt(self._permitted[n].checked.spec.description)} for n in names
-        ]
+        offered = [self._permitted[name].for_model for name in names]
+        tools = [{"name": tool.name, "description": excerpt(tool.description)} for tool in offered]
         found = list(dict.fromkeys([*names, *invocation.state.get("found", ())]))[:_MAX_REMEMBERED]
         answer = Data({"tools": tools}) if tools else "No tool matches. Try other words."
         return Output([answer], state={"found": found})

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from gateway.core.errors import GatewayError, Outcome, ToolFailure, bad_request, excerpt
 from gateway.core.jsontext import Json
 from gateway.core.messages import detail_of, name_of
+from gateway.core.model import OfferedTool
 from gateway.core.policy.callers import Scope
 from gateway.core.tools.catalog import Catalog, CatalogTool
 from gateway.core.tools.finder import Finder
@@ -24,7 +25,13 @@ class Offer:
         self._finder: Finder | None = None
         self._guessed: list[str] = []
         self.tools = self._permitted
-        clashes = self._client_names & self._permitted.keys()
+        clashes, self._aliases = self._client_names & self._permitted.keys(), {}
+        for name, alias in catalog.aliases.items():
+            if name in self._permitted and alias in self._client_names:
+                clashes.add(name)
+            elif name in self._permitted and name not in clashes:
+                self._aliases[name] = alias
+        self._clashes = clashes
         if len(self._permitted) - len(clashes) > max(self._room, 0):
             self._start_searching(catalog, body["messages"])
         elif clashes:
@@ -41,7 +48,7 @@ class Offer:
         if self._finder is None:
             return
         names = dict.fromkeys([*(self._chosen() or ()), *wanted, *self._guessed])
-        usable = [name for name in names if name in self._permitted and name not in self._client_names]
+        usable = [name for name in names if name in self._permitted and name not in self._clashes]
         finder = self._finder.tool
         self.tools = {finder.names.offered: finder} | {
             n: self._permitted[n] for n in usable[: int(self._room) - 1]
@@ -57,30 +64,32 @@ class Offer:
         self.include(())
 
     def __contains__(self, name: object) -> bool:
-        return name in self.tools or name in self._client_names
+        return name in self.tools or name in self._client_names or name in self._aliases.values()
 
     def is_clients(self, call: Json) -> bool:
         """Gateway tools are all functions, so a call of any other type is the client's."""
         return name_of(call) in self._client_names or "function" not in call
 
-    def shape(self, body: Json, *, last: bool) -> Json:
-        """The body with this round's tools and choice."""
-        ours = () if last and self._client_tools else [tool.definition for tool in self.tools.values()]
-        shaped = body | {"tools": [*self._client_tools, *ours], "tool_choice": self._choice}
-        if last and not self._client_tools:
-            shaped["tool_choice"] = "none"
-        elif last and isinstance(self._choice, dict) and self._choice.get("type") == "allowed_tools":
-            allowed = detail_of(self._choice)
-            left = [tool for tool in allowed["tools"] if name_of(tool) not in self.tools]
-            shaped["tool_choice"] = (
-                self._choice | {"allowed_tools": allowed | {"tools": left}} if left else "none"
-            )
-        if shaped["tool_choice"] is None or not shaped["tools"]:
-            del shaped["tool_choice"]
-        if not shaped["tools"]:
-            del shaped["tools"]
-            shaped.pop("parallel_tool_calls", None)
-        return shaped
+    def shape(self, body: Json, *, last: bool) -> tuple[Json, list[OfferedTool]]:
+        """The body with this round's choice of tool, and the gateway's tools. The last round runs none."""
+        choice = self._last_choice() if last else self._choice
+        body = body | {"tool_choice": choice}
+        tools = [] if last and self._client_tools else [tool.for_model for tool in self.tools.values()]
+        return (_renamed(body, self._aliases) if self._aliases else body), tools
+
+    def with_real_names(self, message: Json) -> Json:
+        """A reply, with each call under the name that its tool has everywhere but for the model."""
+        real = {alias: name for name, alias in self._aliases.items()}
+        return _with_names(message, real) if real else message
+
+    def _last_choice(self) -> str | Json | None:
+        choice = self._choice
+        if not self._client_tools:
+            return "none"
+        if not (isinstance(choice, dict) and choice.get("type") == "allowed_tools"):
+            return choice
+        left = [tool for tool in detail_of(choice)["tools"] if name_of(tool) not in self.tools]
+        return choice | {"allowed_tools": detail_of(choice) | {"tools": left}} if left else "none"
 
     def relax(self) -> None:
         """Let a forced choice go, or the model could never answer. A client with tools may expect a call."""
@@ -88,7 +97,7 @@ class Offer:
         if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
             if self._client_names.isdisjoint(self._chosen() or ()):
                 self._choice = choice | {"allowed_tools": detail_of(choice) | {"mode": "auto"}}
-        elif isinstance(choice, dict) or (choice in ("required", "any") and not self._client_tools):
+        elif isinstance(choice, dict) or (choice in ("required", "any") and not self._client_names):
             self._choice = "auto"
 
     def admit(self, name: str) -> CatalogTool:
@@ -116,3 +125,27 @@ class Offer:
         for name in self._chosen() or ():
             if name and name not in self:
                 raise bad_request("tool_choice", f"names `{excerpt(name)}`, which is not on offer")
+
+
+def _renamed(body: Json, names: Mapping[str, str]) -> Json:
+    choice = body["tool_choice"]
+    if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
+        allowed = [_with_name(tool, names) for tool in detail_of(choice)["tools"]]
+        choice = choice | {"allowed_tools": detail_of(choice) | {"tools": allowed}}
+    elif isinstance(choice, dict):
+        choice = _with_name(choice, names)
+    return body | {
+        "tool_choice": choice,
+        "messages": [_with_names(message, names) for message in body["messages"]],
+    }
+
+
+def _with_names(message: Json, names: Mapping[str, str]) -> Json:
+    calls = message.get("tool_calls")
+    return message | {"tool_calls": [_with_name(call, names) for call in calls]} if calls else message
+
+
+def _with_name(call: Json, names: Mapping[str, str]) -> Json:
+    if "function" in call and (name := names.get(name_of(call))):
+        return call | {"function": detail_of(call) | {"name": name}}
+    return call

@@ -9,9 +9,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from gateway.core.digests import digest
 from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.jsontext import Json, loads, to_text
 from gateway.core.redaction import Redactor
+from gateway.core.tools.images import MAX_IMAGES, as_data_url
 from gateway.core.tools.schemas import Schema
 from gateway.core.tools.types import Blob, Data, Output, Part
 
@@ -30,6 +32,7 @@ class JsonPart(Struct, frozen=True, tag="json"):
 class BlobPart(Struct, frozen=True, omit_defaults=True, tag="blob"):
     media_type: str | None
     size: int
+    image: str | None = None  # the digest that it is stored under, if a model may be shown it
 
     @property
     def text(self) -> str:
@@ -53,25 +56,38 @@ class Result(Struct, frozen=True):
     def is_json(self) -> bool:
         return len(self.parts) == 1 and isinstance(self.parts[0], JsonPart)
 
+    @property
+    def images(self) -> list[str]:
+        return [part.image for part in self.parts if isinstance(part, BlobPart) and part.image]
+
     @classmethod
     def of_failure(cls, outcome: Outcome, message: str) -> "Result":
         return cls(outcome.value, [JsonPart(to_text({"error": {"type": outcome, "message": message}}))])
 
 
 class ResultPath:
-    def __init__(self, redactor: Redactor, max_chars: int) -> None:
+    def __init__(self, redactor: Redactor, max_chars: int, *, keeps_images: bool) -> None:
+        self._keeps_images = keeps_images
         self._redactor = redactor
         self._max_chars = max_chars
 
-    def of_output(self, output: Output, schema: Schema | None) -> Result:
+    def of_output(self, output: Output, schema: Schema | None) -> tuple[Result, dict[str, str]]:
+        """The result, and the data URL of each image that it names, by digest."""
         if schema is not None and schema.problems(value := _described_value(output, schema)):
             # A problem quotes a piece of the value, and a piece of a credential can't be recognised.
             problems = schema.problems(self._redactor.result_value(value)) or ["it holds a credential"]
             message = f"The tool ran, but its result breaks its output schema: {'; '.join(problems)}."
-            return self.of_failure(ToolFailure(Outcome.INVALID_OUTPUT, message))
-        return Result(
-            Outcome.OK.value, self._cut([self._redacted(part) for part in output.parts if part != ""])
-        )
+            return self.of_failure(ToolFailure(Outcome.INVALID_OUTPUT, message)), {}
+        parts: list[StoredPart] = []
+        images: dict[str, str] = {}
+        room = MAX_IMAGES if self._keeps_images else 0
+        for part in output.parts:
+            if isinstance(part, Blob) and room and (url := as_data_url(part.content)):
+                images[image := digest(url)], room = url, room - 1
+                parts.append(BlobPart(part.media_type, len(part.content), image))
+            elif part != "":
+                parts.append(self._redacted(part))
+        return Result(Outcome.OK.value, self._cut(parts)), images
 
     def of_failure(self, failure: ToolFailure) -> Result:
         """The message is cut, not the JSON around it."""
@@ -98,7 +114,12 @@ class ResultPath:
         room = self._max_chars
         for at, part in enumerate(parts):
             if len(part.text) > room:
-                return [*parts[:at], TextPart(part.text[: max(room, 0)] + _cut_note(self._max_chars))]
+                images = [later for later in parts[at + 1 :] if isinstance(later, BlobPart) and later.image]
+                return [
+                    *parts[:at],
+                    TextPart(part.text[: max(room, 0)] + _cut_note(self._max_chars)),
+                    *images,
+                ]
             room -= len(part.text) + len("\n")
         return parts
 

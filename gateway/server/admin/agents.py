@@ -77,7 +77,7 @@ def _misfits(request: AdminRequest, agent: Agent) -> list[str]:
     """A pattern that matches nothing is most likely a slip, unless a server's tools are not known."""
     toolbox, errors = request.snapshot.toolbox, []
     try:
-        request.snapshot.model.max_tools(agent.model_id)
+        request.snapshot.model.traits(agent.model_id)
     except GatewayError:
         errors.append("`model_id` is served by no upstream")
     errors += (

@@ -5,14 +5,15 @@ import secrets
 from aiohttp import web
 
 from gateway.core.errors import GatewayError
-from gateway.core.events import Answered, CallUpdated, ChunkReceived, TextAdded
+from gateway.core.events import Answered, CallUpdated, ChunkReceived, Event, TextAdded
 from gateway.core.journal.run_ids import time_of
 from gateway.core.jsontext import Json
+from gateway.core.native import without_native
 from gateway.core.request import RunRequest
 from gateway.server.openai.checks import check_chat
 from gateway.server.openai.client_request import ClientRequest
 from gateway.server.openai.delivery import deliver
-from gateway.server.openai.stream import escaped, frame
+from gateway.server.openai.stream import DONE, KEEP_ALIVE, escaped, frame
 
 
 async def create_completion(client: ClientRequest) -> web.StreamResponse:
@@ -34,24 +35,33 @@ class ChatEncoder:
         self._introduced: set[int] = set()
 
     async def whole(self, answer: Answered) -> Json:
-        choice = {"index": 0, **answer.choice, "message": answer.message, "finish_reason": answer.finish}
+        message = {"refusal": None} | without_native(answer.message)
+        choice = {
+            "index": 0,
+            "logprobs": None,
+            **answer.choice,
+            "message": message,
+            "finish_reason": answer.finish,
+        }
         body = self._new_head("chat.completion") | answer.envelope
         body["choices"] = [choice, *answer.envelope.get("choices", ())]
         if answer.usage is not None:
             body["usage"] = answer.usage
         return body | self._trace(answer)
 
-    def piece(self, event: ChunkReceived | CallUpdated) -> bytes:
-        if isinstance(event, ChunkReceived):
-            return self._frame(event.chunk)
-        return self._frame(ChunkReceived.of({}).chunk | {"gateway": {"calls": [event.call]}})
+    def piece(self, event: Event) -> bytes:
+        if isinstance(event, TextAdded):  # from a template, so that only the text is encoded
+            if event.like is not self._like:
+                self._like, self._template = event.like, self._template_of(event)
+            text = escaped(event.text)
+            return self._template % (text if event.padding is None else (text, event.padding.encode()))
+        if isinstance(event, CallUpdated):
+            return self._frame(ChunkReceived.of({}).chunk | {"gateway": {"calls": [event.call]}})
+        assert isinstance(event, ChunkReceived), "the other events are for a client with a NativeRequest"
+        return self._frame(event.chunk)
 
-    def more(self, added: TextAdded) -> bytes:
-        """From a template, so that only the text is encoded."""
-        if added.like is not self._like:
-            self._like, self._template = added.like, self._template_of(added)
-        text = escaped(added.text)
-        return self._template % (text if added.padding is None else (text, added.padding.encode()))
+    def keep_alive(self) -> bytes:
+        return KEEP_ALIVE
 
     async def ending(self, answer: Answered) -> bytes:
         calls = answer.message.get("tool_calls", ())
@@ -67,7 +77,7 @@ class ChatEncoder:
             chunks.append({"choices": [], "usage": answer.usage})
         if "model" in answer.envelope and not self._head:
             chunks[0]["model"] = answer.envelope["model"]
-        return b"".join(map(self._frame, chunks)) + b"data: [DONE]\n\n"
+        return b"".join(map(self._frame, chunks)) + DONE
 
     def failure(self, error: GatewayError) -> bytes:
         return frame(error.as_json())

@@ -5,6 +5,7 @@ from typing import Any
 from gateway.core.errors import bad_request
 from gateway.core.jsontext import Json
 from gateway.core.messages import detail_of, name_of
+from gateway.core.native import ITEM_ROLE, NATIVE
 from gateway.server.shared.checks import objects, optional, require
 
 _SPEAKERS = ("user", "assistant", "system")
@@ -22,17 +23,21 @@ _CHAT_FIELDS: dict[str, tuple[type, ...]] = {
 
 
 def check_chat(body: Json) -> None:
-    if not require(body.get("model"), "model", str):
-        raise bad_request("model", "must not be empty")
+    check_options(body)
     if not require(body.get("messages"), "messages", list):
         raise bad_request("messages", "must not be empty")
-    for name in body.keys() & _CHAT_FIELDS.keys():
-        optional(body[name], name, *_CHAT_FIELDS[name])
     for index, message in enumerate(body["messages"]):
         # Histories are long, so the usual message is let through without a closer look.
         is_short = type(message) is dict and len(message) == 2
         if not (is_short and type(message.get("content")) is str and message.get("role") in _SPEAKERS):
             _check_message(message, f"messages[{index}]")
+
+
+def check_options(body: Json) -> None:
+    if not require(body.get("model"), "model", str):
+        raise bad_request("model", "must not be empty")
+    for name in body.keys() & _CHAT_FIELDS.keys():
+        optional(body[name], name, *_CHAT_FIELDS[name])
     if "tools" in body or "tool_choice" in body:
         _check_tools(body)
 
@@ -47,6 +52,8 @@ def _check_tools(body: Json) -> None:
 def _check_message(message: Any, param: str) -> None:
     role = require(require(message, param, dict).get("role"), f"{param}.role", str)
     optional(message.get("content"), f"{param}.content", str, list)
+    if NATIVE in message or role == ITEM_ROLE:
+        raise bad_request(param, "has a field or a role that is reserved for the gateway")
     if role == "tool":
         require(message.get("tool_call_id"), f"{param}.tool_call_id", str)
     for index, call in enumerate(objects(message.get("tool_calls"), f"{param}.tool_calls")):

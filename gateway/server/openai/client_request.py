@@ -1,6 +1,6 @@
 """What every client route shares: an id, a caller, a watcher, and one way to end."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 from aiohttp import web
 
@@ -8,6 +8,7 @@ from gateway.config.access import ClientKey
 from gateway.core.errors import HUNG_UP, ClientGone, GatewayError, bad_request, excerpt
 from gateway.core.journal.run_ids import new_run_id
 from gateway.core.jsontext import Json
+from gateway.core.model import ACCOUNT_HEADERS
 from gateway.core.policy.callers import Caller, Scope
 from gateway.core.policy.settings import Agent
 from gateway.core.request import RunRequest, takes_prose
@@ -36,6 +37,7 @@ class ClientRequest:
         self.watcher = service.watch(api, http.headers)
         self.error: GatewayError | None = None
         self._via = service.via
+        self._upstream_headers: Mapping[str, str] | None = None
 
     def json(self) -> Awaitable[Json]:
         return read_json(self.http, self.snapshot.limits.max_request_bytes)
@@ -73,7 +75,7 @@ class ClientRequest:
         via = self._via
         headers = {"Via": ", ".join([*given.getall("Via"), via]) if "Via" in given else via}
         if self.key is ANONYMOUS and "Authorization" in given:
-            headers["Authorization"] = given["Authorization"]
+            headers |= {name: given[name] for name in ACCOUNT_HEADERS if name in given}
         return headers
 
     def run_request(self, body: Json) -> RunRequest:
@@ -109,11 +111,22 @@ class ClientRequest:
             traced=self.http.headers.get("x-gateway-trace", "").lower() in ("1", "true"),
             sums_usage=self.key.usage == "sum",
             idempotency_key=self.http.headers.get("Idempotency-Key") or None,
+            on_headers=self._keep_first_headers if body.get("stream") else self._keep_last_headers,
         )
+
+    def answer_headers(self) -> dict[str, str]:
+        return {**(self._upstream_headers or {}), RUN_ID: self.run_id}
+
+    def _keep_last_headers(self, headers: Mapping[str, str]) -> None:
+        self._upstream_headers = headers
+
+    def _keep_first_headers(self, headers: Mapping[str, str]) -> None:
+        if self._upstream_headers is None:
+            self._upstream_headers = headers
 
     async def send(self, response: web.Response) -> web.Response:
         """Send now, so that the run learns whether its answer was delivered."""
-        response.headers[RUN_ID] = self.run_id
+        response.headers.update(self.answer_headers())
         await response.prepare(self.http)
         await response.write_eof()
         return response

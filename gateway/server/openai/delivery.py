@@ -8,7 +8,7 @@ from typing import Protocol
 from aiohttp import web
 
 from gateway.core.errors import ClientGone, GatewayError
-from gateway.core.events import Answered, CallUpdated, ChunkReceived, Event, TextAdded
+from gateway.core.events import Answered, CallUpdated, Event
 from gateway.core.jsontext import Json
 from gateway.core.request import RunRequest
 from gateway.core.run.loop import Run
@@ -20,9 +20,9 @@ from gateway.server.shared.bodies import as_gateway_error, json_response
 class Encoder(Protocol):
     async def whole(self, answer: Answered) -> Json: ...
 
-    def piece(self, event: ChunkReceived | CallUpdated) -> bytes: ...
+    def piece(self, event: Event) -> bytes: ...
 
-    def more(self, added: TextAdded) -> bytes: ...
+    def keep_alive(self) -> bytes: ...
 
     async def ending(self, answer: Answered) -> bytes: ...
 
@@ -52,13 +52,11 @@ async def _streamed(client: ClientRequest, request: RunRequest, encoder: Encoder
             client.watcher.first_token()
 
     def tell(event: Event) -> Awaitable[None]:
-        if isinstance(event, TextAdded):
-            return stream.write(encoder.more(event))
-        if not isinstance(event, CallUpdated):
+        if not has_spoken and not isinstance(event, CallUpdated):
             note_first_token()
         return stream.write(data) if (data := encoder.piece(event)) else asyncio.sleep(0)
 
-    with closing(EventStream(client)) as stream:
+    with closing(EventStream(client, encoder.keep_alive)) as stream:
         try:
             with await Run.open(request, client.snapshot, client.journals, client.watcher) as run:
                 client.run_id = run.id

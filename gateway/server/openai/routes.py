@@ -11,6 +11,7 @@ from gateway.server.shared.service import Service
 _ROUTES: list[tuple[str, str, str, Route]] = [
     ("POST", "/chat/completions", "chat", chat.create_completion),
     ("POST", "/responses", "responses", responses.create),
+    ("GET", "/responses", "responses", responses.refuse_websocket),
     ("GET", "/responses/{id}", "responses", responses.retrieve),
     ("DELETE", "/responses/{id}", "responses", responses.delete),
     *(("POST", path, "relay", relay.relay) for path in ("/embeddings", "/moderations", "/completions")),

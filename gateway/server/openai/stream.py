@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from aiohttp import web
@@ -10,7 +10,10 @@ from aiohttp.abc import AbstractStreamWriter
 
 from gateway.core.jsontext import dumps
 from gateway.core.tasks import watched
-from gateway.server.openai.client_request import RUN_ID, ClientRequest
+from gateway.server.openai.client_request import ClientRequest
+
+DONE = b"data: [DONE]\n\n"
+KEEP_ALIVE = b": keep-alive\n\n"
 
 _HEADERS = {
     "Content-Type": "text/event-stream; charset=utf-8",
@@ -33,16 +36,18 @@ def escaped(value: Any) -> bytes:
 
 
 class EventStream:
-    def __init__(self, client: ClientRequest) -> None:
+    def __init__(self, client: ClientRequest, keep_alive: Callable[[], bytes]) -> None:
+        """`keep_alive` gives what to send when the stream has been silent for too long."""
+        self._keep_alive = keep_alive
         self.response = web.StreamResponse(headers=_HEADERS)
         self.begun = False
         self._client = client
         self._writer: AbstractStreamWriter | None = None
-        self._keepalive = client.snapshot.limits.keepalive
+        self._longest_silence = client.snapshot.limits.keepalive
         self._loop = asyncio.get_running_loop()
         self._last_write = self._loop.time()
-        self._timer = self._loop.call_later(self._keepalive, self._check_silence)
-        self._comment: asyncio.Task[None] | None = None
+        self._timer = self._loop.call_later(self._longest_silence, self._check_silence)
+        self._breaking: asyncio.Task[None] | None = None
 
     def write(self, data: bytes) -> Awaitable[None]:
         """Waits while the client is slow to read, which holds back that client's upstream alone."""
@@ -57,23 +62,23 @@ class EventStream:
 
     def close(self) -> None:
         self._timer.cancel()
-        if self._comment is not None:
-            self._comment.cancel()
+        if self._breaking is not None:
+            self._breaking.cancel()
 
     async def _begin(self, data: bytes) -> None:
         self.begun = True
-        self.response.headers[RUN_ID] = self._client.run_id
+        self.response.headers.update(self._client.answer_headers())
         self._writer = await self.response.prepare(self._client.http)
         await self.response.write(data)
 
     def _check_silence(self) -> None:
-        wait = self._last_write + self._keepalive - self._loop.time()
+        wait = self._last_write + self._longest_silence - self._loop.time()
         if wait <= 0.001:
-            wait = self._keepalive
-            if self._comment is None or self._comment.done():
-                self._comment = watched(self._send_comment())
+            wait = self._longest_silence
+            if self._breaking is None or self._breaking.done():
+                self._breaking = watched(self._break_silence())
         self._timer = self._loop.call_later(wait, self._check_silence)
 
-    async def _send_comment(self) -> None:
+    async def _break_silence(self) -> None:
         with contextlib.suppress(ConnectionError):
-            await self.write(b": keep-alive\n\n")
+            await self.write(self._keep_alive())

@@ -40,7 +40,12 @@ def preflight(http: web.BaseRequest, settings: Settings) -> web.Response:
 def admit(origin: str, response: web.StreamResponse, settings: Settings) -> None:
     if is_admitted(origin, settings):
         response.headers["Access-Control-Allow-Origin"] = origin
-        response.headers["Access-Control-Expose-Headers"] = "x-gateway-run-id, retry-after"
+        ours = [
+            name
+            for name in response.headers
+            if name.lower().startswith(("x-gateway-", "x-request-id", "x-ratelimit-"))
+        ]
+        response.headers["Access-Control-Expose-Headers"] = ", ".join([*ours, "retry-after"])
         response.headers["Vary"] = "Origin"
 
 

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from gateway.core.events import ChunkReceived, Delta
-from gateway.core.jsontext import Json, loads, to_text
+from gateway.core.jsontext import Json
 from gateway.core.messages import CUT_OFF, arguments_of, text_of, with_calls
 from gateway.core.model import Prompt, Reply
+from gateway.core.native import NATIVE
 from gateway.upstream.chat.chunk_template import ChunkTemplate
-from gateway.upstream.chat.fragments import CallFragments, Fields, is_json, tidy_calls
+from gateway.upstream.chat.fragments import CallFragments, Fields, tidy_calls
 from gateway.upstream.chat.text_calls import TextCalls
-from gateway.upstream.model_api import BrokenReply
+from gateway.upstream.reading import BrokenReply, expect, field_of, is_json, objects_of, parse, raise_if_error
 
 _CUT_OFF_ALIASES = {"max_tokens": "length", "model_length": "length", "safety": "content_filter"}
 _FAILED = ("error", "abort", "insufficient_system_resource")
@@ -23,6 +24,7 @@ class ChatDecoder:
         self.is_done = False
         self._upstream = upstream
         self._prompt = prompt
+        self._wants_several = (prompt.body.get("n") or 1) > 1
         self._whole: Json | None = None  # the message, where it came in one piece
         self._message = Fields()
         self._calls = CallFragments()
@@ -41,29 +43,34 @@ class ChatDecoder:
         if data == b"[DONE]":
             self.is_done = True
             return ()
-        chunk = self._add_chunk(loads(data))
+        chunk = self._add_chunk(expect(parse(data), dict, "an event"))
         self._template = ChunkTemplate.of(data, chunk) if chunk and self._text_calls is None else None
         return (ChunkReceived(chunk),) if chunk else ()
 
     def _add_chunk(self, chunk: Json) -> Json | None:
-        _raise_if_error(chunk)
+        raise_if_error(chunk)
         self._usage = chunk.pop("usage", None) or self._usage  # each is a snapshot, not an increment
-        choices = chunk.get("choices") or ()
-        if shown := [choice for choice in choices if choice.get("index") or self._add_choice(choice)]:
+        choices = objects_of(chunk, "choices")
+        if shown := [choice for choice in choices if self._is_another(choice) or self._add_choice(choice)]:
             chunk["choices"] = shown
             return chunk
         self._envelope |= {key: value for key, value in chunk.items() if value and key != "choices"}
         return None
 
     def read_body(self, body: Json) -> Sequence[Delta]:
-        _raise_if_error(body)
-        if not body.get("choices"):
+        raise_if_error(body)
+        if not (choices := objects_of(body, "choices")):
             raise BrokenReply("its answer has no choices")
         self._envelope, self._usage = body, body.pop("usage", None)
-        self._choice, body["choices"] = body["choices"][0], body["choices"][1:]
-        self._whole = dict(self._choice.pop("message"))
+        self._choice, body["choices"] = choices[0], choices[1:] if self._wants_several else []
+        self._whole = expect(self._choice.pop("message", None), dict, "`message`")
+        self._whole["tool_calls"] = objects_of(self._whole, "tool_calls")
+        self._note_finish(self._choice.pop("finish_reason", None) or "stop")
+        for other in () if self._wants_several else choices[1:]:  # some servers put the calls there
+            if calls := objects_of(field_of(other, "message", dict), "tool_calls"):
+                self._whole["tool_calls"] += calls
+                self._note_finish(other.get("finish_reason"))
         self._sift(self._whole)
-        self._finish = self._choice.pop("finish_reason", None) or "stop"
         if not self._prompt.body.get("stream"):
             return ()
         said = ChunkReceived.of(self._visible(with_calls(self._whole, [])))
@@ -92,18 +99,27 @@ class ChatDecoder:
         reply = Reply(message, finish, usage, self._envelope, self._choice, self._upstream)
         return reply, [ChunkReceived.of({"content": rest})] if rest and not self._prompt.hold_text else ()
 
+    def _is_another(self, choice: Json) -> bool:
+        return self._wants_several and field_of(choice, "index", int) != 0
+
+    def _note_finish(self, finish: object) -> None:
+        """That one choice was cut off stands, whatever another says."""
+        if finish and str(self._finish).lower() not in (*CUT_OFF, *_CUT_OFF_ALIASES):
+            self._finish = expect(finish, str, "`finish_reason`")
+
     def _sift(self, said: Json) -> None:
+        said.pop(NATIVE, None)  # no upstream may speak for another
         if self._text_calls is not None and isinstance(said.get("content"), str):
             said["content"] = self._text_calls.feed(said["content"])
 
     def _add_choice(self, choice: Json) -> bool:
         self._began = True
-        delta = choice.get("delta") or {}
-        if finish := choice.get("finish_reason"):
-            self._finish = finish
+        delta = field_of(choice, "delta", dict)
+        self._note_finish(finish := choice.get("finish_reason"))
         choice["index"], choice["finish_reason"] = 0, None
-        for fragment in delta.pop("tool_calls", None) or ():
+        for fragment in objects_of(delta, "tool_calls"):
             self._calls.add(fragment)
+        delta.pop("tool_calls", None)
         self._sift(delta)
         self._message.add(delta)
         choice["delta"] = self._visible(delta)
@@ -135,15 +151,5 @@ class ChatDecoder:
 
 
 def _is_complete(call: Json) -> bool:
-    arguments: Any = (call.get("function") or {}).get("arguments")
+    arguments: Any = field_of(call, "function", dict).get("arguments")
     return isinstance(arguments, dict) or is_json(arguments_of(call))
-
-
-def _raise_if_error(body: Json) -> None:
-    error = body.get("error") or (body if body.get("object") == "error" else None)
-    if error:
-        while isinstance(error, dict) and isinstance(error.get("error"), dict):
-            error = error["error"]
-        said = error.get("message", error) if isinstance(error, dict) else error
-        problem = f"it reported an error: {said if isinstance(said, str) else to_text(said)}"
-        raise BrokenReply(problem)

@@ -1,16 +1,15 @@
 """Streamed fragments of a message and its calls, joined whole. Fields we don't know are kept."""
 
 import itertools
-import secrets
-import string
 from dataclasses import dataclass, field
 from typing import Any
 
-from gateway.core.jsontext import Json, loads, to_text
+from gateway.core.jsontext import Json, dumps, loads, to_text
+from gateway.upstream.reading import check_call_count, distinct_call_id, expect, field_of, is_json
 
 _TEXTS = frozenset({"content", "reasoning", "reasoning_content", "refusal", "arguments", "input", "text"})
+_PLACEHOLDER = "{}"
 _BLOCK_TEXTS = ("text", "summary")
-_MAX_CALLS = 10_000
 
 
 class Fields:
@@ -86,6 +85,13 @@ class _Draft:
     arguments: list[str] = field(default_factory=list)
     fields: Fields = field(default_factory=Fields)
 
+    def is_complete_before(self, text: str) -> bool:
+        """Whether arguments that come with a name and no id belong to another call than this one."""
+        if not is_json(so_far := _join_arguments(self.arguments)):
+            return False
+        is_in_pieces = bool(self.id) or len(self.arguments) > 1  # else each chunk seems to be one whole call
+        return not (is_in_pieces and (so_far == _PLACEHOLDER or _is_same_object(so_far, text)))
+
 
 class CallFragments:
     """Providers leave out the index (Gemini), give every call index 0 (Ollama), or repeat ids."""
@@ -98,9 +104,11 @@ class CallFragments:
     def add(self, fragment: Json) -> None:
         rest = dict(fragment)
         index, call_id, kind = rest.pop("index", None), rest.pop("id", None), rest.pop("type", None)
-        function = dict(rest.pop("function", None) or {})
+        index = None if index is None else expect(index, int, "a call's `index`")
+        function = dict(field_of(rest, "function", dict))
+        rest.pop("function", None)
         arguments = function.pop("arguments", None)
-        named = bool(function.get("name") or (rest.get("custom") or {}).get("name"))
+        named = bool(function.get("name") or field_of(rest, "custom", dict).get("name"))
         text = arguments if isinstance(arguments, str | None) else to_text(arguments)
         draft = self._draft_for(index, str(call_id or ""), named, text or "")
         draft.kind, draft.named = draft.kind or kind or "", draft.named or named
@@ -124,13 +132,12 @@ class CallFragments:
         if draft is not None and draft.named and named:
             if call_id and call_id != draft.id:
                 draft = None if draft.id else draft
-            elif not call_id and text.startswith("{") and is_json("".join(draft.arguments)):
+            elif not call_id and text.startswith("{") and draft.is_complete_before(text):
                 draft = None  # no id to go by, but the call before it is complete
         elif draft is None and not named and not call_id and text:
             draft = latest if latest and not is_json("".join(latest.arguments)) else None
         if draft is None:
-            if len(self._drafts) >= _MAX_CALLS:
-                raise ValueError(f"it made more than {_MAX_CALLS} calls in one reply")
+            check_call_count(len(self._drafts) + 1)
             self._drafts.append(draft := _Draft(call_id))
         draft.id = draft.id or call_id
         if index is not None:
@@ -141,38 +148,31 @@ class CallFragments:
 
 
 def _join_arguments(pieces: list[str]) -> str:
-    """Append. Only if that is not JSON, and each piece extends the one before, were they snapshots."""
+    """Append. Only if that is not JSON is another reading tried, and none of them completes or picks."""
     joined = "".join(pieces)
-    growing = len(pieces) > 1 and all(b.startswith(a) for a, b in itertools.pairwise(pieces))
-    return pieces[-1] if growing and not is_json(joined) else joined
+    if len(pieces) < 2 or is_json(joined):
+        return joined
+    if pieces[0] == _PLACEHOLDER:
+        return _join_arguments(list(itertools.dropwhile(_PLACEHOLDER.__eq__, pieces)) or [_PLACEHOLDER])
+    are_snapshots = all(later.startswith(earlier) for earlier, later in itertools.pairwise(pieces))
+    return pieces[-1] if are_snapshots or _is_same_object("".join(pieces[:-1]), pieces[-1]) else joined
 
 
-def is_json(text: str) -> bool:
-    try:
-        loads(text)
-    except ValueError:
-        return False
-    return True
+def _is_same_object(first: str, second: str) -> bool:
+    return is_json(first) and is_json(second) and dumps(loads(first)) == dumps(loads(second))
 
 
 def tidy_calls(calls: list[Json]) -> list[Json]:
     """Give each call an id of its own, a type, and text as its name and arguments."""
     seen: set[str] = set()
     for call in calls:
-        if not isinstance(call.get("id"), str) or not call["id"] or call["id"] in seen:
-            call["id"] = new_call_id()
-        seen.add(call["id"])
-        call["type"] = call.get("type") or ("custom" if call.get("custom") else "function")
+        call["id"] = distinct_call_id(call.get("id"), seen)
+        call["type"] = field_of(call, "type", str) or ("custom" if call.get("custom") else "function")
         if call["type"] == "function" or call["type"] not in call:
-            function = call["function"] = dict(call.get("function") or {})
+            function = call["function"] = dict(field_of(call, "function", dict))
             function["name"] = str(function.get("name") or "")
             if not isinstance(arguments := function.get("arguments"), str):
                 function["arguments"] = "{}" if arguments is None else to_text(arguments)
         else:
             call.pop("function", None)
     return calls
-
-
-def new_call_id() -> str:
-    """Nine letters and digits: the one form that Mistral takes too."""
-    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))

@@ -1,30 +1,31 @@
 """The loop's events as one response, whole or streamed."""
 
 import itertools
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from gateway.core.errors import GatewayError
-from gateway.core.events import Answered, CallUpdated, ChunkReceived, TextAdded
+from gateway.core.events import (
+    Answered,
+    CallUpdated,
+    ChunkReceived,
+    Event,
+    NativeEvent,
+    ReplyMissed,
+    TextAdded,
+)
 from gateway.core.journal.run_ids import time_of
-from gateway.core.jsontext import Json
+from gateway.core.jsontext import Json, given
+from gateway.core.native import native_of
 from gateway.core.request import RunRequest
 from gateway.server.openai.client_request import ClientRequest
-from gateway.server.openai.responses.items import given
-from gateway.server.openai.responses.output import OutputItems
-from gateway.server.openai.stream import frame
+from gateway.server.openai.responses.echo import echo
+from gateway.server.openai.responses.output import OutputItems, is_native
+from gateway.server.openai.stream import DONE, KEEP_ALIVE, frame
+from gateway.wire.items import CHAT_USAGE_NAMES
 
-_DEFAULTS: Json = {
-    "tools": [],
-    "tool_choice": "auto",
-    "parallel_tool_calls": True,
-    "text": {"format": {"type": "text"}},
-    "metadata": {},
-    "store": True,
-    "truncation": "disabled",
-    **dict.fromkeys(["instructions", "previous_response_id", "max_output_tokens", "reasoning"]),
-    **dict.fromkeys(["temperature", "top_p", "user", "safety_identifier"]),
-}
+_USAGE_NAMES = {chat: own for own, chat in CHAT_USAGE_NAMES.items()}
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
@@ -38,7 +39,8 @@ class ResponseEncoder:
     ) -> None:
         self._client = client
         self._request = request
-        self._echo = _DEFAULTS | given(body, "model", *_DEFAULTS)
+        self._echo = echo(body)
+        self._declared = request.native.tools if request.native else {}
         self._keep = keep
         self._output = OutputItems(self._name, self._emit)
         self._frames: list[bytes] = []
@@ -46,62 +48,77 @@ class ResponseEncoder:
         self._begun = False
 
     async def whole(self, answer: Answered) -> Json:
-        self._output.add(answer.message)
+        for message in answer.shown:
+            self._output.add_reply(message)
+        if not is_native(answer.message):
+            self._output.add_reply(answer.message)
         return await self._finish(answer)
 
-    def piece(self, event: ChunkReceived | CallUpdated) -> bytes:
-        if isinstance(
-            event, CallUpdated
-        ):  # on an ordinary event: some clients refuse a type that they don't know
-            self._emit(
-                "in_progress", {"response": self._response("in_progress"), "gateway": {"calls": [event.call]}}
-            )
-        else:
-            self._output.add(event.chunk["choices"][0].get("delta") or {})
+    def piece(self, event: Event) -> bytes:
+        match event:
+            case NativeEvent():
+                self._output.add_event(event)
+            case TextAdded():
+                self._output.add_delta({event.field: event.text})
+            case ChunkReceived():
+                self._output.add_delta(event.chunk["choices"][0].get("delta") or {})
+            case ReplyMissed():
+                self._output.add_reply(event.message)
+            case CallUpdated():  # on an ordinary event: some clients refuse a type that they don't know
+                self._report_progress({"gateway": {"calls": [event.call]}})
         return self._take()
 
-    def more(self, added: TextAdded) -> bytes:
-        self._output.add({added.field: added.text})
-        return self._take()
+    def keep_alive(self) -> bytes:
+        """An event, since a comment doesn't stop Codex's idle timer."""
+        self._report_progress({})
+        return KEEP_ALIVE + self._take()
 
     async def ending(self, answer: Answered) -> bytes:
         response = await self._finish(answer)
-        self._emit(response["status"], {"response": response})
-        return self._take()
+        self._emit(f"response.{response['status']}", {"response": response})
+        return self._take() + DONE
 
     def failure(self, error: GatewayError) -> bytes:
         """The first event has both shapes, since SDKs raise only on the one of Chat Completions."""
         said = error.as_json()["error"]
         said = {"type": "server_error", **said, "code": str(said.get("code") or "server_error")}
+        said.setdefault("param", None)
         self._begin()
         self._queue(
             "error", {"code": said["code"], "message": said.get("message"), "param": None, "error": said}
         )
         failed = {"error": {"code": "server_error", "message": error.message}}
-        self._emit("failed", {"response": self._response("failed") | failed})
-        return self._take()
+        self._emit("response.failed", {"response": self._response("failed") | failed})
+        return self._take() + DONE
 
     async def _finish(self, answer: Answered) -> Json:
         reason = _INCOMPLETE.get(answer.finish)
         status = "incomplete" if reason else "completed"
-        self._output.finish(answer.message.get("tool_calls", []), status)
+        self._output.finish(answer.message, self._declared, status)
         response = self._response(status) | given(answer.envelope, "model", "service_tier")
-        response |= {"output": self._output.items, "usage": _usage(answer.usage or {})}
-        response["incomplete_details"] = {"reason": reason} if reason else None
+        response |= (
+            {"incomplete_details": {"reason": reason}} if reason else {"completed_at": int(time.time())}
+        )
+        response |= given(native_of(answer.envelope))
+        response |= {
+            "output": self._output.items,
+            "usage": _usage(answer.usage or {}, is_native(answer.message)),
+        }
         await self._keep(response, answer)
         return response | {"gateway": {"calls": answer.calls}} if self._request.traced else response
 
     def _response(self, status: str) -> Json:
-        head = {
-            "id": self._name("resp"),
-            "object": "response",
-            "created_at": int(time_of(self._client.run_id)),
-        }
+        created = int(time_of(self._client.run_id))
+        head = {"id": self._name("resp"), "object": "response", "created_at": created, "status": status}
         return (
             head
-            | {"status": status, "output": [], "usage": None, "error": None, "incomplete_details": None}
+            | {"output": []}
+            | dict.fromkeys(["completed_at", "usage", "error", "incomplete_details"])
             | self._echo
         )
+
+    def _report_progress(self, more: Json) -> None:
+        self._emit("response.in_progress", {"response": self._response("in_progress"), **more})
 
     def _name(self, prefix: str) -> str:
         return prefix + self._client.run_id.removeprefix("run")
@@ -109,16 +126,16 @@ class ResponseEncoder:
     def _emit(self, kind: str, fields: Json) -> None:
         if self._request.streamed:
             self._begin()
-            self._queue(f"response.{kind}", fields)
+            self._queue(kind, fields)
 
     def _begin(self) -> None:
         if not self._begun:
             self._begun = True
-            for kind in ("created", "in_progress"):
+            for kind in ("response.created", "response.in_progress"):
                 self._emit(kind, {"response": self._response("in_progress")})
 
     def _queue(self, kind: str, fields: Json) -> None:
-        event = {"type": kind, "sequence_number": next(self._numbers), **fields}
+        event = {"type": kind, **fields, "sequence_number": next(self._numbers)}
         self._frames.append(b"event: %b\n%b" % (kind.encode(), frame(event)))
 
     def _take(self) -> bytes:
@@ -126,19 +143,18 @@ class ResponseEncoder:
         return b"".join(frames)
 
 
-def _usage(usage: Json) -> Json:
-    def count(*path: str) -> int:
-        value: Any = usage
-        for step in path:
-            value = value.get(step) if isinstance(value, dict) else None
-        return value if isinstance(value, int) else 0
+def _usage(usage: Json, keeps_unknown: bool) -> Json:
+    """`keeps_unknown`: the upstream counted in this API's terms, so its other fields mean something here."""
 
-    return {
-        "input_tokens": count("prompt_tokens"),
-        "input_tokens_details": {
-            name: count("prompt_tokens_details", name) for name in ("cached_tokens", "cache_write_tokens")
-        },
-        "output_tokens": count("completion_tokens"),
-        "output_tokens_details": {"reasoning_tokens": count("completion_tokens_details", "reasoning_tokens")},
-        "total_tokens": count("total_tokens") or count("prompt_tokens") + count("completion_tokens"),
-    }
+    def counts(holder: Any, *names: str) -> Json:
+        holder = holder if isinstance(holder, dict) else {}
+        known = {name: count if type(count := holder.get(name)) is int else 0 for name in names}
+        return holder | known if keeps_unknown else known
+
+    totals = counts(usage, "prompt_tokens", "completion_tokens", "total_tokens")
+    totals["prompt_tokens_details"] = counts(
+        usage.get("prompt_tokens_details"), "cached_tokens", "cache_write_tokens"
+    )
+    totals["completion_tokens_details"] = counts(usage.get("completion_tokens_details"), "reasoning_tokens")
+    totals["total_tokens"] = totals["total_tokens"] or totals["prompt_tokens"] + totals["completion_tokens"]
+    return {_USAGE_NAMES.get(name, name): value for name, value in totals.items()}

@@ -1,105 +1,159 @@
-"""Input items as Chat Completions messages."""
+"""Input items as Chat Completions messages. Each message keeps the items that it was made from."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from gateway.core.conversation.fingerprints import without_thinking
+from gateway.core.digests import digest
 from gateway.core.errors import bad_request, excerpt
-from gateway.core.jsontext import Json
-from gateway.core.messages import text_of, tool_message
+from gateway.core.jsontext import Json, given
+from gateway.core.messages import as_streamed, text_of, tool_message
+from gateway.core.native import ITEM_ROLE, NATIVE, without_native
 from gateway.server.shared.checks import objects, optional, require
-
-# A reasoning item's opaque `encrypted_content` names the field that its text came in, since a provider
-# takes reasoning back only under its own name for it.
-REASONING_FIELDS = {"gateway:reasoning_content": "reasoning_content", "gateway:reasoning": "reasoning"}
+from gateway.wire.items import REASONING_FIELDS, as_native, call_of, is_call, is_output, seal_of
 
 _ROLES = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
-_CALLS = {"function_call": ("function", "arguments"), "custom_tool_call": ("custom", "input")}
+_CALL_TEXTS = {"function_call": "arguments", "custom_tool_call": "input"}
+_NOT_SHOWN = "[binary data, not shown]"
+_PORTABLE_CALLS = (*_CALL_TEXTS, "tool_search_call")
 
 
 def to_messages(items: Iterable[Json]) -> list[Json]:
     """The text, calls and reasoning of one answer are separate items, and become one message."""
     messages: list[Json] = []
-    reasoning: Json = {}
+    answer: list[tuple[str, Json]] = []  # each with its place in the request
     for at, item in enumerate(items):
         param = f"input[{at}]"
         kind = optional(item.get("type"), f"{param}.type", str) or "message"
-        answer = messages[-1] if messages and messages[-1]["role"] == "assistant" else None
-        if kind == "reasoning":
-            if name := REASONING_FIELDS.get(str(item.get("encrypted_content"))):
-                reasoning = {name: text_of(item.get("summary"))}
+        if _is_said(kind, item) or kind == "reasoning" or _may_be_output(kind, item):
+            answer.append((param, item))
             continue
-        if kind in _CALLS:
-            if answer is None:
-                messages.append(answer := {"role": "assistant", "content": None})
-            answer.setdefault("tool_calls", []).append(_call(item, param, *_CALLS[kind]))
-        elif kind.removesuffix("_output") in _CALLS:
-            messages.append(_result(item, param))
-        elif kind != "message":
-            raise bad_request(f"{param}.type", f"is `{excerpt(kind)}`, which can't be served here")
-        elif answer and item.get("role") == "assistant" and _continues(answer, item):
-            answer["content"] = text_of(answer["content"]) + text_of(_message(item, param)["content"])
-        else:
+        messages += _answer(answer)
+        answer = []
+        if kind == "message":
             messages.append(_message(item, param))
-        if messages[-1]["role"] == "assistant":
-            messages[-1] |= reasoning
-        reasoning = {}
-    return messages
+        elif kind.removesuffix("_output") in _CALL_TEXTS or is_output(item):
+            messages.append(_result(item, param))
+        else:
+            messages.append(_lone_item(item, param))
+    return messages + _answer(answer)
 
 
-def _continues(answer: Json, item: Json) -> bool:
-    """pydantic-ai sends reasoning back as a message of its own, in `<think>` tags."""
-    texts = (text_of(answer["content"]), text_of(item.get("content")))
-    return "tool_calls" in answer or not all(map(without_thinking, texts))
+def _is_said(kind: str, item: Json) -> bool:
+    return kind in _CALL_TEXTS or is_call(item) or (kind == "message" and item.get("role") == "assistant")
+
+
+def _may_be_output(kind: str, item: Json) -> bool:
+    """An item that we don't translate belongs to the answer beside it, if a model could have made it."""
+    is_known = kind == "message" or kind.removesuffix("_output") in _CALL_TEXTS or is_output(item)
+    return not is_known and "id" in item and "role" not in item
+
+
+def _answer(items: list[tuple[str, Json]]) -> list[Json]:
+    if not any(_is_said(item.get("type") or "message", item) for _, item in items):
+        return [_lone_item(item, param) for param, item in items if item["type"] != "reasoning"]
+    native = as_native([item for _, item in items])
+    answer: Json = {"role": "assistant", "content": None}
+    for param, item in items:
+        kind = item.get("type") or "message"
+        if kind == "message":
+            _add_words(answer, without_native(_message(item, param)))
+        elif _is_said(kind, item):
+            answer.setdefault("tool_calls", []).append(_call(item, param))
+        elif kind == "reasoning" and (name := REASONING_FIELDS.get(str(item.get("encrypted_content")))):
+            answer[name] = text_of(item.get("summary"))
+        if (is_call(item) and kind not in _PORTABLE_CALLS) or (kind != "reasoning" and seal_of(item)):
+            native["obstacle"] = _obstacle(item, param)
+    return [answer | {NATIVE: native}]
+
+
+def _add_words(answer: Json, message: Json) -> None:
+    """pydantic-ai sends reasoning back as a message of its own, in `<think>` tags: that gets no gap."""
+    if answer["content"] is not None:
+        texts = [text_of(answer["content"]), text_of(message["content"])]
+        message["content"] = as_streamed(*texts) if all(map(without_thinking, texts)) else "".join(texts)
+    answer |= message
 
 
 def _message(item: Json, param: str) -> Json:
     if (role := _ROLES.get(require(item.get("role"), f"{param}.role", str))) is None:
         raise bad_request(f"{param}.role", f"must be one of {', '.join(_ROLES)}")
-    content = require(item.get("content"), f"{param}.content", str, list)
+    content, native = require(item.get("content"), f"{param}.content", str, list), as_native([item])
     if isinstance(content, list):
-        parts = [
-            _part(part, f"{param}.content[{at}]")
-            for at, part in enumerate(objects(content, f"{param}.content"))
-        ]
-        if refusals := [part["refusal"] for part in parts if part["type"] == "refusal"]:
-            return {"role": role, "content": text_of(parts), "refusal": "".join(refusals)}
-        is_text = all(part["type"] == "text" for part in parts) and (len(parts) <= 1 or role != "user")
+        parts = _parts(content, f"{param}.content", native)
+        if refusals := [part["refusal"] for part in parts if part.get("type") == "refusal"]:
+            return {"role": role, "content": text_of(parts), "refusal": "".join(refusals), NATIVE: native}
+        is_text = all(part.get("type") == "text" for part in parts) and (len(parts) <= 1 or role != "user")
         content = text_of(parts) if is_text else parts  # some servers take only a string
-    return {"role": role, "content": content}
+    return {"role": role, "content": content, NATIVE: native}
 
 
-def _part(part: Json, param: str) -> Json:
+def _parts(content: list[Any], param: str, native: Json) -> list[Json]:
+    """A part that has no counterpart stays as it is, and is noted in `native` as an obstacle."""
+    parts = []
+    for at, part in enumerate(objects(content, param)):
+        if (translated := _part(part, f"{param}[{at}]")) is None:
+            inline = {"input_image": "image_url", "input_file": "file_data"}.get(str(part.get("type")))
+            native["obstacle"] = (
+                [f"{param}[{at}].{inline}", "is required"] if inline else _obstacle(part, f"{param}[{at}]")
+            )
+        parts.append(translated or part)
+    return parts
+
+
+def _part(part: Json, param: str) -> Json | None:
     match part.get("type"):
         case "input_text" | "output_text" | "text":
             return {"type": "text", "text": require(part.get("text"), f"{param}.text", str)}
         case "refusal":
             return {"type": "refusal", "refusal": require(part.get("refusal"), f"{param}.refusal", str)}
-        case "input_image":
-            url = require(part.get("image_url"), f"{param}.image_url", str)
-            return {"type": "image_url", "image_url": {"url": url} | given(part, "detail")}
-        case "input_file":
-            require(part.get("file_data"), f"{param}.file_data", str)
+        case "input_image" if optional(part.get("image_url"), f"{param}.image_url", str):
+            return {"type": "image_url", "image_url": {"url": part["image_url"]} | given(part, "detail")}
+        case "input_file" if optional(part.get("file_data"), f"{param}.file_data", str):
             return {"type": "file", "file": given(part, "file_data", "filename")}
         case "input_audio":
             return part
-    raise bad_request(f"{param}.type", f"is `{excerpt(str(part.get('type')))}`, which can't be served here")
+    return None
 
 
-def _call(item: Json, param: str, kind: str, text: str) -> Json:
-    detail = {name: require(item.get(name), f"{param}.{name}", str) for name in ("name", text)}
-    return {"id": require(item.get("call_id"), f"{param}.call_id", str), "type": kind, kind: detail}
+def _call(item: Json, param: str) -> Json:
+    if text_field := _CALL_TEXTS.get(item["type"]):
+        for name in ("name", text_field, "call_id"):
+            require(item.get(name), f"{param}.{name}", str)
+    return call_of(item)
 
 
 def _result(item: Json, param: str) -> Json:
-    output: Any = require(item.get("output"), f"{param}.output", str, list)
-    if isinstance(output, list):  # a tool message holds only text
-        parts = objects(output, f"{param}.output")
-        output = "\n".join(
-            text_of([part]) if "text" in part else "[binary data, not shown]" for part in parts
-        )
-    return tool_message(require(item.get("call_id"), f"{param}.call_id", str), output)
+    call_id, native = require(item.get("call_id"), f"{param}.call_id", str), as_native([item])
+    if item["type"] == "tool_search_output":
+        names = [text_of(tool.get("name")) for tool in objects(item.get("tools"), f"{param}.tools")]
+        output = f"Now among your tools: {', '.join(names)}." if names else "No tool matches."
+    elif item["type"].removesuffix("_output") not in _CALL_TEXTS:
+        output, native["obstacle"] = digest(item), _obstacle(item, param)
+    elif isinstance(output := require(item.get("output"), f"{param}.output", str, list), list):
+        parts = [_result_part(part, f"{param}.output") for part in objects(output, f"{param}.output")]
+        output = "\n".join(part.get("text", _NOT_SHOWN) for part in parts)
+        if any(part["type"] == "image_url" for part in parts):
+            native["content"] = parts
+    return tool_message(call_id, output) | {NATIVE: native}
 
 
-def given(fields: Json, *names: str) -> Json:
-    return {name: fields[name] for name in names if fields.get(name) is not None}
+def _result_part(part: Json, param: str) -> Json:
+    if part.get("type") == "input_image" and (image := _part(part, param)):
+        return image
+    return {"type": "text", "text": text_of([part]) if "text" in part else _NOT_SHOWN}
+
+
+def _lone_item(item: Json, param: str) -> Json:
+    """Its content is only for telling it from another."""
+    native = as_native([item])
+    if item["type"] != "additional_tools":
+        native["obstacle"] = _obstacle(item, param)
+    return {"role": ITEM_ROLE, "content": seal_of(item) or digest(item), NATIVE: native}
+
+
+def _obstacle(item: Json, param: str) -> list[str]:
+    return [
+        f"{param}.type",
+        f"is `{excerpt(str(item.get('type')))}`, which only a Responses upstream can be sent",
+    ]

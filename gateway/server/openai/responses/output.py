@@ -1,29 +1,52 @@
-"""A response's output items, and the events that tell a streaming client how they grow."""
+"""A response's output items, and the events that tell a streaming client how they grow.
 
-from collections.abc import Callable
+A Responses upstream's items pass through. From any other, all the rounds' text becomes one message, which
+stays open while later rounds' reasoning comes and goes.
+"""
 
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from gateway.core.events import NativeEvent
 from gateway.core.jsontext import Json
-from gateway.core.messages import arguments_of, name_of, text_of
-from gateway.server.openai.responses.items import REASONING_FIELDS
+from gateway.core.messages import text_of, with_calls
+from gateway.core.native import native_of
+from gateway.server.openai.responses.item_events import (
+    Step,
+    as_begun,
+    growth_of,
+    new_part,
+    part_begun,
+    part_ended,
+    part_grown,
+)
+from gateway.wire.items import REASONING_FIELDS, RESPONSES, item_of, without_dropped_calls
 
 Emit = Callable[[str, Json], None]
 
-_TEXT_FIELD = {"output_text": "text", "refusal": "refusal"}
+_ID_PREFIXES = {"function_call": "fc", "custom_tool_call": "ctc", "tool_search_call": "tsc"}
+
+
+@dataclass(slots=True)
+class _Growing:
+    """An item of our own making that is still open."""
+
+    index: int
+    pieces: dict[str, list[str]] = field(default_factory=dict)  # by kind of part
 
 
 class OutputItems:
-    """All the rounds' text is one message, which stays open while later rounds' reasoning comes and goes."""
-
-    def __init__(self, name: Callable[[str], str], emit: Emit) -> None:
+    def __init__(self, new_id: Callable[[str], str], emit: Emit) -> None:
         self.items: list[Json] = []
-        self._name = name  # makes an id with a prefix
+        self._new_id = new_id  # from a prefix
         self._emit = emit
-        self._message: Json | None = None  # where it is, as events say it
-        self._parts: dict[str, list[str]] = {}
-        self._reasoning: Json | None = None
-        self._thoughts: list[str] = []
+        self._message: _Growing | None = None
+        self._reasoning: _Growing | None = None
+        self._passing: dict[str, int] = {}  # the index of each upstream item that is still open, by id
+        self._passed: set[str] = set()  # the ids of those that have been shown
 
-    def add(self, delta: Json) -> None:
+    def add_delta(self, delta: Json) -> None:
         for marker, name in REASONING_FIELDS.items():
             if isinstance(thought := delta.get(name), str) and thought:
                 self._think(thought, marker)
@@ -32,83 +55,115 @@ class OutputItems:
             if isinstance(text, str) and text:
                 self._say(kind, text)
 
-    def finish(self, calls: list[Json], status: str) -> None:
-        if self._message is None and not calls:
+    def add_event(self, said: NativeEvent) -> None:
+        event, item_id, kind = said.event, said.item_id, said.event["type"]
+        if item_id is None:
+            self._emit(kind, event)
+        elif kind == "response.output_item.added":
+            self._passed.add(item_id)
+            self._close_own("completed")
+            self._passing[item_id] = self._open(event["item"], event)
+        elif kind != "response.output_item.done":
+            if (index := self._passing.get(item_id)) is not None:
+                self._emit(kind, event | {"output_index": index})
+        elif item_id in self._passing:
+            self._close(self._passing.pop(item_id), event["item"], event)
+        else:
+            self._passed.add(item_id)
+            self._add_whole(event["item"])
+
+    def add_reply(self, message: Json) -> None:
+        """A whole reply that has not come in pieces. Its calls are left for `finish`."""
+        if (items := _native_items(with_calls(message, []))) is None:
+            is_after_text = self._message is not None and message.get("content")
+            self.add_delta(
+                message | {"content": "\n\n" + text_of(message["content"])} if is_after_text else message
+            )
+            return
+        for item in items:
+            self._passed.add(item["id"])
+            self._add_whole(item)
+
+    def finish(self, message: Json, declared: Mapping[str, Json], status: str) -> None:
+        """Adds what of the answer has not been shown: its calls, and an upstream's items that were held."""
+        if (items := _native_items(message)) is not None:
+            for item in items:
+                if item["id"] not in self._passed:
+                    self._add_whole(item)
+        elif self._message is None and not message.get("tool_calls"):
             self._say("output_text", "")
-        self._end_reasoning()
-        if self._message is not None:
-            self._end_message(self._message, status)
-        for call in calls:
-            self._add_call(call)
-
-    def _open(self, prefix: str, item: Json) -> Json:
-        place = {"item_id": f"{self._name(prefix)}_{len(self.items)}", "output_index": len(self.items)}
-        self.items.append({"id": place["item_id"], **item})
-        self._emit("output_item.added", {"output_index": place["output_index"], "item": self.items[-1]})
-        return place
-
-    def _close(self, place: Json, **fields: object) -> None:
-        self.items[place["output_index"]] |= fields
-        self._emit(
-            "output_item.done",
-            {"output_index": place["output_index"], "item": self.items[place["output_index"]]},
-        )
+        self._close_own(status)
+        for call in message.get("tool_calls", ()) if items is None else ():
+            item = item_of(call, declared)
+            own_id = self._own_id(_ID_PREFIXES.get(str(item.get("type")), "item"))
+            self._add_whole({"id": own_id, "type": call["type"], **item, "status": "completed"})
 
     def _think(self, text: str, marker: str) -> None:
         if self._reasoning is None:
-            item = {"type": "reasoning", "summary": [], "encrypted_content": marker}
-            self._reasoning = self._open("rs", item) | {"summary_index": 0}
-            self._emit(
-                "reasoning_summary_part.added",
-                self._reasoning | {"part": {"type": "summary_text", "text": ""}},
-            )
-        self._thoughts.append(text)
-        self._emit("reasoning_summary_text.delta", self._reasoning | {"delta": text})
-
-    def _end_reasoning(self) -> None:
-        if (place := self._reasoning) is not None:
-            part = {"type": "summary_text", "text": "".join(self._thoughts)}
-            self._reasoning, self._thoughts = None, []
-            self._emit("reasoning_summary_text.done", place | {"text": part["text"]})
-            self._emit("reasoning_summary_part.done", place | {"part": part})
-            self._close(place, summary=[part])
+            item = {"id": self._own_id("rs"), "type": "reasoning", "summary": [], "encrypted_content": marker}
+            self._reasoning = _Growing(self._open(item))
+        self._grow(self._reasoning, "summary_text", text)
 
     def _say(self, kind: str, text: str) -> None:
-        self._end_reasoning()
+        self._close_reasoning()
         if self._message is None:
-            self._message = self._open(
-                "msg", {"type": "message", "role": "assistant", "status": "in_progress", "content": []}
-            )
-        if kind not in self._parts:
-            self._emit(
-                "content_part.added",
-                self._message | {"content_index": len(self._parts), "part": _part(kind, "")},
-            )
-        self._parts.setdefault(kind, []).append(text)
+            item = {"id": self._own_id("msg"), "type": "message", "role": "assistant", "content": []}
+            self._message = _Growing(self._open(item | {"status": "in_progress"}))
+        self._grow(self._message, kind, text)
+
+    def _grow(self, growing: _Growing, kind: str, text: str) -> None:
+        if kind not in growing.pieces:
+            self._step(growing.index, part_begun(kind, len(growing.pieces)))
+        growing.pieces.setdefault(kind, []).append(text)
         if text:
-            place = self._message | {"content_index": list(self._parts).index(kind)}
-            self._emit(f"{kind}.delta", place | {"delta": text, "logprobs": []})
+            self._step(growing.index, part_grown(kind, list(growing.pieces).index(kind), text))
 
-    def _end_message(self, message: Json, status: str) -> None:
-        parts = [_part(kind, "".join(pieces)) for kind, pieces in self._parts.items()]
-        for index, part in enumerate(parts):
-            place, name = message | {"content_index": index}, _TEXT_FIELD[part["type"]]
-            self._emit(f"{part['type']}.done", place | {name: part[name], "logprobs": []})
-            self._emit("content_part.done", place | {"part": part})
-        self._close(message, content=parts, status=status)
+    def _close_own(self, status: str) -> None:
+        self._close_reasoning()
+        if (message := self._message) is not None:
+            self._message = None
+            self._close(
+                message.index, self.items[message.index] | {"content": self._ended(message), "status": status}
+            )
 
-    def _add_call(self, call: Json) -> None:
-        prefix, kind, name = (
-            ("fc", "function_call", "arguments")
-            if "function" in call
-            else ("ctc", "custom_tool_call", "input")
-        )
-        text, known = arguments_of(call), {"call_id": call["id"], "name": name_of(call)}
-        place = self._open(prefix, {"type": kind, **known, name: "", "status": "in_progress"})
-        self._emit(f"{kind}_{name}.delta", place | {"delta": text})
-        self._emit(f"{kind}_{name}.done", place | {"name": known["name"], name: text})
-        self._close(place, **{name: text}, status="completed")
+    def _close_reasoning(self) -> None:
+        if (reasoning := self._reasoning) is not None:
+            self._reasoning = None
+            self._close(reasoning.index, self.items[reasoning.index] | {"summary": self._ended(reasoning)})
+
+    def _ended(self, growing: _Growing) -> list[Json]:
+        parts = [new_part(kind, "".join(pieces)) for kind, pieces in growing.pieces.items()]
+        for position, part in enumerate(parts):
+            for step in part_ended(part, position):
+                self._step(growing.index, step)
+        return parts
+
+    def _add_whole(self, item: Json) -> None:
+        self._close_own("completed")
+        index = self._open(as_begun(item))
+        for step in growth_of(item):
+            self._step(index, step)
+        self._close(index, item)
+
+    def _own_id(self, prefix: str) -> str:
+        return f"{self._new_id(prefix)}_{len(self.items)}"
+
+    def _open(self, item: Json, event: Mapping[str, Any] = {}) -> int:
+        self.items.append(item)
+        self._emit("response.output_item.added", {**event, "output_index": len(self.items) - 1, "item": item})
+        return len(self.items) - 1
+
+    def _step(self, index: int, step: Step) -> None:
+        self._emit(step[0], {"item_id": self.items[index]["id"], "output_index": index, **step[1]})
+
+    def _close(self, index: int, item: Json, event: Mapping[str, Any] = {}) -> None:
+        self.items[index] = item
+        self._emit("response.output_item.done", {**event, "output_index": index, "item": item})
 
 
-def _part(kind: str, text: str) -> Json:
-    return {"type": kind, _TEXT_FIELD[kind]: text} | ({"annotations": []} if kind == "output_text" else {})
+def is_native(message: Json) -> bool:
+    return native_of(message).get("api") == RESPONSES
+
+
+def _native_items(message: Json) -> list[Json] | None:
+    return without_dropped_calls(native_of(message)["parts"], message) if is_native(message) else None

@@ -3,48 +3,60 @@
 from aiohttp import web
 
 from gateway.core.conversation import questions
-from gateway.core.errors import bad_request
+from gateway.core.errors import GatewayError, bad_request
 from gateway.core.events import Answered
 from gateway.core.journal.store import StoreDown
 from gateway.core.jsontext import Json
-from gateway.server.openai.checks import check_chat
+from gateway.core.native import NATIVE, NativeRequest
+from gateway.core.request import RunRequest
+from gateway.server.openai.checks import check_options
 from gateway.server.openai.client_request import ClientRequest
 from gateway.server.openai.delivery import deliver
 from gateway.server.openai.responses import decode
+from gateway.server.openai.responses.client_tools import ClientTools
 from gateway.server.openai.responses.encode import ResponseEncoder
 from gateway.server.openai.responses.items import to_messages
 from gateway.server.openai.responses.stored import ResponseStore
 from gateway.server.shared.bodies import json_response
+from gateway.wire.items import RESPONSES, as_native
 
 
 async def create(client: ClientRequest) -> web.StreamResponse:
     body = await client.json()
     decode.check(body)
     caller = client.caller(body, body["model"] if client.agent(body["model"]) else "")
-    responses, options = _response_store(client), decode.options(body)
-    previous = body.get("previous_response_id")
+    responses, previous = _response_store(client), body.get("previous_response_id")
     earlier, pinned = await responses.history(previous, caller) if previous else ([], {})
     history = earlier + to_messages(await responses.resolve(decode.input_items(body), caller))
     if earlier and len(history) == len(earlier) and questions.id_in(earlier[-1]):
         raise bad_request(
             "input", "must hold the user's reply, since the previous response asks for approval"
         )
-    instructions = [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
-    check_chat(chat := options | {"messages": instructions + history})
-    shifted = {index + len(instructions): run for index, run in pinned.items()}
-    also = ({name: value for name, value in body.items() if name != "input" and name not in options},)
-    request = client.run_request(chat)._replace(pinned=shifted, also=also)
+    instructions = _instructions(body)
+    request = _run_request(client, body, instructions + history)
+    request = request._replace(pinned={index + len(instructions): run for index, run in pinned.items()})
 
     async def keep(response: Json, answer: Answered) -> None:
         if response["store"]:
             messages = history + to_messages(response["output"])
             runs = pinned | {index - len(instructions): run for index, run in answer.earlier}
+            if messages[len(history) :] and messages[-1]["role"] == "assistant":
+                runs[len(messages) - 1] = client.run_id
             try:
-                await responses.put(response, caller, messages, runs | {len(history): client.run_id})
+                await responses.put(response, caller, messages, runs)
             except StoreDown:
                 response["store"] = False
 
     return await deliver(client, request, ResponseEncoder(client, request, body, keep))
+
+
+async def refuse_websocket(client: ClientRequest) -> web.Response:
+    """Codex takes a 426 as its cue to go on over HTTP."""
+    if client.http.headers.get("Upgrade", "").lower() == "websocket":
+        raise GatewayError(
+            426, "WebSockets are not served here; POST to this path.", code="websocket_not_served"
+        )
+    raise GatewayError(405, "GET /v1/responses is not served here.", headers={"Allow": "POST"})
 
 
 async def retrieve(client: ClientRequest) -> web.Response:
@@ -58,3 +70,20 @@ async def delete(client: ClientRequest) -> web.Response:
 
 def _response_store(client: ClientRequest) -> ResponseStore:
     return ResponseStore(client.journals, client.caller({}))
+
+
+def _instructions(body: Json) -> list[Json]:
+    """As a message for other APIs. It has no items, since a Responses upstream gets the field itself."""
+    text = body.get("instructions")
+    return [{"role": "system", "content": text, NATIVE: as_native([])}] if text else []
+
+
+def _run_request(client: ClientRequest, body: Json, messages: list[Json]) -> RunRequest:
+    if not messages:
+        raise bad_request("input", "holds nothing for the model")
+    tools = ClientTools(body, messages)
+    check_options(options := decode.options(body, tools))
+    fields = {name: value for name, value in body.items() if name != "input"}
+    also = ({name: value for name, value in fields.items() if name not in options},)
+    native = NativeRequest(RESPONSES, fields, tools.declared)
+    return client.run_request(options | {"messages": messages})._replace(also=also, native=native)

@@ -9,7 +9,9 @@ from gateway.core.journal import marks
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.store import Change, Mark
 from gateway.core.jsontext import Json, loads_own
+from gateway.core.native import NATIVE
 from gateway.core.policy.callers import Caller
+from gateway.server.openai.responses.items import to_messages
 
 _ID = re.compile(r"[a-z]+_([0-9a-f]{30})(?:_\d+)?")  # of a response or of one of its items
 
@@ -22,12 +24,18 @@ class ResponseStore:
         self._owner = caller_digest(owner)
 
     async def put(self, response: Json, caller: Caller, messages: list[Json], pinned: dict[int, str]) -> None:
-        kept: Json = {"response": response, "caller": caller_digest(caller), "messages": messages}
-        kept["pinned"] = list(pinned.items())
-        await self._write(marks.response(_key(response["id"]), self._owner, kept, self._journals.retention))
+        key, retention = _key(response["id"]), self._journals.retention
+        kept = {"response": response, "caller": caller_digest(caller), "pinned": list(pinned.items())}
+        stored = marks.response(
+            key, self._owner, kept | {"messages": list(map(_as_stored, messages))}, retention
+        )
+        upstreams_ids = [item["id"] for item in response["output"] if _key(item["id"]) != key]
+        await self._write(
+            stored, *(marks.item(item_id, self._owner, key, retention) for item_id in upstreams_ids)
+        )
 
     async def get(self, response_id: str) -> Json:
-        kept = (await self._fetch([response_id])).get(_key(response_id))
+        kept = (await self._fetch([_key(response_id)])).get(_key(response_id))
         if kept is None or kept["response"]["id"] != response_id:
             raise _not_found("response", response_id)
         return kept
@@ -41,7 +49,7 @@ class ResponseStore:
         kept = await self.get(response_id)
         if kept["caller"] != caller_digest(caller):
             raise _not_found("response", response_id)
-        return kept["messages"], dict(kept["pinned"])
+        return list(map(_from_stored, kept["messages"])), dict(kept["pinned"])
 
     async def resolve(self, items: list[Json], caller: Caller) -> list[Json]:
         """With each `item_reference` replaced by its item."""
@@ -51,18 +59,37 @@ class ResponseStore:
         ids = [item_id for item_id in wanted.values() if isinstance(item_id, str)]
         if len(ids) < len(wanted):
             raise bad_request("input", "holds an `item_reference` with no `id`")
-        ours = [kept for kept in (await self._fetch(ids)).values() if kept["caller"] == caller_digest(caller)]
+        ours = [
+            kept
+            for kept in (await self._fetch(await self._keys_of(ids))).values()
+            if kept["caller"] == caller_digest(caller)
+        ]
         known = {item["id"]: item for kept in ours for item in kept["response"]["output"]}
         for missing in (item_id for item_id in ids if item_id not in known):
             raise _not_found("item", missing)
         return [known[item["id"]] if at in wanted else item for at, item in enumerate(items)]
 
-    async def _fetch(self, ids: Sequence[str]) -> dict[str, Json]:
-        found = await self._journals.store.lookup(list({_key(any_id) for any_id in ids}))
+    async def _keys_of(self, item_ids: Sequence[str]) -> list[str]:
+        """The keys of the responses that may hold these items. An id of our own making says so itself."""
+        found = await self._journals.store.lookup(list({marks.item_key(item_id) for item_id in item_ids}))
+        by_marks = (owners[self._owner] for owners in found.values() if self._owner in owners)
+        return list({*map(_key, item_ids), *by_marks})
+
+    async def _fetch(self, keys: Sequence[str]) -> dict[str, Json]:
+        found = await self._journals.store.lookup(keys)
         return {key: loads_own(owners[self._owner]) for key, owners in found.items() if self._owner in owners}
 
-    async def _write(self, mark: Mark) -> None:
-        await self._journals.store.commit(Change(marks=[mark]))
+    async def _write(self, *written: Mark) -> None:
+        await self._journals.store.commit(Change(marks=written))
+
+
+def _as_stored(message: Json) -> Json:
+    """A message is stored as its items alone. One from store format 1 has none."""
+    return {"items": message[NATIVE]["parts"]} if NATIVE in message else message
+
+
+def _from_stored(stored: Json) -> Json:
+    return stored if "role" in stored else to_messages(stored["items"])[0]
 
 
 def _is_reference(item: Json) -> bool:

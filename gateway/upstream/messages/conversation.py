@@ -1,0 +1,120 @@
+"""A prompt's messages as Anthropic's: `system` apart, turns that alternate, and marks for the cache."""
+
+import re
+
+from gateway.config.settings import Upstream
+from gateway.core.jsontext import Json, object_in
+from gateway.core.messages import arguments_of, detail_of, name_of, text_of
+from gateway.core.model import Prompt
+from gateway.core.native import native_of
+from gateway.upstream.writing import content_parts, image_of, portable_messages, result_parts, unservable_part
+
+MESSAGES = "messages"
+THINKING = ("thinking", "redacted_thinking")
+
+_DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,")
+_CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
+
+
+class Conversation:
+    def __init__(self, prompt: Prompt, upstream: Upstream, issuer: str | None) -> None:
+        """Only what `issuer` said goes back as it came, with its thinking blocks."""
+        self.system: list[Json] = _text_blocks(prompt.system_prompt)
+        self.messages: list[Json] = []
+        self._prompt = prompt
+        self._upstream = upstream
+        self._issuer = issuer
+        self._ids: dict[object, str] = {}  # ours for each of the latest reply's call ids
+        self._ids_taken: set[str] = set()
+        for message in portable_messages(prompt.body["messages"]):
+            self._add(message)
+        if not self.messages:  # the API needs one
+            self.system, self.messages = [], [{"role": "user", "content": self.system}]
+        self._mark_for_the_cache()
+
+    def _add(self, message: Json) -> None:
+        role = message["role"]
+        if role in ("system", "developer") and not self.messages:
+            self.system += _text_blocks(text_of(message.get("content")))
+        elif role == "assistant":
+            self._append("assistant", self._reply_blocks(message))
+        elif role == "tool":
+            self._append("user", [self._result_block(message)])
+        else:
+            self._append("user", _blocks(content_parts(message.get("content"))))
+
+    def _append(self, role: str, blocks: list[Json]) -> None:
+        if self.messages and self.messages[-1]["role"] == role:
+            self.messages[-1]["content"] += blocks
+        elif blocks:
+            self.messages.append({"role": role, "content": blocks})
+
+    def _reply_blocks(self, message: Json) -> list[Json]:
+        native, calls = native_of(message), message.get("tool_calls") or ()
+        self._ids = {call.get("id"): self._new_id(str(call.get("id"))) for call in calls}
+        if native.get("api") != MESSAGES or native.get("issuer") != self._issuer:
+            text = text_of(message.get("content")) or text_of(message.get("refusal"))
+            return [*_text_blocks(text), *(_tool_use(call, self._ids[call.get("id")]) for call in calls)]
+        blocks = []
+        for block in native["parts"]:
+            if block["type"] == "tool_use":
+                blocks += [block | {"id": self._ids[block["id"]]}] if block["id"] in self._ids else []
+            elif block["type"] != "text" or block["text"].strip():
+                blocks.append(block)
+        while blocks and blocks[-1]["type"] in THINKING:  # it was cut off there, and no reply may end so
+            blocks.pop()
+        return blocks
+
+    def _result_block(self, message: Json) -> Json:
+        call_id = message["tool_call_id"]
+        block: Json = {"type": "tool_result", "tool_use_id": self._ids.get(call_id, call_id)}
+        parts = result_parts(message, self._prompt, self._upstream)
+        if content := _blocks(parts) if parts else _text_blocks(text_of(message.get("content"))):
+            block["content"] = content
+        return block | {"is_error": True} if native_of(message).get("failed") else block
+
+    def _new_id(self, call_id: str) -> str:
+        """Other providers' ids may hold any character, and may repeat from round to round."""
+        acceptable = re.sub(r"[^A-Za-z0-9_-]", "_", call_id)
+        while not acceptable or acceptable in self._ids_taken:
+            acceptable += f"_{len(self._ids_taken)}"
+        self._ids_taken.add(acceptable)
+        return acceptable
+
+    def _mark_for_the_cache(self) -> None:
+        """Marks the system prompt, this round's end, and the last round's, which may be too far back."""
+        from_user = [message["content"] for message in self.messages if message["role"] == "user"]
+        for blocks in (self.system, *from_user[-2:]):
+            if blocks:
+                blocks[-1] = blocks[-1] | _CACHE_MARK
+
+
+def _tool_use(call: Json, call_id: str) -> Json:
+    given_input = {"input": arguments_of(call)} if "custom" in call else object_in(arguments_of(call))
+    return {"type": "tool_use", "id": call_id, "name": name_of(call), "input": given_input}
+
+
+def _text_blocks(text: str) -> list[Json]:
+    """The API refuses a blank one."""
+    return [{"type": "text", "text": text}] if text.strip() else []
+
+
+def _blocks(parts: list[Json]) -> list[Json]:
+    blocks = []
+    for part in parts:
+        if part.get("type") == "text":
+            blocks += _text_blocks(text_of([part]))
+        elif part.get("type") == "image_url":
+            blocks.append({"type": "image", "source": _source(image_of(part)["url"])})
+        elif part.get("type") == "file" and isinstance(data := detail_of(part).get("file_data"), str):
+            as_url = data if data.startswith("data:") else f"data:application/pdf;base64,{data}"
+            blocks.append({"type": "document", "source": _source(as_url)})
+        else:
+            raise unservable_part(part)
+    return blocks
+
+
+def _source(url: str) -> Json:
+    if inline := _DATA_URL.match(url):
+        return {"type": "base64", "media_type": inline[1], "data": url[inline.end() :]}
+    return {"type": "url", "url": url}

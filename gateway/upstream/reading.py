@@ -1,0 +1,98 @@
+"""Reading an upstream's JSON. Its shape is checked here, so that any other exception is known to be ours."""
+
+import secrets
+import string
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from gateway.core.events import ChunkReceived, Delta, TextAdded
+from gateway.core.jsontext import Json, loads, to_text
+
+T = TypeVar("T")
+
+_KINDS = {str: "text", int: "a whole number", list: "a list", dict: "an object"}
+_MAX_CALLS = 10_000
+
+
+class BrokenReply(Exception):
+    """The upstream's answer can't be trusted to be whole."""
+
+
+def parse(data: bytes) -> Any:
+    try:
+        return loads(data)
+    except ValueError as error:
+        raise BrokenReply(f"its answer is not valid JSON ({error})") from None
+
+
+def expect(value: Any, kind: type[T], what: str) -> T:
+    if type(value) is not kind:
+        raise BrokenReply(f"in its answer, {what} is not {_KINDS[kind]}")
+    return value
+
+
+def field_of(holder: Json, name: str, kind: type[T]) -> T:
+    """A field that may be absent or null, which reads as empty."""
+    value = holder.get(name)
+    return kind() if value is None else expect(value, kind, f"`{name}`")
+
+
+def objects_of(holder: Json, name: str) -> list[Json]:
+    return [expect(item, dict, f"an entry of `{name}`") for item in field_of(holder, name, list)]
+
+
+def count_of(holder: Any, name: str) -> int:
+    """A number of tokens. A wrong one is not worth failing an answer for."""
+    count = holder.get(name) if isinstance(holder, dict) else None
+    return count if type(count) is int else 0
+
+
+def check_call_count(count: int) -> None:
+    if count > _MAX_CALLS:
+        raise BrokenReply(f"it made more than {_MAX_CALLS} calls in one reply")
+
+
+def raise_if_error(body: Json) -> None:
+    error = body.get("error") or (body if "error" in (body.get("object"), body.get("type")) else None)
+    if error:
+        while isinstance(error, dict) and isinstance(error.get("error"), dict):
+            error = error["error"]
+        said = error.get("message", error) if isinstance(error, dict) else error
+        raise BrokenReply(f"it reported an error: {said if isinstance(said, str) else to_text(said)}")
+
+
+def is_json(text: str) -> bool:
+    try:
+        loads(text)
+    except ValueError:
+        return False
+    return True
+
+
+def distinct_call_id(given_id: object, seen: set[str]) -> str:
+    """The upstream's id or, if that is missing or taken, nine letters and digits, as Mistral wants."""
+    if not isinstance(given_id, str) or not given_id or given_id in seen:
+        given_id = "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))
+    seen.add(given_id)
+    return given_id
+
+
+class Speech:
+    """Another API's text and reasoning, as the chunks that a client is shown."""
+
+    def __init__(self, *, hold_text: bool) -> None:
+        self.model: object = None
+        self._hold_text = hold_text
+        self._field = ""
+        self._chunk: Json = {}
+
+    def say(self, field: str, text: str) -> Sequence[Delta]:
+        if not text or (self._hold_text and field == "content"):
+            return ()
+        if field == self._field:
+            return (TextAdded(self._chunk, field, text, None),)
+        said = ChunkReceived.of({field: text})
+        if isinstance(self.model, str):
+            said.chunk["model"] = self.model
+        self._field, self._chunk = field, said.chunk
+        return (said,)

@@ -1,0 +1,269 @@
+"""A response, whole or as events, made into one reply; and what of it the client may see.
+
+A Responses client gets the events themselves, and any other gets their text as chunks.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gateway.core.errors import excerpt
+from gateway.core.events import Delta, NativeEvent
+from gateway.core.jsontext import Json, given
+from gateway.core.model import Prompt, Reply
+from gateway.core.native import NATIVE
+from gateway.upstream.reading import (
+    BrokenReply,
+    Speech,
+    count_of,
+    expect,
+    field_of,
+    is_json,
+    objects_of,
+    parse,
+    raise_if_error,
+)
+from gateway.upstream.responses.output_items import as_message, checked_item, is_held_call, texts_of
+from gateway.wire.items import CHAT_USAGE_NAMES
+
+_EVENT_TYPE = re.compile(r"[\w.:-]{1,200}", re.ASCII)  # it will stand in an `event:` line
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+_OF_A_CALL = ("response.function_call_arguments.", "response.custom_tool_call_input.")
+_SAYS = {
+    "response.output_text.delta": "content",
+    "response.refusal.delta": "refusal",
+    "response.reasoning_summary_text.delta": "reasoning_content",
+    "response.reasoning_text.delta": "reasoning_content",
+    "response.reasoning.delta": "reasoning_content",
+}
+# llama.cpp leaves these out, and clients need them.
+_IMPLIED: dict[str, Json] = {
+    "response.output_text": {"content_index": 0, "logprobs": []},
+    **{f"response.{name}": {"content_index": 0} for name in ("content_part", "refusal", "reasoning_text")},
+    **{f"response.reasoning_summary_{name}": {"summary_index": 0} for name in ("part", "text")},
+}
+# These tell of the gateway's request, or of this round alone.
+_NOT_THE_CLIENTS = frozenset(
+    {"id", "object", "created_at", "completed_at", "status", "error", "output", "usage", "store"}
+    | {"tools", "tool_choice", "instructions", "previous_response_id", "output_text"}
+)
+_MAX_ITEMS = 20_000
+
+
+@dataclass(slots=True, eq=False)
+class _Draft:
+    item: Json
+    is_shown: bool
+    is_done: bool = False
+    said: list[str] = field(default_factory=list)
+
+
+class ResponsesDecoder:
+    def __init__(self, upstream: str, issuer: str, prompt: Prompt, max_tokens: int = 0) -> None:
+        self.is_done = False
+        self._upstream = upstream
+        self._issuer = issuer
+        self._prompt = prompt
+        self._max_tokens = max_tokens
+        self._speech = Speech(hold_text=prompt.hold_text)
+        self._spoken: set[str] = set()  # the fields that have had text, so that more needs a blank line
+        self._drafts: list[_Draft] = []
+        self._by_id: dict[object, _Draft] = {}  # by item id and by call id
+        self._by_index: dict[int, _Draft] = {}
+        self._response: Json | None = None
+
+    def read_body(self, body: Json) -> Sequence[Delta]:
+        raise_if_error(body)
+        if "output" not in body:
+            raise BrokenReply("its answer has no output")
+        return self._end(body)
+
+    def read_event(self, data: bytes) -> Sequence[Delta]:
+        if data == b"[DONE]":
+            self.is_done = True
+            return ()
+        event = expect(parse(data), dict, "an event")
+        kind = event.get("type")
+        if not isinstance(kind, str) or kind == "error":
+            raise_if_error(event)
+            return ()
+        if kind in _SAYS:
+            return self._add_text(event, _SAYS[kind])
+        if kind == "response.output_item.added":
+            return self._begin_item(event)
+        if kind == "response.output_item.done":
+            item = expect(event.get("item"), dict, "an output item")
+            return self._end_item(self._draft_of(item, event.get("output_index")), item, event)
+        if kind in _ENDINGS:
+            response = expect(event.get("response"), dict, "`response`")
+            return self._end({"status": kind.removeprefix("response.")} | given(response))
+        return self._pass_on(event)
+
+    def finish(self) -> tuple[Reply, Sequence[Delta]]:
+        if (response := self._response) is None:
+            raise BrokenReply("its stream ended before the reply did")
+        items = [draft.item for draft in self._drafts]
+        message, usage = as_message(items, self._issuer), _usage(response.get("usage"))
+        envelope: Json = {
+            name: response[name] for name in ("model", "service_tier") if isinstance(response.get(name), str)
+        }
+        if self._prompt.native is not None:
+            envelope[NATIVE] = {
+                name: value for name, value in response.items() if name not in _NOT_THE_CLIENTS
+            }
+        choice = _logprobs(items) if self._prompt.body.get("logprobs") else {}
+        return Reply(
+            message, self._finish_reason(response, message), usage, envelope, choice, self._upstream
+        ), ()
+
+    def _begin_item(self, event: Json) -> Sequence[Delta]:
+        draft = self._new_draft(event.get("item"))
+        if type(index := event.get("output_index")) is int:
+            self._by_index[index] = draft
+        return self._shown(draft, event | {"item": draft.item})
+
+    def _end_item(self, draft: _Draft | None, item: Json, event: Json) -> Sequence[Delta]:
+        if draft is not None and draft.is_done:
+            return ()
+        draft = draft or self._new_draft(item)
+        draft.item, draft.is_done = checked_item(item, draft.item["id"]), True
+        if self._prompt.native is not None:
+            return self._shown(draft, event | {"item": draft.item})
+        unsaid = {} if draft.said else texts_of(draft.item)
+        return [delta for name, text in unsaid.items() for delta in self._say(name, text, is_first=True)]
+
+    def _add_text(self, event: Json, name: str) -> Sequence[Delta]:
+        draft, text = self._open_draft(event), field_of(event, "delta", str)
+        if draft is None or not text or is_held_call(draft.item):
+            return ()  # the item's `done` will bring the text
+        is_first = not draft.said
+        draft.said.append(text)
+        return self._shown(draft, event) if self._prompt.native else self._say(name, text, is_first=is_first)
+
+    def _pass_on(self, event: Json) -> Sequence[Delta]:
+        """An event that adds nothing to the reply. It may be one that we don't know."""
+        kind = event["type"]
+        if isinstance(response := event.get("response"), dict):  # it would show the gateway's tools
+            self._speech.model = response.get("model")
+            return ()
+        if "item" in event or kind.startswith(_OF_A_CALL) or not _EVENT_TYPE.fullmatch(kind):
+            return ()
+        if "item_id" not in event and "output_index" not in event:
+            return (NativeEvent(event),) if self._prompt.native else ()
+        if (draft := self._open_draft(event)) is None:
+            return ()
+        if kind == "response.reasoning_summary_part.added" and draft.said and not self._prompt.native:
+            return self._speech.say("reasoning_content", "\n\n")
+        return self._shown(draft, event)
+
+    def _end(self, response: Json) -> Sequence[Delta]:
+        """The response has the last word on whatever its events left unfinished or unsaid."""
+        raise_if_error(response)
+        if (status := response.get("status", "completed")) not in ("completed", "incomplete", "done"):
+            raise BrokenReply(f"its response ended as `{excerpt(str(status), 50)}`")
+        self._response, self.is_done, self._speech.model = response, True, response.get("model")
+        streamed, said = list(self._drafts), list[Delta]()
+        has_calls = any(is_held_call(draft.item) for draft in streamed)
+        for position, item in enumerate(objects_of(response, "output")):
+            draft = self._draft_of(item) if streamed else None
+            if (
+                draft is None
+                and position < len(streamed)
+                and streamed[position].item["type"] == item.get("type")
+            ):
+                draft = streamed[position]  # some servers give an item another id each time
+            if draft is not None or not (
+                has_calls and is_held_call(checked_item(item))
+            ):  # never one call twice
+                said += self._end_item(draft, item, {"type": "response.output_item.done"})
+        for draft in self._drafts:
+            if not draft.is_done:
+                said += self._end_item(draft, _unfinished(draft), {"type": "response.output_item.done"})
+        return said
+
+    def _finish_reason(self, response: Json, message: Json) -> str:
+        if response.get("status") == "incomplete":
+            reason = field_of(response, "incomplete_details", dict).get("reason")
+            return "content_filter" if reason == "content_filter" else "length"
+        if not (calls := [draft.item for draft in self._drafts if is_held_call(draft.item)]):
+            return "tool_calls" if "tool_calls" in message else "stop"
+        if any(call.get("status") in ("incomplete", "in_progress") for call in calls):
+            return "length"
+        # llama.cpp says `completed` even when the token limit cut a call short.
+        is_at_limit = 0 < self._max_tokens <= count_of(response.get("usage"), "output_tokens")
+        is_cut = is_at_limit and calls[-1]["type"] == "function_call" and not is_json(calls[-1]["arguments"])
+        return "length" if is_cut else "tool_calls"
+
+    def _new_draft(self, value: Any) -> _Draft:
+        if len(self._drafts) == _MAX_ITEMS:
+            raise BrokenReply(f"its reply has more than {_MAX_ITEMS} items")
+        item = checked_item(value)
+        is_held = is_held_call(item) or (self._prompt.hold_text and item["type"] == "message")
+        self._drafts.append(draft := _Draft(item, is_shown=self._prompt.native is not None and not is_held))
+        self._by_id |= {
+            key: draft for key in (item["id"], item.get("call_id")) if key and isinstance(key, str)
+        }
+        return draft
+
+    def _draft_of(self, item: Json, index: object = None) -> _Draft | None:
+        """The draft that a finished item is the end of."""
+        found = [
+            self._by_id.get(key) for key in (item.get("id"), item.get("call_id")) if isinstance(key, str)
+        ]
+        placed = self._by_index.get(index) if type(index) is int else None
+        found += [placed] if placed and not placed.is_done else []
+        same_kind = [draft for draft in found if draft and draft.item["type"] == item.get("type")]
+        return min(same_kind, key=lambda draft: draft.is_done, default=None)
+
+    def _open_draft(self, event: Json) -> _Draft | None:
+        item_id, index = event.get("item_id"), event.get("output_index")
+        draft = self._by_id.get(item_id) if type(item_id) is str else None
+        draft = draft or (self._by_index.get(index) if type(index) is int else None)
+        return None if draft is None or draft.is_done else draft
+
+    def _shown(self, draft: _Draft, event: Json) -> Sequence[Delta]:
+        if not draft.is_shown:
+            return ()
+        if implied := _IMPLIED.get(event["type"].rpartition(".")[0]):
+            event = implied | event
+            if isinstance(part := event.get("part"), dict) and part.get("type") == "output_text":
+                event["part"] = {"annotations": [], "logprobs": []} | part
+        if "item" not in event:
+            event["item_id"] = draft.item["id"]
+        return (NativeEvent(event, draft.item["id"]),)
+
+    def _say(self, name: str, text: str, *, is_first: bool) -> Sequence[Delta]:
+        """`is_first`: the text begins an item, and so is parted from an earlier item's by a blank line."""
+        if is_first and text:
+            text = "\n\n" + text if name in self._spoken else text
+            self._spoken.add(name)
+        return self._speech.say(name, text)
+
+
+def _unfinished(draft: _Draft) -> Json:
+    """An item that never got its `done`. A call is marked so that nothing of its reply is run."""
+    if draft.item["type"] == "message":
+        return draft.item | {
+            "status": "incomplete",
+            "content": [{"type": "output_text", "text": "".join(draft.said)}],
+        }
+    return draft.item | {"status": "incomplete"}
+
+
+def _usage(usage: Any) -> Json | None:
+    if not isinstance(usage, dict):
+        return None
+    counts = {name: count_of(usage, name) for name in ("input_tokens", "output_tokens")}
+    usage = usage | counts | {"total_tokens": count_of(usage, "total_tokens") or sum(counts.values())}
+    return {CHAT_USAGE_NAMES.get(name, name): value for name, value in usage.items()}
+
+
+def _logprobs(items: list[Json]) -> Json:
+    parts = (part for item in items if item["type"] == "message" for part in item["content"])
+    return {
+        "logprobs": {
+            "content": [token for part in parts for token in objects_of(part, "logprobs")],
+            "refusal": None,
+        }
+    }
