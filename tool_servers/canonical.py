@@ -12,7 +12,7 @@ from decimal import Decimal
 from pathlib import PurePath
 from typing import Any
 
-from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr
+from pydantic import AliasChoices, BaseModel, RootModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
 
@@ -36,9 +36,13 @@ def canonical(value: Any, given: Any = None) -> Any:
 def _fields(value: Any, given: Any) -> Mapping[Any, Any] | None:
     """An object's fields by their names in JSON. One that a factory filled is left out: it may be random."""
     if isinstance(value, BaseModel):
-        aliases = {name: field.validation_alias for name, field in type(value).model_fields.items()}
-        names = {name: alias for name, alias in aliases.items() if isinstance(alias, str)}
-        return {names.get(name, name): item for name, item in value if name in value.model_fields_set}
+        fields, named = type(value).model_fields, {}
+        for name, item in value:
+            if name in value.model_fields_set:
+                alias = fields[name].validation_alias if name in fields else None
+                choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+                named[next((choice for choice in choices if isinstance(choice, str)), name)] = item
+        return named
     if dataclasses.is_dataclass(value):
         declared = [field.name for field in dataclasses.fields(value)]
         return {
@@ -54,6 +58,10 @@ def _scalar(value: Any, given: Any) -> Any:
         return float(value) if Decimal(repr(float(value))) == value else format(value, "f").rstrip("0")
     if isinstance(value, PurePath):
         return "/" + str(value).lstrip("/") if value.is_absolute() else str(value)  # pathlib keeps `//`
+    if isinstance(value, bytes):
+        return (
+            given if isinstance(given, str) else value.hex()
+        )  # the given text's encoding is the hint's affair
     if isinstance(value, float) and value == given:
         return given  # 5 stays 5, which CEL can add to an integer
     return to_jsonable_python(value, inf_nan_mode="strings", fallback=lambda _: given)

@@ -95,7 +95,7 @@ class SnapshotBuilder:
         await self._close({*self._open})
 
     def _replace(self, snapshot: ServedSnapshot, parts: dict[Identity, Part]) -> None:
-        held = [earlier for earlier in self._snapshots if earlier.is_held]
+        held = [earlier for earlier in self._snapshots if earlier.is_in_use]
         if unwanted := {*self._parts.values()} - {*parts.values()}:
             self._retiring.spawn(self._retire(unwanted, held))
         self._snapshots, self._parts = [*held, snapshot], parts

@@ -14,28 +14,33 @@ from urllib.request import getproxies_environment
 
 from gateway.config.servers import McpServer
 from gateway.config.settings import Settings
-from gateway.core.jsontext import loads, to_text
+from gateway.core.jsontext import object_in, to_text
 from gateway.core.redaction import Credential
 
 _SHORTEST = 6  # blanking a shorter value would blank prose
+# These match a name whose words are in lower case and parted by spaces.
+_PASSWORD_NAME = re.compile(r"(?:password|passwd|passphrase|\bpwd|\bpass)\b")
 _SECRET_NAME = re.compile(
-    r"auth(?!or(?!iz))|token|secret|pass(?!ive)|pwd|key(?!word|board|space)|credential|cookie|session|bearer"
-    r"|(?:^|[\W_])(?:sig|signature|code|pat|pin|jwt)$",
-    re.IGNORECASE,
+    r"(?:secret|token|apikey|\bkey|\bcredentials?)\b"
+    r"|\b(?:auth|authorization|bearer|cookie|session|sid|sig|signature|dsn|pat|pin|jwt)$|^code$"
 )
 _SETTING_NAME = re.compile(
-    r"(?:^|[\W_])(?:accept|agent|dir|encoding|env|file|format|host|lang|language|level|limit|method|mode|model"
-    r"|name|origin|path|port|referer|region|root|scopes?|timeout|title|ttl|type|tz|url|version)$",
-    re.IGNORECASE,
+    r"\b(?:accept|agent|dir|domain|encoding|env|file|format|host|lang|language|level|limit|method|mode|model|name"
+    r"|origin|path|port|referer|region|root|scopes?|timeout|title|ttl|type|tz|uri|url|username|version)$"
+    r"|\b(?:foreign|issue|partition|primary|project|public|sort|space) key$|^no "
 )
-_IDENTIFIER_NAME = re.compile(r"(?:^|[\W_])(?:id|org|organization|project|tenant|account|sha|commit)$", re.I)
+_IDENTIFIER_NAME = re.compile(r"\b(?:id|org|organization|project|tenant|account|bucket|sha|commit)$")
 _PLACEHOLDER = re.compile(
     r"(?:dis|en)abled|required|optional|default|password|postgres|changeme|ollama|lm-studio|not-needed", re.I
 )
-_PATH = re.compile(r"(?:~|\.\.?)?(?:/[\w.@ -]+)+/?")
-_URL = re.compile(r"[a-z][a-z0-9+.:-]{0,30}://[^\s\"']+", re.IGNORECASE)
+_PATH = re.compile(
+    r"(?:~|\.\.?)?(?:/[\w.@ -]+)+/?|[a-z_.-]+(?:/[a-z_.-]+)+|[\w./-]+\.(?:json|pem|key|crt|ya?ml|txt)"
+)
+_URL = re.compile(r"[a-z][a-z0-9+.:-]{0,30}://[^\s\"';]+", re.IGNORECASE)
+_LOGIN = re.compile(r"[\w.-]+:([^\s/]+)@[\w(\[].*")  # a database's address with no scheme
 _SCHEME = re.compile(r"(basic|bearer|token|api-?key|bot) +(\S+)", re.IGNORECASE)
 _ASSIGNMENT = re.compile(r"-{0,2}([A-Za-z_][\w.-]*)(?:=(?!=|$)|: ?(?!//))(.+)", re.DOTALL)
+_HOLDS_PAIRS = re.compile(r"(?:^|[;, ])[\w-]*(?:password|pwd|key|token|authorization)=\S", re.IGNORECASE)
 
 
 def credentials_in(settings: Settings) -> set[Credential]:
@@ -65,16 +70,27 @@ def in_request_fields(fields: Mapping[str, str]) -> Iterator[Credential]:
 
 
 def _in_value(name: str, value: str, *, in_request: bool = False) -> Iterator[Credential]:
-    if urls := _URL.findall(value):
-        yield from (known for url in urls for known in _in_url(url))
-    elif scheme := _SCHEME.fullmatch(value):
-        yield from _secret(scheme[2])
+    """A value may be a credential, or hold some: in URLs, in fields of its own, or after a scheme."""
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)).lower()
+    urls, pairs = _URL.findall(value), _pairs_within(words, value)
+    yield from (known for url in urls for known in _in_url(url))
+    yield from (known for pair in pairs for known in _in_value(*pair, in_request=in_request))
+    if urls or pairs:
+        return
+    if _SCHEME.fullmatch(value) or (words.endswith("authorization") and " " in value):
+        yield from _secret(token := value.rpartition(" ")[2])
         with contextlib.suppress(ValueError):
-            yield from _secret(base64.b64decode(scheme[2], validate=True).decode().partition(":")[2])
-    elif pairs := _pairs_within(name, value):
-        for inner_name, inner_value in pairs:
-            yield from _in_value(inner_name, inner_value, in_request=in_request)
-    elif (_PATH.fullmatch(value) and not _is_base64(value)) or _SETTING_NAME.search(name):
+            yield from _secret(base64.b64decode(token, validate=True).decode().partition(":")[2])
+    elif login := _LOGIN.fullmatch(value):
+        yield from _secret(login[1])
+    elif not _SETTING_NAME.search(words):
+        yield from _as_a_whole(words, value, in_request=in_request)
+
+
+def _as_a_whole(name: str, value: str, *, in_request: bool) -> Iterator[Credential]:
+    if _PASSWORD_NAME.search(name):
+        yield from _secret(value)
+    elif _PATH.fullmatch(value) and not _is_base64(value):
         return
     elif _SECRET_NAME.search(name) or (_looks_random(value) and not _IDENTIFIER_NAME.search(name)):
         yield from _secret(value)
@@ -83,30 +99,27 @@ def _in_value(name: str, value: str, *, in_request: bool = False) -> Iterator[Cr
 
 
 def _pairs_within(name: str, value: str) -> list[tuple[str, str]]:
-    """The fields of a JSON object, a Cookie header or a connection string."""
+    """The fields of a JSON object, a Cookie header, a list of headers or a connection string."""
     if value.lstrip().startswith("{"):
-        with contextlib.suppress(ValueError):
-            return [
-                (key, item if isinstance(item, str) else to_text(item)) for key, item in loads(value).items()
-            ]
-    if name.lower() == "cookie" or re.search(r"(?:^|[; ])(?:password|pwd|\w*key)=\S", value, re.IGNORECASE):
-        return re.findall(r"([^\s;=]+)=\"?([^\s;\"]+)", value)
+        return [
+            (key, item if isinstance(item, str) else to_text(item)) for key, item in object_in(value).items()
+        ]
+    if name == "cookie" or _HOLDS_PAIRS.search(value):
+        return re.findall(r"([\w.-]+)=\"?((?:(?i:bearer|basic) )?[^\s;,\"]+)", value)
     return []
 
 
 def _in_arguments(arguments: Sequence[str]) -> Iterator[Credential]:
     """A value is named by the flag before it, or by itself: `--token=x`, `TOKEN=x`, `X-Token: x`."""
     for before, argument in itertools.pairwise(["", *arguments]):
-        flag = before.lstrip("-") if before.startswith("-") and "=" not in before else ""
-        is_secret = _SECRET_NAME.search(flag) and not argument.startswith("-")
-        if not is_secret and (assignment := _ASSIGNMENT.fullmatch(argument)):
-            flag, argument = assignment.groups()
-        if not argument.startswith("-"):
-            yield from (
-                known
-                for known in _in_value(flag, argument)
-                if known.looks_secret or _SECRET_NAME.search(flag)
-            )
+        named = [(before.lstrip("-") if before.startswith("-") and "=" not in before else "", argument)]
+        if assignment := _ASSIGNMENT.fullmatch(argument):
+            named.append((assignment[1], assignment[2]))
+        for name, value in named:
+            if not value.startswith("-"):
+                yield from (known for known in _in_value(name, value) if known.looks_secret)
+        if " -" in argument:  # a whole command line, as `sh -c` takes
+            yield from _in_arguments([word.strip("'\"") for word in argument.split()])
 
 
 def _in_url(url: str) -> Iterator[Credential]:

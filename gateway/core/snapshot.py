@@ -44,10 +44,10 @@ class Snapshot:
             self._holders.none_left.set()
 
     @property
-    def is_held(self) -> bool:
+    def is_in_use(self) -> bool:
         return self._holders.count > 0
 
     async def released(self) -> None:
-        while self.is_held:
+        while self.is_in_use:
             self._holders.none_left.clear()
             await self._holders.none_left.wait()

@@ -206,3 +206,16 @@ async def test_a_yes_covers_no_call_that_the_question_did_not_show(gateway, mode
     await gateway.reload(permissions={"default": "ask"})
     await gateway.ask(user(), question.message, user("yes"), parallel_tool_calls=False)
     assert shop.names == ["erase"] and "can't be asked" in model.results[1]
+
+
+async def test_of_two_yeses_that_both_wait_for_room_only_one_sends(serve, model, shop):
+    gateway = await serve(tool_servers={"shop": {"type": "http", "url": shop.url, "max_concurrent_calls": 1}})
+    model.says(calls("erase"), "Gone.", "Gone.")
+    history = [user(), (await gateway.ask()).message, user("yes")]
+    holding = asyncio.create_task(gateway.tool("hold"))
+    await eventually(lambda: shop.ran)
+    both = asyncio.gather(gateway.ask(*history), gateway.ask(*history))
+    await asyncio.sleep(0.5)
+    shop.release.set()
+    await asyncio.gather(holding, both)
+    assert shop.names == ["hold", "erase"]

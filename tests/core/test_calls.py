@@ -88,3 +88,10 @@ async def test_a_tool_learns_who_calls_but_gets_no_credential(gateway, model, sh
     assert headers["X-Gateway-User"] == "Zo%C3%AB%0D%0AX%3A%20y"
     assert headers["X-Gateway-Run-Id"] == answer.headers["x-gateway-run-id"]
     assert headers["Idempotency-Key"] and "secret" not in str(headers)
+
+
+async def test_a_call_beside_another_cannot_slip_past_a_rule_on_called(serve, model, shop):
+    gateway = await serve(permissions=rules(rule("deny", "ping", "'lookup' in called")))
+    model.says(reply(call("ping"), call("lookup", order="7")), "Done.")
+    await gateway.ask()
+    assert shop.names == ["lookup"]

@@ -28,6 +28,11 @@ async def test_once_holds_for_every_spelling_of_a_uuid(serve):
         ("args.amount == 150", "repay", {"order": ORDER, "amount": "1.50e2"}),
         ("args.amount == 0.1", "repay", {"order": ORDER, "amount": "0.100"}),
         ("args.booking.day == '2026-03-01'", "book", {"booking": {"day": "2026-03-01T00:00:00"}}),
+        (
+            "args.booking.cents == 500",
+            "book",
+            {"booking": {"day": "2026-03-01", "cents": 5, "photo": "/9j/"}},
+        ),
         ("args.booking.code == 'hush'", "book", {"booking": {"day": "2026-03-01", "code": "hush"}}),
         (
             f"args.booking.guestIds == ['{OTHER}', '{ORDER}']",

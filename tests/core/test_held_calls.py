@@ -92,18 +92,20 @@ async def test_a_yes_for_a_tool_that_has_gone_is_denied(gateway, model, shop):
     assert (shop.ran, model.outcomes) == ([], ["denied"])
 
 
-@pytest.mark.parametrize("meanwhile", ["the rules change", "the approval lapses"])
+@pytest.mark.parametrize("meanwhile", ["the rules change", "its agent is narrowed", "the approval lapses"])
 async def test_what_happens_while_it_waits_for_room_counts_too(serve, model, shop, meanwhile):
     servers = {"shop": {"type": "http", "url": shop.url, "max_concurrent_calls": 1}}
     limits = {"approval_timeout": 1.5} if meanwhile == "the approval lapses" else {}
-    gateway = await serve(permissions=rules(ASK), tool_servers=servers, limits=limits)
+    gateway = await serve(permissions=rules(ASK), tool_servers=servers, limits=limits, agents=DESK)
     holding = asyncio.create_task(gateway.tool("hold"))
     await eventually(lambda: shop.ran)
     model.says(calls("refund", amount=5), "No.")
-    asking = asyncio.create_task(gateway.ask())
+    asking = asyncio.create_task(gateway.ask(model="desk"))
     await gateway.decide(*await eventually(gateway.waiting))
     if limits:
         await gateway.records(("refund", "done", "denied"))
+    elif meanwhile == "its agent is narrowed":
+        await gateway.admin("PUT", "/v1/config/agents/desk", {"model_id": "model", "allowed_tools": ["ping"]})
     else:
         await gateway.reload(permissions=rules(rule("deny", "refund")))
     shop.release.set()

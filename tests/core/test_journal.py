@@ -6,6 +6,7 @@ import time
 import pytest
 
 from gateway.core.calls import approvals
+from gateway.core.calls.trail import Trail
 from gateway.core.conversation.history import replay
 from gateway.core.errors import GatewayError
 from gateway.core.journal.entries import (
@@ -26,6 +27,7 @@ from gateway.core.journal.entries import (
     RunTakenOver,
 )
 from gateway.core.journal.journals import Journals
+from gateway.core.journal.leases import Pulse
 from gateway.core.journal.record import NOT_RUN, Record
 from gateway.core.journal.store import Mark
 from gateway.core.policy.settings import Limits
@@ -136,3 +138,17 @@ def test_an_entry_that_is_repeated_counts_once():
 def test_a_call_with_no_result_is_never_replayed_as_unsent_if_it_was_sent():
     assert "outcome_unknown" in replay(folded(started(1)).rounds[0])[1]["content"]
     assert "was not run" in replay(folded().rounds[0])[1]["content"]
+
+
+async def test_what_is_staged_comes_after_what_others_wrote_first(writers):
+    owner, guest = writers
+    await guest.commit([started(1)])
+    owner.stage(CallNotSent(REF, 1))
+    await owner.save()
+    await guest.refresh()
+    assert owner.record.calls[REF].is_unsent and guest.record.calls[REF].is_unsent
+
+
+def test_an_earlier_attempts_answer_is_not_the_status_of_a_later_one():
+    record = folded(RunAnswered("stop"), RunEnded(499), RunTakenOver(1, "second", 0))
+    assert Trail({"second": Pulse("alive", True)}, 0).status(record) == (None, None)

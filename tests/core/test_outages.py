@@ -47,8 +47,13 @@ async def test_a_retry_gets_a_503_and_later_its_result(gateway, model, shop, fau
 
 @pytest.mark.parametrize(
     "permissions",
-    [{}, {"default": "ask"}, rules(rule("deny", "ping", "'erase' in called"))],
-    ids=["allowed", "asked", "in doubt"],
+    [
+        {},
+        {"default": "ask"},
+        rules(rule("deny", "ping", "'erase' in called")),
+        rules(rule("allow", "ping", "'erase' in called"), default="deny"),
+    ],
+    ids=["allowed", "asked", "denied in doubt", "not allowed in doubt"],
 )
 async def test_whatever_the_rules_would_say_of_a_possible_retry_it_is_a_503(serve, model, shop, permissions):
     gateway = await serve(permissions=permissions)
@@ -85,3 +90,26 @@ async def test_an_intent_that_was_stored_after_all_is_undone_with_its_claim(serv
     await gateway.is_ready()
     await gateway.records(("lookup", "done", "unavailable"))
     assert (await gateway.tool("lookup", order="7")).status == 200 and len(shop.ran) == 1
+
+
+async def test_a_release_that_is_stored_late_does_not_free_the_retrys_claim(serve, model, shop, monkeypatch):
+    monkeypatch.setattr("gateway.core.journal.journals.BEAT", 3600)  # so that the backlog waits for us
+    gateway = await serve(permissions={"once": [{"tool": "erase", "per": "args.id"}]})
+    model.says(calls("erase", id=1), "Erased.", calls("erase", id=1), "Not twice.")
+    history = [user(), (await gateway.chat()).json["choices"][0]["message"], user("yes")]
+    (outage := Outage(gateway)).commits_from = b'"started"'
+    assert (await gateway.chat(messages=history)).status == 503
+    outage.commits = False
+    await gateway.chat(messages=history)
+    await gateway.is_ready()
+    again = [user("Again"), (await gateway.ask(user("Again"))).message, user("yes")]
+    await gateway.ask(*again)
+    assert (shop.names, model.outcomes) == (["erase"], ["denied"])
+
+
+async def test_an_owner_that_is_cut_off_does_not_guess_how_its_approval_ended(serve, model):
+    permissions = rules(rule("ask", "ping", approver="operator"))
+    gateway = await serve(permissions=permissions, limits={"approval_timeout": 0.5})
+    Outage(gateway).commits_from = b'"refused"'
+    model.says(calls("ping"))
+    assert (await gateway.chat()).status == 503

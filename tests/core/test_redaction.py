@@ -62,6 +62,15 @@ def test_however_it_is_quoted(middle, quoted):
             {"env": {"HEADERS": '{"Authorization": "Bearer ntn_secret", "Version": "2022-06-28"}'}},
             "ntn_secret",
         ),
+        ({"url": "https://a", "headers": {"Authorization": "SSWS swordfish"}}, "swordfish"),
+        ({"url": "https://a", "headers": {"Cookie": "session=swordfish; next=https://a"}}, "swordfish"),
+        ({"env": {"ACCOUNT": '{"private_key": "swordfish", "token_uri": "https://a"}'}}, "swordfish"),
+        ({"env": {"BUS": "Endpoint=sb://a/;SharedAccessKey=swordfish="}}, "swordfish="),
+        ({"env": {"DB": "jdbc:sqlserver://db;password=swordfish"}}, "swordfish"),
+        ({"env": {"DATABASE_URL": "app:swordfish@db:5432/app"}}, "swordfish"),
+        ({"env": {"PGPASSWORD": "/Xk9sLq2vT7"}}, "/Xk9sLq2vT7"),
+        ({"env": {"OTLP_HEADERS": "team=a,Authorization=Bearer swordfish"}}, "swordfish"),
+        ({"args": ["-c", "serve --token 'swordfish'"]}, "swordfish"),
         ({"args": ["--api-key", "swordfish"]}, "swordfish"),
         ({"args": ["--token=swordfish"]}, "swordfish"),
         ({"args": ["-e", "API_TOKEN=swordfish"]}, "swordfish"),
@@ -87,12 +96,14 @@ def test_settings_are_no_secrets():
         "PROJECT_ID": "6f1c2a9e-0b7d-4c3e-9a55-1d2e3f4a5b6c",
         "WHERE": "Europe/Paris",
     }
+    env |= {"JIRA_PROJECT_KEY": "PLATFORM", "AUTH_USERNAME": "ada@example.com", "COMPASS_DB": "inventory"}
+    env |= {"CREDENTIALS": "credentials.json", "SSH_KEY": "keys/id_rsa", "S3_BUCKET": "reports20240101"}
     args = [
         "-y",
         "@modelcontextprotocol/server-filesystem@2025.1.14",
         "/srv/shared",
         "--no-auth",
-        "--verbose",
+        "inventory",
     ]
     args += ["mcp-server-time==0.6.2", "--repository", "docs/handbook", "postgres://postgres:postgres@db/app"]
     text = " ".join([*env.values(), *args])

@@ -3,6 +3,7 @@ import asyncio
 import openai
 import pytest
 
+from gateway.core.journal.leases import BEAT
 from tests.support.gateways import GatewayProcess, rule, rules, user
 from tests.support.servers import Sends, call, calls, eventually, fails, reply
 
@@ -47,6 +48,7 @@ async def test_a_retry_awaits_the_call_under_way(serve, model, shop, store, else
     await gateway.hang_up(asking)
     retry = asyncio.create_task(second.ask(parallel_tool_calls=False))
     await eventually(lambda: second.service.journals.connected)
+    await asyncio.sleep(BEAT * 1.5)  # longer than one of its waits
     shop.release.set()
     await retry
     assert shop.names == ["hold", "ping"] and model.outcomes == ["ok", "ok"]
@@ -173,6 +175,8 @@ async def test_a_hang_up_in_the_middle_of_a_commit_leaves_the_run_to_its_retry(
     await made.wait()
     await gateway.hang_up(asking)
     go_on.set()
+    await eventually(lambda: not gateway.service.journals.work.is_busy)
+    assert shop.names == ([] if entry == b'"started"' else ["ping"])
     model.says("Done.")
     await second.chat()
     assert (shop.names, model.outcomes) == (["ping"], ["ok"])
@@ -199,15 +203,29 @@ async def test_a_hang_up_while_a_call_waits_for_room_leaves_the_run_to_its_retry
     assert shop.names == ["refund", "hold", "ping"] and model.outcomes == ["ok", "ok"]
 
 
-async def test_a_call_of_a_dead_process_is_unknown_even_if_the_rules_now_deny_it(serve, model, shop):
-    server = {"type": "http", "url": shop.url, "read_only": ["hold"]}
-    first = await serve(tool_servers={"shop": server})
-    store, deny = first.service.snapshot().settings.store, rules(rule("deny", "hold", "true"))
-    second = await serve(store=store, tool_servers={"shop": server}, permissions=deny)
-    model.says(calls("hold"), "Unsure.")
+@pytest.mark.parametrize(
+    ("now", "sent", "outcome"),
+    [
+        (rule("deny", "hold", "true"), 1, "outcome_unknown"),
+        (rule("ask", "hold", approver="operator"), 2, "ok"),
+    ],
+    ids=["deny", "ask"],
+)
+async def test_a_read_only_call_of_a_dead_process_meets_the_rules_again(
+    serve, model, shop, now, sent, outcome
+):
+    servers = {"shop": {"type": "http", "url": shop.url, "read_only": ["hold"]}}
+    first = await serve(tool_servers=servers)
+    store = first.service.snapshot().settings.store
+    second = await serve(store=store, tool_servers=servers, permissions=rules(now))
+    model.says(calls("hold"), "Done.")
     asking = asyncio.create_task(first.ask())
     await eventually(lambda: shop.ran)
     await first.hang_up(asking)
     await first.service.journals.close()
-    await second.ask()
-    assert (shop.names, model.outcomes) == (["hold"], ["outcome_unknown"])
+    shop.release.set()
+    retry = asyncio.create_task(second.ask())
+    if now["action"] == "ask":
+        assert (await second.decide(*await eventually(second.waiting))).status == 200
+    await retry
+    assert (len(shop.ran), model.outcomes) == (sent, [outcome])

@@ -1,8 +1,11 @@
-"""One call's life. `lifecycle` leads it through these, and `scheduler` runs a reply's calls side by side.
+"""One call's life, in order:
 
-check       is it valid, and what do the rules say?         pure
-next_step   given that and its approval, what now?          pure
-approvals   asking, and deciding
-dispatch    storing the intent, sending it once, storing the result
-trail       where it stands, for the audit trail
+    scheduler   runs a reply's calls side by side
+    lifecycle   leads each through the rest, if its tool is on offer to the caller
+    check       is it valid, and what do the rules say? Pure.
+    next_step   given that and its approval, what now? Pure.
+    approvals   asking, and deciding
+    dispatch    storing the intent, sending it once, and storing the result
+
+`direct` is a call with no model, and `trail` says where each call stands.
 """

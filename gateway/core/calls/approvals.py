@@ -110,7 +110,7 @@ async def _decide(journal: Journal, calls: Sequence[Call], approved: bool, by: s
 
     unlistings = [mark for call in calls for mark in unlisting(call)]
     return await journal.commit(
-        entries, lambda: all(is_open(call) and call.is_unsent for call in calls), unlistings
+        entries, lambda: all(is_open(call) and not call.is_settled for call in calls), unlistings
     )
 
 

@@ -1,5 +1,6 @@
 """Where a call is sent: its intent is stored first, it goes out at most once, and its result is stored."""
 
+import secrets
 import time
 from collections.abc import Callable
 
@@ -23,7 +24,10 @@ class Dispatch:
         self._group = group
         self._journal = group.journal
         self._context = context
-        self._claims = [marks.once(value, call.ref, context.journals.retention) for value in checked.claims]
+        # Each try holds its own claims, or a release that is stored late could free a later try's.
+        values = checked.claims if call.runner is None else ()  # a call that is sent again has them still
+        holder = f"{call.ref}/{secrets.token_hex(4)}" if values else ""
+        self._claims = [marks.once(value, holder, context.journals.retention) for value in values]
 
     async def send(self, findings: Findings, provided: Callable[[], bool]) -> None:
         """Send the call unless the condition fails first. Raises ToolFailure, StoreDown or Taken."""

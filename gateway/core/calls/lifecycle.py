@@ -63,8 +63,14 @@ class CallLifecycle:
 
     @property
     def _another_may_have_sent_it(self) -> bool:
-        """In anything but a run's first attempt, or in a run that could not tell whether it is a retry."""
-        return self._journal.store_was_down or self._journal.attempt != 0
+        """Whether the run may be a retry for all we know, or another request may have got at the call."""
+        return self._journal.store_was_down or self._is_shared
+
+    @property
+    def _is_shared(self) -> bool:
+        """An approval or an Idempotency-Key invites a second request, which may take the run over unseen."""
+        journal = self._journal
+        return not journal.is_first_attempt or journal.record.claimed or self._call.approval is not None
 
     def _is_unmoved(self) -> bool:
         call = self._call
@@ -118,16 +124,22 @@ class CallLifecycle:
         if call.approval and call.name not in context.offer.tools:
             raise ToolFailure(Outcome.DENIED, "The tool is no longer on offer.")
         offered = context.offer.admit(call.name)
-        if offered.names.server == finder.SERVER:
-            return offered
-        tool = newest.toolbox.catalog.tools.get(call.name)
+        tool = (
+            offered if offered.names.server == finder.SERVER else newest.toolbox.catalog.tools.get(call.name)
+        )
         if tool is None or tool.names != offered.names:
             raise ToolFailure(Outcome.DENIED, "The tool or its server no longer exists.")
-        if refusal := newest.access.refusal(
-            context.request.caller, tool.names, plugin=tool.server.options.plugin
-        ):
+        if refusal := self._lost_access(tool, newest):
             raise ToolFailure(Outcome.DENIED, refusal)
         return tool
+
+    def _lost_access(self, tool: CatalogTool, newest: Snapshot) -> str | None:
+        """Why the caller may no longer use the tool. A stored agent can change within one snapshot."""
+        if tool.names.server == finder.SERVER:
+            return None
+        return newest.access.refusal(
+            self._context.request.caller, tool.names, plugin=tool.server.options.plugin
+        )
 
     def _called(self) -> list[str] | None:
         """The tools that ran earlier in the conversation. The group's own count only if it runs in order."""
@@ -169,7 +181,9 @@ class CallLifecycle:
 
         def is_still_permitted() -> bool:
             """The call may wait for room at its server, and much can change meanwhile."""
-            if is_held and judged_by is not judged_by.newest():
+            if is_held and (
+                judged_by is not judged_by.newest() or self._lost_access(checked.tool, judged_by)
+            ):
                 return False
             return self._is_unmoved() and not (call.approval and call.approval.refusal(time.time()))
 
@@ -192,7 +206,7 @@ class CallLifecycle:
             if not await self._journal.commit([entry], self._is_unmoved, unlisting):
                 return
         except StoreDown:
-            if self._journal.attempt != 0:
+            if self._is_shared:
                 raise  # we can't see whether another request has sent it meanwhile
             self._journal.stage(entry, *unlisting)
         self._context.watcher.call_ended(call)

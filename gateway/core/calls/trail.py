@@ -48,7 +48,7 @@ class Trail:
         """The status that a run's client got, if any yet, and the error's message."""
         if record.ending is not None:
             return record.ending.status, record.ending.error
-        if record.answer is not None:
+        if record.answer is not None and record.answer.attempt == record.attempt:
             return record.answer.status, None
         return (
             (None, None)

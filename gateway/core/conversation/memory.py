@@ -108,7 +108,7 @@ def _calls_of(made: Round) -> list[list[Any]]:
     rows = []
     for wire in made.message["tool_calls"]:
         call = made.calls.get(wire["id"])
-        result, state = (call.result and call.result.text, call.state) if call else (None, None)
+        result, state = (call.result and call.result.text, call.tool_state) if call else (None, None)
         rows.append([name_of(wire), arguments_of(wire), result, state])
     return rows
 

@@ -40,9 +40,14 @@ class Journal:
         return self.attempt is not None
 
     @property
+    def is_first_attempt(self) -> bool:
+        """We opened the run: we are neither a retry nor a guest."""
+        return self.attempt == 0
+
+    @property
     def may_be_awaited(self) -> bool:
         """Whether another request may come looking for what we write."""
-        return self._is_findable or self.record.claimed or self.attempt != 0
+        return self._is_findable or self.record.claimed or not self.is_first_attempt
 
     def become_findable(self) -> None:
         """From the next commit on, a retry finds this run."""

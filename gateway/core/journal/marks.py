@@ -37,9 +37,9 @@ def idempotent(key: str, run_id: str, request: str, seconds: float) -> Mark:
     return Mark(key, run_id, request, seconds)
 
 
-def once(value: str, call_ref: str, seconds: float) -> Mark:
-    """Claims the digest of a `once` rule's value for one call."""
-    return Mark(f"once:{value}", call_ref, "", seconds)
+def once(value: str, holder: str, seconds: float) -> Mark:
+    """Claims the digest of a `once` rule's value. Only its holder can release it."""
+    return Mark(f"once:{value}", holder, "", seconds)
 
 
 def approval(approval_id: str, run_id: str, seconds: float) -> Mark:

@@ -58,7 +58,7 @@ class Call:
     runner: str | None = None  # the process that sent it
     started: float | None = None
     result: Result | None = None
-    state: Json | None = None
+    tool_state: Json | None = None  # what a stateful tool saved
     seconds: float | None = None
     abandoned: bool = False
 
@@ -155,8 +155,8 @@ class Record:
     def state(self, server: str) -> Json | None:
         """The state that a server's tools last saved in this run."""
         for call in reversed(self.calls.values()):
-            if call.state is not None and call.findings.server == server:
-                return call.state
+            if call.tool_state is not None and call.findings.server == server:
+                return call.tool_state
         return None
 
     def apply(self, entry: Entry) -> None:
@@ -211,7 +211,7 @@ def _apply_to_call(call: Call, entry: CallEntry) -> None:
         case CallStarted():
             call.findings, call.runner, call.started = entry.findings, entry.runner, entry.time
         case CallFinished():
-            call.result, call.seconds, call.state = entry.result, entry.seconds, entry.state
+            call.result, call.seconds, call.tool_state = entry.result, entry.seconds, entry.state
         case CallNotSent() if entry.started in (None, call.started):
             call.runner = call.started = None
         # A refusal may be stored late, when another process has sent the call meanwhile.

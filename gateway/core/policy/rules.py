@@ -68,9 +68,10 @@ class Policy:
         return self._permissions.default != "deny" or any(rule.action != "deny" for rule in rules)
 
     def decide(self, facts: Facts, *, requires_confirmation: bool = False) -> Decision:
+        default = self._permissions.default
         doubt: Decision | None = None
         for rule, decision in self._rules_for(facts.tool):
-            if doubt and (doubt.action, doubt.approver) != (rule.action, rule.approver):
+            if doubt and doubt.rule and (doubt.action, doubt.approver) != (rule.action, rule.approver):
                 break  # only a rule that is as strong may speak in the place of one in doubt
             try:
                 if _holds(rule, facts):
@@ -79,7 +80,8 @@ class Policy:
             except Undecidable as cause:
                 if rule.action != "allow":
                     doubt = doubt or _in_doubt(decision, cause)
-        default = self._permissions.default
+                elif default == "deny":
+                    doubt = doubt or _in_doubt(_DEFAULTS["deny"], cause)
         return doubt or (_CONFIRM if requires_confirmation and default == "allow" else _DEFAULTS[default])
 
     def summary(self, tool: Names, *, requires_confirmation: bool) -> str:

@@ -19,7 +19,7 @@ from gateway.core.native import NATIVE, native_of
 from gateway.core.request import wants_json
 
 
-class Ending(NamedTuple):
+class Conclusion(NamedTuple):
     answer: Answered
     missed: Sequence[Event] = ()  # what a streaming client has yet to be sent of it
 
@@ -43,18 +43,18 @@ class Answers:
             return [ReplyMissed(self._as_shown(made)) for made in self._shown(self._record.rounds)]
         return _saying({"content": self.streamed_prefix(self._record.rounds)})
 
-    def as_given_before(self) -> Ending:
+    def as_given_before(self) -> Conclusion:
         """The stored answer of the run that an Idempotency-Key stands for."""
         entry = self._record.answer
         assert entry is not None and entry.whole is not None
         answer, message = entry.whole, entry.whole.message
         if answer.shown or self._is_native(message):
-            return Ending(answer, [ReplyMissed(missed) for missed in (*answer.shown, message)])
+            return Conclusion(answer, [ReplyMissed(missed) for missed in (*answer.shown, message)])
         said = {name: value for name, value in message.items() if name not in ("role", "tool_calls", NATIVE)}
         text = as_streamed(entry.streamed_prefix, text_of(message.get("content")))
-        return Ending(answer, _saying(said | {"content": text}))
+        return Conclusion(answer, _saying(said | {"content": text}))
 
-    def from_reply(self, reply: Reply, client_positions: list[int], finish: str) -> Ending:
+    def from_reply(self, reply: Reply, client_positions: list[int], finish: str) -> Conclusion:
         """The model's reply, without the gateway calls that it was cut off in or had no rounds left for."""
         message = with_calls(reply.message, [reply.message["tool_calls"][at] for at in client_positions])
         answer = Answered(message, finish, reply.usage, reply.envelope, reply.choice)
@@ -62,7 +62,7 @@ class Answers:
         entry = RunAnswered(finish, len(self._record.rounds) + 1, total)
         return self._end(answer, entry, hidden=self._record.rounds)
 
-    def after_round(self, reply: Reply | None) -> Ending | None:
+    def after_round(self, reply: Reply | None) -> Conclusion | None:
         """The answer, if the latest round leaves something to the user or the client."""
         rounds, latest = self._record.rounds, self._record.rounds[-1]
         envelope = reply.envelope if reply else {}
@@ -82,13 +82,13 @@ class Answers:
             answer, RunAnswered("tool_calls", len(rounds), self._record.usage), hidden=rounds[:-1]
         )
 
-    def with_client_calls(self, calls: list[Json]) -> Ending:
+    def with_client_calls(self, calls: list[Json]) -> Conclusion:
         """The client's calls that waited for an approval. No model is asked."""
         usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
         answer = Answered({"role": "assistant", "content": None, "tool_calls": calls}, "tool_calls", usage)
         return self._end(answer, RunAnswered("tool_calls", 0, usage), hidden=())
 
-    def _end(self, answer: Answered, entry: RunAnswered, *, hidden: Sequence[Round]) -> Ending:
+    def _end(self, answer: Answered, entry: RunAnswered, *, hidden: Sequence[Round]) -> Conclusion:
         """`answer` comes with its last round's usage, and `entry` with the sum."""
         record, request = self._record, self._context.request
         entry.streamed_prefix = self.streamed_prefix(hidden)
@@ -107,9 +107,11 @@ class Answers:
             retention = self._context.journals.retention
             self._journal.stage(entry, mark_answer(record, self._prints, answer.message, entry, retention))
         if not (self.holds_text or entry.question) or self._is_native(answer.message):
-            return Ending(answer)
+            return Conclusion(answer)
         text = text_of(answer.message.get("content"))
-        return Ending(answer, _saying({"content": "\n\n" + text if text and entry.streamed_prefix else text}))
+        return Conclusion(
+            answer, _saying({"content": "\n\n" + text if text and entry.streamed_prefix else text})
+        )
 
     def _shown(self, rounds: Sequence[Round]) -> list[Round]:
         """A client sees hidden rounds' words in a stream, and wherever they are in its own API's terms."""

@@ -32,7 +32,7 @@ from gateway.core.messages import CUT_OFF
 from gateway.core.model import ModelTraits, Prompt, Reply
 from gateway.core.native import native_of
 from gateway.core.request import RunRequest
-from gateway.core.run.answers import Answers, Ending
+from gateway.core.run.answers import Answers, Conclusion
 from gateway.core.snapshot import Snapshot
 from gateway.core.tools import finder
 from gateway.core.tools.offer import Offer
@@ -102,13 +102,13 @@ class Run(Attempt):
         if history.ends_with_a_question or len(self._record.rounds) > 1:
             self._offer.relax()
 
-    async def _go_round(self) -> Ending:
+    async def _go_round(self) -> Conclusion:
         rounds, messages, reply = self._record.rounds, self._opening_messages(), None
         while True:
             if rounds:
                 await self._settle_calls(self._journal)
-                if ending := self._answers.after_round(reply):
-                    return ending
+                if conclusion := self._answers.after_round(reply):
+                    return conclusion
                 messages += replay(rounds[-1])
                 self._offer.relax()
                 self._offer_again()

@@ -5,7 +5,7 @@ import decimal
 import pathlib
 import uuid
 
-from pydantic import BaseModel, Field, SecretStr, field_validator
+from pydantic import AliasChoices, Base64Bytes, BaseModel, Field, SecretStr, field_validator
 
 from tool_servers import tool
 
@@ -14,7 +14,8 @@ class Booking(BaseModel):
     day: datetime.date
     guests: set[uuid.UUID] = Field(default_factory=set, alias="guestIds")
     code: SecretStr | None = None
-    cents: int = 0
+    cents: int = Field(default=0, validation_alias=AliasChoices("cents", "price"))
+    photo: Base64Bytes | None = None
 
     @field_validator("cents")
     @classmethod
