@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import sys
 
 import orjson
@@ -59,6 +60,50 @@ async def complete(request):
     return answer({**HEAD, "object": "chat.completion", "choices": [choice], "usage": USAGE})
 
 
+def named(kind, **fields):
+    return b"event: %b\ndata: %b\n\n" % (kind.encode(), orjson.dumps({"type": kind, **fields}))
+
+
+def responses_events():
+    """The opening, a token, and the ending."""
+    item = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": []}
+    place = {"item_id": "msg_1", "output_index": 0, "content_index": 0}
+    whole = item | {"content": [{"type": "output_text", "text": " word" * 99 + " done"}]}
+    response = {"id": "resp_1", "model": "mock", "status": "completed", "output": [whole]}
+    response["usage"] = {"input_tokens": 10, "output_tokens": 100}
+    token, last = (named("response.output_text.delta", **place, delta=text) for text in (" word", " done"))
+    ending = named("response.output_item.done", output_index=0, item=whole) + named(
+        "response.completed", response=response
+    )
+    return named("response.output_item.added", output_index=0, item=item), token, last + ending
+
+
+def messages_events():
+    token, last = (
+        named("content_block_delta", index=0, delta={"type": "text_delta", "text": text})
+        for text in (" word", " done")
+    )
+    opening = named("message_start", message={"model": "mock", "usage": {"input_tokens": 10}})
+    opening += named("content_block_start", index=0, content_block={"type": "text", "text": ""})
+    ending = named("content_block_stop", index=0) + named("message_delta", delta={"stop_reason": "end_turn"})
+    return opening, token, last + ending + named("message_stop")
+
+
+async def stream_in(events, request):
+    """The same 100 paced tokens, in another API."""
+    opening, token, ending = events
+    await request.read()
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    with contextlib.suppress(ConnectionError):
+        await response.prepare(request)
+        await response.write(opening)
+        for _ in range(99):
+            await response.write(token)
+            await asyncio.sleep(0.005)
+        await response.write(ending)
+    return response
+
+
 async def list_tools(request):
     """`?count=N` pads the list with tools that all differ."""
     tools = [{"name": "echo", "description": "Echo text", "parameters": SCHEMA}]
@@ -109,5 +154,7 @@ if __name__ == "__main__":
     app = web.Application(client_max_size=1 << 26)
     app.add_routes([web.post("/v1/chat/completions", complete), web.get("/tools", list_tools)])
     app.add_routes([web.post("/tools/echo", echo), web.post("/mcp", mcp), web.get("/written", written)])
+    for path, events in (("responses", responses_events()), ("messages", messages_events())):
+        app.router.add_post(f"/v1/{path}", functools.partial(stream_in, events))
     options = {"access_log": None, "handler_cancellation": True, "shutdown_timeout": 0.1, "backlog": 4096}
     web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), loop=uvloop.new_event_loop(), **options)

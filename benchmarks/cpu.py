@@ -15,7 +15,11 @@ WORKLOADS = {
     "long": chat("use echo", history=200),
     "stream": chat("hello", stream=True),
     "mcp": chat("use echo"),
+    "responses": chat("hello", stream=True),
+    "responses-client": {"model": "mock", "input": "hello @@", "stream": True},
+    "messages": chat("hello", stream=True),
 }
+UPSTREAM_APIS = {"responses": "responses", "responses-client": "responses", "messages": "messages"}
 LITELLM_TOOLS = [
     {"type": "mcp", "server_url": "litellm_proxy", "server_label": "bench", "require_approval": "never"}
 ]
@@ -52,9 +56,11 @@ def main():
         body, kind = WORKLOADS[name], "mcp" if name == "mcp" else "http"
         with backend() as back:
             server = {"type": kind, "url": back.url + ("/mcp" if kind == "mcp" else "")}
-            relay = running(sys.executable, "-m", "benchmarks.relay", "{port}", back.url, kind, core=0)
+            path = UPSTREAM_APIS.get(name, "chat/completions")
+            upstreams = {"mock": {"base_url": back.url + "/v1", "api": UPSTREAM_APIS.get(name, "auto")}}
+            relay = running(sys.executable, "-m", "benchmarks.relay", "{port}", back.url, kind, path, core=0)
             with (
-                gateway(back.url, tool_servers={"bench": server}) as ours,
+                gateway(back.url, upstreams=upstreams, tool_servers={"bench": server}) as ours,
                 litellm(options.litellm, back.url) if options.litellm else relay as other,
             ):
                 if options.litellm:

@@ -108,9 +108,8 @@ def load(target, body, seconds):
             script.name,
         ]
         spent = -target.cpu_seconds
-        report = subprocess.check_output(
-            ["taskset", "-c", "1", "wrk", *flags, target.url + "/v1/chat/completions"]
-        )
+        path = "/v1/responses" if "input" in body else "/v1/chat/completions"
+        report = subprocess.check_output(["taskset", "-c", "1", "wrk", *flags, target.url + path])
         spent += target.cpu_seconds
     requests, wrong = map(int, report.split()[-2:])
     if wrong or not requests:

@@ -1,6 +1,6 @@
 """The yardstick: the gateway's HTTP exchanges on plain aiohttp, with no checks, store, log or metrics.
 
-Usage: relay.py PORT BACKEND_URL http|mcp
+Usage: relay.py PORT BACKEND_URL http|mcp MODEL_PATH
 """
 
 import sys
@@ -12,7 +12,7 @@ from aiohttp import web
 
 from benchmarks.backend import SCHEMA
 
-PORT, BACKEND, TRANSPORT = sys.argv[1:]
+PORT, BACKEND, TRANSPORT, MODEL_PATH = sys.argv[1:]
 TOOLS = [{"type": "function", "function": {"name": "echo", "parameters": SCHEMA}}]
 
 
@@ -39,7 +39,7 @@ async def make_app():
     async def chat(request):
         body = orjson.loads(await request.read()) | {"tools": TOOLS}
         while True:
-            async with post("/v1/chat/completions", body) as answer:
+            async with post(f"/v1/{MODEL_PATH}", body) as answer:
                 if body.get("stream"):
                     await (
                         response := web.StreamResponse(headers={"Content-Type": "text/event-stream"})
@@ -56,7 +56,7 @@ async def make_app():
                 body["messages"].append({"role": "tool", "tool_call_id": call["id"], "content": result})
 
     app = web.Application(client_max_size=1 << 26)
-    app.router.add_post("/v1/chat/completions", chat)
+    app.add_routes([web.post("/v1/chat/completions", chat), web.post("/v1/responses", chat)])
     return app
 
 

@@ -8,7 +8,7 @@ tool_servers:
 
 agents:
   shop:
-    model_id: gpt-4o-mini
+    model_id: gpt-6.1-terra
     system_prompt: You sell tea and coffee. Be brief.
     plugins: [cart]
 

@@ -1,7 +1,9 @@
 import pytest
 from hypothesis import settings
 
+from tests.support.anthropic_messages import Messages
 from tests.support.gateways import Gateway
+from tests.support.openai_responses import Responses
 from tests.support.processes import redis
 from tests.support.servers import Model, Shop
 
@@ -77,3 +79,25 @@ async def store(request, started, tmp_path):
     if request.param == "sqlite":
         return str(tmp_path / "state.db")
     return f"redis://127.0.0.1:{(await started(redis(tmp_path))).port}/0"
+
+
+@pytest.fixture
+async def over(serve, started):
+    """`over(*apis)` gives a gateway with an upstream of each API, in that order, and then each stand-in."""
+    models = []
+
+    async def start(*apis, settings=None, **sections):
+        kinds, upstreams = {"chat": Model, "responses": Responses, "messages": Messages}, {}
+        for at, api in enumerate(apis):
+            models.append(await started(kinds[api]()))
+            upstream = {
+                "base_url": models[-1].url + "/v1",
+                "api": api,
+                "api_key": "upstream-secret",
+                "retries": 0,
+            }
+            upstreams[f"{api}-{at}"] = upstream | (settings or {})
+        return await serve(upstreams=upstreams, **sections), *models[-len(apis) :]
+
+    yield start
+    assert [objection for model in models for objection in model.objections] == []

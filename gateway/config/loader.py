@@ -17,6 +17,8 @@ from gateway.core.errors import SetupError
 
 DEFAULT_FILE = Path("gateway.yaml")
 
+_OPENAI, _ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com/v1"
+_ALL_BUT_CLAUDE = ("[!c]*", "c[!l]*")
 _WITHOUT_A_FILE = b"""
 tool_servers:
   calculator: {type: builtin, name: calculator}
@@ -49,17 +51,28 @@ def load(path: Path | None, *, listen: str | None = None, upstream: str | None =
         document.value["listen"] = _option("--listen", parse_address, listen)
     settings = _validate(document, path.absolute().parent if path else Path.cwd())
     if upstream or not settings.upstreams:
-        settings = settings.model_copy(update={"upstreams": {"default": _default_upstream(upstream)}})
+        settings = settings.model_copy(update={"upstreams": _default_upstreams(upstream)})
     return settings
 
 
-def _default_upstream(flag: str | None) -> Upstream:
-    url = flag or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
+def _default_upstreams(flag: str | None) -> dict[str, Upstream]:
+    """Anthropic is among them only where nobody has said where models are served."""
+    url = flag or os.environ.get("OPENAI_BASE_URL") or _OPENAI
     url = _option("--upstream" if flag else "OPENAI_BASE_URL", check_url, url)
-    key = os.environ.get("OPENAI_API_KEY", "").strip()
+    key = None if "@" in urlsplit(url).netloc else _key_in("OPENAI_API_KEY")
+    upstreams = {"default": Upstream(base_url=url, api_key=key)}
+    if url == _OPENAI and not os.environ.get("ANTHROPIC_BASE_URL") and (key := _key_in("ANTHROPIC_API_KEY")):
+        anthropic = Upstream(base_url=_ANTHROPIC, api_key=key, api="messages", models=("claude-*",))
+        others = upstreams["default"].model_copy(update={"models": _ALL_BUT_CLAUDE})  # so it is no fallback
+        return {"anthropic": anthropic, "default": others}
+    return upstreams
+
+
+def _key_in(variable: str) -> str | None:
+    key = os.environ.get(variable, "").strip()
     if not key.isprintable():
-        raise SetupError("OPENAI_API_KEY can't hold a line break or another control character")
-    return Upstream(base_url=url, api_key=None if "@" in urlsplit(url).netloc else key or None)
+        raise SetupError(f"{variable} can't hold a line break or another control character")
+    return key or None
 
 
 def _option(name: str, parse: Any, value: str) -> Any:

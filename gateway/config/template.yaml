@@ -5,6 +5,11 @@ listen: 127.0.0.1:8080
 
 # The first upstream whose `models` match serves a request.
 upstreams:
+  # anthropic:
+  #   models: ["claude-*"]
+  #   base_url: https://api.anthropic.com/v1
+  #   api: messages
+  #   api_key: ${ANTHROPIC_API_KEY}
   default:
     base_url: ${OPENAI_BASE_URL:-https://api.openai.com/v1}  # Ollama: http://127.0.0.1:11434/v1
     api_key: ${OPENAI_API_KEY:-}  # left empty, the client's own key is passed on
@@ -32,7 +37,7 @@ permissions:
 
 # A client picks an agent by giving its id as the model.
 agents:
-  # support: {model_id: gpt-4o-mini, system_prompt: "Be brief.", allowed_tools: ["orders/*"]}
+  # support: {model_id: gpt-6.1-terra, system_prompt: "Be brief.", allowed_tools: ["orders/*"]}
 
 # Without keys, only this machine is served.
 keys:

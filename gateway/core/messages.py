@@ -5,6 +5,7 @@ from typing import Any
 from gateway.core.jsontext import Json
 
 CUT_OFF = ("length", "content_filter")
+REASONING_NAMES = ("reasoning_content", "reasoning")
 
 
 def text_of(content: Any) -> str:

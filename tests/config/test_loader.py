@@ -1,4 +1,5 @@
 import json
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
@@ -83,3 +84,22 @@ def test_the_default_upstream_comes_from_the_environment(monkeypatch):
     (upstream,) = load(None).upstreams.values()
     assert (upstream.base_url, upstream.api_key) == ("http://local/v1", "sk-1")
     assert load(None, upstream="http://other/v1").upstreams["default"].base_url == "http://other/v1"
+
+
+def test_with_no_upstream_claude_goes_to_anthropic_unless_a_base_url_is_given(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-1")
+    for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+
+    def serving(model, **flags):
+        upstreams = load(None, **flags).upstreams.values()
+        return [
+            (one.api, one.api_key)
+            for one in upstreams
+            if any(fnmatchcase(model, glob) for glob in one.models)
+        ]
+
+    assert serving("claude-sonnet-5-6") == [("messages", "sk-ant-1")]
+    assert [api for api, _ in serving("gpt-6-sol") + serving("claude-x", upstream="http://127.0.0.1/v1")] == [
+        "auto"
+    ] * 2

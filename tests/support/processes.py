@@ -64,3 +64,15 @@ def is_alive(pid):
     with contextlib.suppress(OSError):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     return False
+
+
+async def confined(module, *arguments):
+    """Runs a module of the tests in a network of its own, where a third-party client can reach only them."""
+    script = f'{installed("ip")} link set lo up && exec "$@"'
+    namespace = [installed("unshare"), "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
+    command = [*namespace, "sh", "-c", script, "sh", sys.executable, "-m", module, *arguments]
+    process = await asyncio.create_subprocess_exec(
+        *command, cwd=ROOT, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT
+    )
+    output, _ = await process.communicate()
+    assert process.returncode == 0, output.decode()

@@ -1,6 +1,7 @@
 """Coverage-guided fuzzing of the parsers that read a model's output.
 
-Usage: pip install atheris; python -m tests.upstream.fuzz stream|arguments -max_total_time=600
+Usage: pip install atheris; python -m tests.upstream.fuzz TARGET -max_total_time=600
+TARGET is stream (raw bytes), chat, responses, messages (their events) or arguments.
 """
 
 import contextlib
@@ -9,18 +10,14 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["gateway"]):
-    from gateway.core.conversation.history import replay
     from gateway.core.errors import ToolFailure
-    from gateway.core.journal import codec
-    from gateway.core.journal.entries import ModelReplied
-    from gateway.core.journal.record import Record
     from gateway.core.jsontext import dumps, loads
-    from gateway.core.model import Prompt
     from gateway.core.tools.arguments import normalise, parse, replayable
     from gateway.core.tools.schemas import Schema
-    from gateway.upstream.chat.decode import ChatDecoder
-    from gateway.upstream.reading import BrokenReply
     from gateway.upstream.sse import EventParser
+    from tests.support.servers import call, reply
+    from tests.upstream.streams import check_any_stream
+    from tests.upstream.test_stream_properties import encoded, events_of, places
 
 INNER = {"type": "object", "properties": {"n": {"type": "number", "default": 1}}}
 PROPERTIES = {
@@ -41,18 +38,45 @@ def stream(data):
     step = len(data) % 7 + 1
     whole = events([data])
     assert whole == events(data[at : at + step] for at in range(0, len(data), step))
-    assembly = ChatDecoder("fuzz", Prompt({"stream": True}, {}, {"ping"}), recover=step == 1)
-    try:
-        for event in whole:
-            assembly.read_event(event)
-        reply, _ = assembly.finish()
-    except BrokenReply:
-        return
-    if "tool_calls" in reply.message:  # whatever is accepted can be recorded and sent back
-        record = Record("run")
-        (entry,) = codec.decode(codec.encode([ModelReplied(0, reply.message, usage=reply.usage)]))
-        record.apply(entry)
-        dumps(replay(record.rounds[0]))
+    check_any_stream("chat", whole, native=False)
+
+
+def spoiler(api):
+    """Random bytes are seldom events, so they choose what of a good stream to move, copy or drop."""
+    said = reply(call("ping", a=1), call("ping"), content="Hello.", reasoning_content="Hm.")
+    good = dumps(events_of(api, said))
+    junk = [
+        None,
+        7,
+        -1,
+        1.5,
+        True,
+        "",
+        "x",
+        "incomplete",
+        "custom_tool_call",
+        "tool_search_call",
+        "shell_call",
+    ]
+
+    def spoil(data):
+        spoiled, choices = loads(good), atheris.FuzzedDataProvider(data)
+        while choices.remaining_bytes() > 4 and len(found := list(places(spoiled))) > 1:
+            (holder, key), (source, source_key) = (choices.PickValueInList(found) for _ in range(2))
+            match choices.ConsumeIntInRange(0, 3):
+                case 0:
+                    del holder[key]
+                case 1:
+                    holder[key] = choices.PickValueInList(junk)
+                case 2:
+                    holder[key] = loads(dumps(source[source_key]))
+                case _:
+                    spoiled.insert(
+                        choices.ConsumeIntInRange(0, len(spoiled)), choices.PickValueInList(loads(good))
+                    )
+        check_any_stream(api, encoded(spoiled), native=len(data) % 2 == 0)
+
+    return spoil
 
 
 def arguments(data):
@@ -63,5 +87,7 @@ def arguments(data):
         assert not SCHEMA.problems(value) and loads(dumps(value)) == value
 
 
-atheris.Setup(sys.argv[1:], {"stream": stream, "arguments": arguments}[sys.argv[1]])
+atheris.Setup(
+    sys.argv[1:], {"stream": stream, "arguments": arguments}.get(sys.argv[1]) or spoiler(sys.argv[1])
+)
 atheris.Fuzz()

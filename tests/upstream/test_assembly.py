@@ -47,6 +47,13 @@ def cut(data, places):
             [part("{", "f", index=0), part("{", "g", index=1), part("}", index=0), part("}", index=1)],
             ["f{}", "g{}"],
         ),
+        ([part("{}", "f", index=0, id="1"), part('{"a":', index=0), part("1}", index=0)], ['f{"a":1}']),
+        ([part("{}", "f", index=0, id="1"), part('{"a":1}', "f", index=0)], ['f{"a":1}']),
+        (
+            [part('{"a":', "f", index=0, id="1"), part("1}", index=0), part('{"a": 1}', "f", index=0)],
+            ['f{"a": 1}'],
+        ),
+        ([part('{"a":1}', "f", index=0, id="1"), part('{"a":2}', index=0)], ['f{"a":1}{"a":2}']),
         ([part("{", "stock", index=0, id="1"), part("}", "stock", index=0)], ["stock{}"]),
         ([part("", "sto", index=0, id="1"), part("{}", "ck", index=0)], ["stock{}"]),
         ([part('{"a":', "f", index=0), part('{"a":500}', index=0)], ['f{"a":500}']),

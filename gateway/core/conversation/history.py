@@ -10,8 +10,15 @@ from gateway.core.journal.entries import RunAnswered
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.record import NOT_RUN, Record, Round
 from gateway.core.jsontext import Json
-from gateway.core.messages import arguments_of, text_of, tool_message, with_arguments, with_calls
-from gateway.core.native import NATIVE, STORED_IMAGE, without_native
+from gateway.core.messages import (
+    REASONING_NAMES,
+    arguments_of,
+    text_of,
+    tool_message,
+    with_arguments,
+    with_calls,
+)
+from gateway.core.native import NATIVE, STORED_IMAGE
 from gateway.core.tools.arguments import replayable
 from gateway.core.tools.results import BlobPart, Result, StoredPart
 
@@ -154,7 +161,9 @@ def _content_part(part: StoredPart) -> Json:
 
 
 def _as_the_model_said_it(message: Json, answer: RunAnswered) -> Json:
-    message = without_native(message) | answer.message_extras
+    # What a client has kept as this message's reasoning may be the hidden rounds'.
+    left_out = (NATIVE, *REASONING_NAMES) if answer.rounds > 1 else (NATIVE,)
+    message = {name: value for name, value in message.items() if name not in left_out} | answer.message_extras
     if answer.call_extras:
         calls = message["tool_calls"]
         message["tool_calls"] = [call | answer.call_extras.get(call.get("id"), {}) for call in calls]
