@@ -10,11 +10,7 @@ from gateway.core.events import Tell
 from gateway.core.jsontext import Json, dumps
 from gateway.core.native import NativeRequest
 
-ACCOUNT_HEADERS = (
-    "Authorization",
-    "Openai-Organization",
-    "Openai-Project",
-)  # these travel together, or not at all
+ACCOUNT_HEADERS = ("Authorization", "Openai-Organization", "Openai-Project")  # they travel only together
 
 
 class OfferedTool:
@@ -47,10 +43,9 @@ class Prompt(Struct):
     native: NativeRequest | None = None
     images: Mapping[str, str] = {}  # the data URL of each stored image in the messages, by its digest
     hold_text: bool = False  # stream no text: it may turn out not to be the answer
+    has_fallbacks: bool = False  # more than one upstream serves the model
     is_fallback: bool = False  # an upstream earlier in the list has been tried
-    on_headers: Callable[[Mapping[str, str]], None] | None = (
-        None  # given what the client's answer is to carry
-    )
+    on_headers: Callable[[Mapping[str, str]], None] | None = None  # given those for the client's answer
 
 
 class ModelTraits(NamedTuple):

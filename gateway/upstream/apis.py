@@ -10,6 +10,7 @@ from gateway.upstream.chat.api import ChatApi
 from gateway.upstream.messages.api import MessagesApi
 from gateway.upstream.model_api import Encoded, ModelApi
 from gateway.upstream.responses.api import ResponsesApi
+from gateway.upstream.responses.encode import in_own_terms
 
 _OPENAI_HOST = re.compile(r"(?:[a-z]+\.)?api\.openai\.com")  # with the regional ones
 
@@ -19,7 +20,10 @@ class AutoApi(ModelApi):
 
     def __init__(self, name: str, settings: Upstream) -> None:
         super().__init__(name, settings)
-        self._chat, self._responses = ChatApi(name, settings), ResponsesApi(name, settings)
+        self._chat = ChatApi(name, settings)
+        self._responses = ResponsesApi(
+            name, settings.model_copy(update={"body": in_own_terms(settings.body)})
+        )
         self._is_openai = bool(_OPENAI_HOST.fullmatch(URL(settings.base_url).host or ""))
 
     def encode(self, prompt: Prompt) -> Encoded:

@@ -54,7 +54,7 @@ class Client:
                 reply = await self._ask_once(api.encode(prompt), prompt, tell)
                 break
             except Fault as fault:
-                is_refusal = fault.label in ("400", "404")
+                is_refusal = fault.label in ("400", "404") and fault.can_be_reworded
                 if not is_refusal or (other := api.after_refusal(prompt, fault.message)) is None:
                     raise
                 api = other

@@ -12,7 +12,7 @@ from gateway.core.jsontext import loads
 from gateway.http_client.channel import Response
 from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain, read_body
 from gateway.upstream.model_api import ModelApi
-from gateway.upstream.reading import BrokenReply
+from gateway.upstream.reading import BrokenReply, RequestRefused
 
 _MAX_ERROR_BYTES = 1024 * 1024
 FAILURES = (aiohttp.ClientError, OSError, TooLarge, BrokenReply)
@@ -23,6 +23,7 @@ class Fault(GatewayError):
 
     again = False
     elsewhere = False
+    can_be_reworded = True  # nothing of the attempt has reached the client, so another request may follow
     label = "error"  # its status in the metrics
 
     @property
@@ -46,6 +47,11 @@ class Unservable(Fault):
 
 
 def from_failure(upstream: str, error: Exception, redact: Callable[[str], str]) -> Fault:
+    if isinstance(error, RequestRefused):
+        said = excerpt(redact(str(error)), 1000)
+        fault = Fault(400, f"The upstream `{upstream}` refused the request: {said}", code=error.code)
+        fault.label = "400"
+        return fault
     if isinstance(error, NOT_CONNECTED):
         fault = Fault(
             502, f"The upstream `{upstream}` can't be reached: {explain(error)}.", code="upstream_unreachable"

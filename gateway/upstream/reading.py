@@ -12,10 +12,28 @@ T = TypeVar("T")
 
 _KINDS = {str: "text", int: "a whole number", list: "a list", dict: "an object"}
 _MAX_CALLS = 10_000
+_REQUESTS_FAULTS = (
+    *("context_length_exceeded", "invalid_prompt", "invalid_encrypted_content", "content_policy_violation"),
+    *(
+        "invalid_image",
+        "invalid_image_format",
+        "invalid_image_url",
+        "invalid_base64_image",
+        "image_too_large",
+    ),
+)
 
 
 class BrokenReply(Exception):
     """The upstream's answer can't be trusted to be whole."""
+
+
+class RequestRefused(BrokenReply):
+    """An answer that began well says that the request was at fault, so asking again can't help."""
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 def parse(data: bytes) -> Any:
@@ -58,6 +76,8 @@ def raise_if_error(body: Json) -> None:
         while isinstance(error, dict) and isinstance(error.get("error"), dict):
             error = error["error"]
         said = error.get("message", error) if isinstance(error, dict) else error
+        if isinstance(error, dict) and isinstance(said, str) and error.get("code") in _REQUESTS_FAULTS:
+            raise RequestRefused(said, error["code"])
         raise BrokenReply(f"it reported an error: {said if isinstance(said, str) else to_text(said)}")
 
 

@@ -35,6 +35,7 @@ class Router:
 
     def ask(self, prompt: Prompt, tell: Tell | None) -> Awaitable[Reply]:
         clients = self._serving(prompt.body["model"]).clients
+        prompt.has_fallbacks = len(clients) > 1
 
         def attempt(client: Client) -> Awaitable[Reply]:
             prompt.is_fallback = client is not clients[0]

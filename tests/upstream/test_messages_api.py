@@ -93,3 +93,24 @@ async def test_a_refusal_has_openais_shape(over):
     assert answer.json == {
         "error": {"message": "Busy.", "type": "overloaded_error", "param": None, "code": None}
     }
+
+
+async def test_what_anthropic_would_refuse_is_not_sent(over):
+    gateway, model = await over("messages")
+    made, strict = (
+        call("pick_file"),
+        {"type": "function", "function": PICK_FILE["function"] | {"strict": True}},
+    )
+    history = [
+        user(),
+        {"role": "assistant", "tool_calls": [made]},
+        {"role": "developer", "content": "Be brief."},
+        {"role": "tool", "tool_call_id": made["id"], "content": "a.txt"},
+    ]
+    model.says("{}")
+    options = {"user": "ann@example.com", "stop": ["\n", "END"], "response_format": {"type": "json_object"}}
+    await gateway.ask(*history, tools=[strict], **options)
+    (sent,) = model.requests
+    assert [block["type"] for block in sent["messages"][-1]["content"]] == ["tool_result", "text"]
+    assert "@" not in sent["metadata"]["user_id"] and sent["stop_sequences"] == ["END"]
+    assert sent["tools"][0]["strict"] and "JSON" in sent["system"][-1]["text"]

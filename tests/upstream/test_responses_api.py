@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.gateways import PICK_FILE, user
-from tests.support.providers import Native, described
+from tests.support.providers import Native, described, framed
 from tests.support.servers import DONE, Sends, call, calls, chunk, fails, reply, shape
 from tests.support.talks import Talk
 
@@ -164,3 +164,71 @@ async def test_a_silent_stream_gets_events_since_comments_do_not_count_for_codex
     model.says(Sends([0.4, chunk({"content": "Hi."}, "stop"), DONE]))
     answer = await gateway.http("POST", "/v1/responses", {"model": "model", "input": "Hello", "stream": True})
     assert answer.text.count("event: response.in_progress") > 1
+
+
+@pytest.mark.parametrize("given_by", ["the client", "the model"])
+async def test_a_compaction_before_an_answer_is_sent_once_and_costs_no_memory(over, stream, given_by):
+    gateway, model = await over("responses")
+    compaction = {"type": "compaction", "id": "cmp_1", "encrypted_content": "summary"}
+    given, made = ([compaction], []) if given_by == "the client" else ([], [compaction])
+    model.says(Native([*made, model.use(call("ping"))]), "Pinged.", "Bye.")
+    _, response = await respond(gateway, user(), *given)
+    await respond(gateway, user(), *given, *response["output"], user())
+    assert model.requests[-1]["input"].count(compaction) == 1 and model.results == ['{"ping":{}}']
+
+
+async def test_reasoning_from_a_stream_that_broke_goes_to_no_other_upstream(over):
+    gateway, first, second = await over("responses", "responses")
+    thought = second.thought("Hm.")
+    first.says("Fine.")
+    await respond(gateway, user(), thought, second.words("Half"), user())
+    assert thought["encrypted_content"] not in json.dumps(first.requests)
+
+
+async def test_a_turn_that_was_cut_off_while_reasoning_is_remembered(over, stream):
+    gateway, model = await over("responses")
+    model.says(calls("ping"), Native([model.thought("Hm.")], finish="length"), "Bye.")
+    _, response = await respond(gateway)
+    await respond(gateway, user(), *response["output"], user())
+    assert model.results == ['{"ping":{}}']
+
+
+async def test_a_hosted_call_that_has_lost_its_id_is_part_of_its_answer(over):
+    gateway, model = await over("responses")
+    search = {"type": "web_search_call", "id": "ws_1", "status": "completed", "action": {"type": "search"}}
+    model.says(calls("ping"), Native([model.words("Looking."), search, model.words("Found.")]), "Bye.")
+    _, response = await respond(gateway)
+    bare = [{name: value for name, value in item.items() if name != "id"} for item in response["output"]]
+    await respond(gateway, user(), *bare, user())
+    assert model.requests[-1]["input"].count(search) == 1 and model.results == ['{"ping":{}}']
+
+
+async def test_what_follows_a_clients_call_keeps_its_place(over, stream):
+    gateway, model = await over("responses")
+    made = [model.thought("One."), model.use(call("sleep")), model.thought("Two."), model.words("Asleep.")]
+    model.says(Native(made))
+    assert (await respond(gateway, tools=[SLEEP]))[1]["output"] == made
+
+
+async def test_a_patch_for_the_client_waits_for_the_users_yes(over, stream):
+    gateway, model = await over("responses")
+    patch = {"type": "apply_patch_call", "id": "apc_1", "call_id": "call_patch", "status": "completed"}
+    model.says(Native([model.use(call("erase")), patch]))
+    question = (await respond(gateway))[1]["output"]
+    approved = (await respond(gateway, user(), *question, user("yes")))[1]["output"]
+    assert [item["type"] for item in question + approved] == ["message", "apply_patch_call"]
+
+
+async def test_a_refusal_within_a_stream_keeps_its_code_and_is_not_retried(over):
+    gateway, model = await over("responses", settings={"retries": 2})
+    error = {"code": "invalid_prompt", "message": "Not that."}
+    model.says(Sends([framed({"type": "response.failed", "response": {"error": error}})]))
+    answer = await gateway.chat(stream=True)
+    assert (answer.status, answer.json["error"]["code"], len(model.requests)) == (400, "invalid_prompt", 1)
+
+
+async def test_auto_translates_its_body_with_the_request(over):
+    gateway, model = await over("responses", settings={"api": "auto", "body": {"max_completion_tokens": 50}})
+    model.says("Fine.")
+    await gateway.ask()
+    assert model.requests[0]["max_output_tokens"] == 50

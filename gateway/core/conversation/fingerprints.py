@@ -32,11 +32,18 @@ class Fingerprints:
         self.questions: dict[int, str] = {}  # the approval id that an assistant message ends in
         self._chain = chain = hashlib.sha256(self.caller.encode())
         set_aside, may_differ = [], ("system", "developer") if request.caller.user else ()
+        items: list[bytes] = []  # those just before an answer may have come with it, so they count after it
         for index, message in enumerate(request.body.get("messages", ())):
             role, text = message["role"], message.get("content")
             if role in may_differ or (role == ITEM_ROLE and not native_of(message).get("seals")):
                 set_aside.append(without_native(message))  # clients put the time of day there
                 continue
+            if role == ITEM_ROLE:
+                items.append(_framed(role, text))
+                set_aside.append(without_native(message))
+                continue
+            while items and role != "assistant":
+                chain.update(items.pop(0))
             rest = b""
             if len(message) != 2 or type(text) is not str:
                 text, rest = text_of(text), _beside_text(message)

@@ -18,7 +18,9 @@ paths:
       responses: &theirs
         "200": {description: "OpenAI's, whole or streamed."}
         default: &error {description: An error., content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
-  /v1/responses: {post: *run}
+  /v1/responses:
+    post: *run
+    get: {summary: Answers a WebSocket upgrade with 426, security: *client, responses: {default: *error}}
   /v1/responses/{id}:
     parameters: &id [{name: id, in: path, required: true, schema: {type: string}}]
     get: {summary: Get a stored response, security: *client, responses: *theirs}

@@ -30,6 +30,8 @@ class Conversation:
             self._add(message)
         if not self.messages:  # the API needs one
             self.system, self.messages = [], [{"role": "user", "content": self.system}]
+        for turn in self.messages:  # the API wants results first, whatever a client put before them
+            turn["content"].sort(key=lambda block: block["type"] != "tool_result")
         self._mark_for_the_cache()
 
     def _add(self, message: Json) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gateway.config.settings import Upstream
+from gateway.core.digests import digest
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json, given
 from gateway.core.messages import detail_of, name_of, text_of
@@ -17,6 +18,8 @@ DEFAULT_MAX_TOKENS = 8192
 _SAME_NAME = ("model", "stream", "top_p", "top_k", "thinking")  # the last two are Anthropic's own
 _EFFORTS = {"minimal": "low", **{effort: effort for effort in ("low", "medium", "high", "xhigh", "max")}}
 _MODES = {"none": "none", "auto": "auto", "required": "any", "any": "any"}
+_HOTTEST = 1  # OpenAI's temperatures go up to 2
+_ASK_FOR_JSON = {"type": "text", "text": "Answer with one JSON object and nothing else."}
 _TIERS = {"auto": "auto", "default": "standard_only"}
 
 
@@ -25,26 +28,35 @@ def encode_messages(prompt: Prompt, upstream: Upstream, conversation: Conversati
     chat = prompt.body
     refuse_chat_only_fields(chat)
     tools, choice, dropped = _tools(prompt, upstream)
-    stop, temperature = chat.get("stop"), chat.get("temperature")
+    temperature, user = chat.get("temperature"), chat.get("safety_identifier") or chat.get("user")
+    wants_any_json = (chat.get("response_format") or {}).get("type") == "json_object"
     translated = {
-        "system": conversation.system or None,
+        "system": [*conversation.system, *([_ASK_FOR_JSON] if wants_any_json else [])] or None,
         "messages": conversation.messages,
         "tools": tools or None,
         "tool_choice": choice if tools else None,
         "max_tokens": chat.get("max_completion_tokens") or chat.get("max_tokens"),
-        "temperature": min(temperature, 1)
-        if isinstance(temperature, int | float)
-        else None,  # ours go up to 2
-        "stop_sequences": [stop] if isinstance(stop, str) else stop or None,
-        "metadata": given({"user_id": chat.get("safety_identifier") or chat.get("user")}) or None,
+        "temperature": min(temperature, _HOTTEST) if isinstance(temperature, int | float) else None,
+        "stop_sequences": _stop_sequences(chat.get("stop")) or None,
+        "metadata": {"user_id": _user_id(user)} if user else None,
         "service_tier": _TIERS.get(str(chat.get("service_tier"))),
         "output_config": _output_config(chat) or None,
     }
     body = with_settings(given(chat, *_SAME_NAME) | given(translated), upstream)
-    return {"max_tokens": DEFAULT_MAX_TOKENS} | body, [
-        *dropped,
-        *(["web_search"] if "web_search_options" in chat else []),
-    ]
+    if "web_search_options" in chat:
+        dropped.append("web_search")
+    return {"max_tokens": DEFAULT_MAX_TOKENS} | body, dropped
+
+
+def _user_id(user: str) -> str:
+    """The API refuses an email address, and a long id."""
+    return digest(user) if "@" in user or len(user) > 256 else user
+
+
+def _stop_sequences(stop: Any) -> list[Any]:
+    """The API refuses one that is only white space."""
+    listed = stop if isinstance(stop, list) else [stop] if stop else []
+    return [sequence for sequence in listed if not isinstance(sequence, str) or sequence.strip()]
 
 
 def _output_config(chat: Json) -> Json:
@@ -84,9 +96,9 @@ def _client_tool(tool: Json) -> Json:
         raise Unservable(
             "tools", f"holds one of type `{excerpt(str(kind))}`, which this model's upstream can't be sent"
         )
-    parameters = detail.get("parameters")
+    parameters, strictness = detail.get("parameters"), {"strict": True} if detail.get("strict") else {}
     schema = {"type": "object", "properties": {}} | (parameters if isinstance(parameters, dict) else {})
-    return _declare(name_of(tool), text_of(detail.get("description")), schema)
+    return _declare(name_of(tool), text_of(detail.get("description")), schema) | strictness
 
 
 def _declare(name: str, description: str, parameters: Json) -> Json:

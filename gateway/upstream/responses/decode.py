@@ -25,7 +25,7 @@ from gateway.upstream.reading import (
     raise_if_error,
 )
 from gateway.upstream.responses.output_items import as_message, checked_item, is_held_call, texts_of
-from gateway.wire.items import CHAT_USAGE_NAMES
+from gateway.wire.items import CHAT_USAGE_NAMES, flat_name, is_call
 
 _EVENT_TYPE = re.compile(r"[\w.:-]{1,200}", re.ASCII)  # it will stand in an `event:` line
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.done")
@@ -71,6 +71,7 @@ class ResponsesDecoder:
         self._drafts: list[_Draft] = []
         self._by_id: dict[object, _Draft] = {}  # by item id and by call id
         self._by_index: dict[int, _Draft] = {}
+        self._has_client_call = False
         self._response: Json | None = None
 
     def read_body(self, body: Json) -> Sequence[Delta]:
@@ -173,9 +174,8 @@ class ResponsesDecoder:
                 and streamed[position].item["type"] == item.get("type")
             ):
                 draft = streamed[position]  # some servers give an item another id each time
-            if draft is not None or not (
-                has_calls and is_held_call(checked_item(item))
-            ):  # never one call twice
+            may_be_a_repeat = draft is None and has_calls and is_held_call(checked_item(item))
+            if not may_be_a_repeat:
                 said += self._end_item(draft, item, {"type": "response.output_item.done"})
         for draft in self._drafts:
             if not draft.is_done:
@@ -199,12 +199,23 @@ class ResponsesDecoder:
         if len(self._drafts) == _MAX_ITEMS:
             raise BrokenReply(f"its reply has more than {_MAX_ITEMS} items")
         item = checked_item(value)
-        is_held = is_held_call(item) or (self._prompt.hold_text and item["type"] == "message")
+        self._has_client_call |= self._is_clients_call(item)  # what follows it waits too, to keep its place
+        is_text_held = self._prompt.hold_text and item["type"] == "message"
+        is_held = is_held_call(item) or is_text_held or self._has_client_call
         self._drafts.append(draft := _Draft(item, is_shown=self._prompt.native is not None and not is_held))
         self._by_id |= {
             key: draft for key in (item["id"], item.get("call_id")) if key and isinstance(key, str)
         }
         return draft
+
+    def _is_clients_call(self, item: Json) -> bool:
+        if (native := self._prompt.native) is None:
+            return False
+        if item["type"] in ("function_call", "custom_tool_call"):
+            return flat_name(item["name"], item.get("namespace")) in native.tools
+        environment = item.get("environment")
+        is_hosted = isinstance(environment, dict) and str(environment.get("type")).startswith("container")
+        return is_call(item) and not is_hosted
 
     def _draft_of(self, item: Json, index: object = None) -> _Draft | None:
         """The draft that a finished item is the end of."""

@@ -9,14 +9,12 @@ from gateway.upstream.writing import refuse_chat_only_fields, with_settings
 
 _SAME_NAME = (
     *("model", "stream", "temperature", "top_p", "parallel_tool_calls", "service_tier", "metadata", "user"),
-    *(
-        "safety_identifier",
-        "prompt_cache_key",
-        "prompt_cache_options",
-        "prompt_cache_retention",
-        "moderation",
-    ),
-    "top_logprobs",
+    *("safety_identifier", "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"),
+    *("moderation", "top_logprobs"),
+)
+_CHAT_ONLY = (
+    *("max_tokens", "max_completion_tokens", "reasoning_effort", "response_format", "verbosity", "logprobs"),
+    *("seed", "stop", "frequency_penalty", "presence_penalty", "logit_bias"),
 )
 _ENCRYPTED_REASONING = "reasoning.encrypted_content"
 
@@ -38,6 +36,13 @@ def encode_responses(prompt: Prompt, upstream: Upstream, items: list[Json], *, w
     return with_settings(
         given(body | {"tools": body["tools"] or None, "include": include, "store": False}), upstream
     )
+
+
+def in_own_terms(fields: Json) -> Json:
+    """Settings' fields that may be either API's, with those of Chat Completions translated or left out."""
+    others = {name: value for name, value in fields.items() if name not in _CHAT_ONLY}
+    translated = _translated(given(fields, *_CHAT_ONLY))
+    return {name: value for name, value in translated.items() if value} | others
 
 
 def _declare(name: str, description: str, parameters: Json) -> Json:

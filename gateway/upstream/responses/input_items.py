@@ -9,10 +9,9 @@ from gateway.core.model import Prompt
 from gateway.core.native import native_of
 from gateway.upstream.faults import Unservable
 from gateway.upstream.writing import content_parts, image_of, result_parts, unservable_part
-from gateway.wire.items import RESPONSES, is_call, item_of, seal_of, without_dropped_calls
+from gateway.wire.items import RESPONSES, is_call, is_output, item_of, seal_of, without_dropped_calls
 
 _MAX_CALL_ID = 64
-_PORTABLE = ("message", "function_call", "custom_tool_call", "tool_search_call")
 
 
 class InputItems:
@@ -34,29 +33,29 @@ class InputItems:
                 made = self._translated(message)
             kinds |= {item["call_id"]: item["type"] for item in made if is_call(item)}
             items += made
-        return list(map(_with_short_call_id, items))
+        return list(map(_with_short_call_id, _without_repeats(items)))
 
     def _as_they_came(self, message: Json) -> list[Json]:
         native = native_of(message)
         items: list[Json] = native["parts"]
         if message["role"] == "assistant":
             items = _with_arguments_of(message, without_dropped_calls(items, message))
-        # Encrypted content that we never passed on is taken to be from the model's first upstream.
+        # A compaction that we know nothing of is taken to be from the model's first upstream.
         is_ours = native["issuer"] == self._issuer if "issuer" in native else not self._prompt.is_fallback
         if not is_ours and any(seal_of(item) and item.get("type") != "reasoning" for item in items):
             raise Unservable("input", "holds a compaction that only the upstream which made it can read")
 
         def is_readable(item: Json) -> bool:
-            """Without its encrypted content, only its issuer could make anything of reasoning."""
-            return is_ours and self._sends_reasoning and ("issuer" in native or seal_of(item) is not None)
+            """Reasoning of unknown origin is sent only if it is encrypted and can be no other's."""
+            is_placed = "issuer" in native or (seal_of(item) is not None and not self._prompt.has_fallbacks)
+            return is_ours and self._sends_reasoning and is_placed
 
         if all(is_readable(item) for item in items if item.get("type") == "reasoning"):
             while items and items[-1].get("type") == "reasoning":  # OpenAI refuses it with nothing after it
                 items = items[:-1]
             return items
         # An id would make OpenAI look for the reasoning that led to its item.
-        kept = (item for item in items if item.get("type", "message") in _PORTABLE or seal_of(item))
-        return [_without_id(item) for item in kept if item.get("type") != "reasoning"]
+        return [_without_id(item) for item in items if _stands_without_reasoning(item)]
 
     def _translated(self, message: Json) -> list[Json]:
         role, content = message["role"], message.get("content")
@@ -87,6 +86,27 @@ def _with_arguments_of(message: Json, items: list[Json]) -> list[Json]:
         else item
         for item in items
     ]
+
+
+def _stands_without_reasoning(item: Json) -> bool:
+    kind = item.get("type", "message")
+    return (
+        kind == "message" or is_call(item) or is_output(item) or (kind != "reasoning" and bool(seal_of(item)))
+    )
+
+
+def _without_repeats(items: list[Json]) -> list[Json]:
+    """An item that began an answer comes from the client as its own, and again with the restored answer."""
+    last_at = {item_id: at for at, item in enumerate(items) if isinstance(item_id := item.get("id"), str)}
+    return [
+        item
+        for at, item in enumerate(items)
+        if not isinstance(item.get("id"), str) or last_at[item["id"]] == at or not _is_untranslated(item)
+    ]
+
+
+def _is_untranslated(item: Json) -> bool:
+    return not (item.get("type", "message") in ("message", "reasoning") or is_call(item) or is_output(item))
 
 
 def _without_id(item: Json) -> Json:

@@ -87,7 +87,10 @@ class ResponseEncoder:
         self._queue(
             "error", {"code": said["code"], "message": said.get("message"), "param": None, "error": said}
         )
-        failed = {"error": {"code": "server_error", "message": error.message}}
+        code = (
+            said["code"] if error.status == 400 else "server_error"
+        )  # Codex acts on a prompt that is too long
+        failed = {"error": {"code": code, "message": error.message}}
         self._emit("response.failed", {"response": self._response("failed") | failed})
         return self._take() + DONE
 

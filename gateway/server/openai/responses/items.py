@@ -25,7 +25,11 @@ def to_messages(items: Iterable[Json]) -> list[Json]:
     for at, item in enumerate(items):
         param = f"input[{at}]"
         kind = optional(item.get("type"), f"{param}.type", str) or "message"
-        if _is_said(kind, item) or kind == "reasoning" or _may_be_output(kind, item):
+        if (
+            _is_said(kind, item)
+            or kind == "reasoning"
+            or _is_other_output(kind, item, has_begun=bool(answer))
+        ):
             answer.append((param, item))
             continue
         messages += _answer(answer)
@@ -43,10 +47,11 @@ def _is_said(kind: str, item: Json) -> bool:
     return kind in _CALL_TEXTS or is_call(item) or (kind == "message" and item.get("role") == "assistant")
 
 
-def _may_be_output(kind: str, item: Json) -> bool:
-    """An item that we don't translate belongs to the answer beside it, if a model could have made it."""
-    is_known = kind == "message" or kind.removesuffix("_output") in _CALL_TEXTS or is_output(item)
-    return not is_known and "id" in item and "role" not in item
+def _is_other_output(kind: str, item: Json, *, has_begun: bool) -> bool:
+    """Whether an item that we don't translate is part of an answer. Before one, it may be the client's."""
+    if kind == "message" or kind.removesuffix("_output") in _CALL_TEXTS or is_output(item) or "role" in item:
+        return False
+    return kind.endswith("_call") or (has_begun and "id" in item)  # a hosted tool's call may have lost its id
 
 
 def _answer(items: list[tuple[str, Json]]) -> list[Json]:

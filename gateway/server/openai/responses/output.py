@@ -90,8 +90,8 @@ class OutputItems:
             for item in items:
                 if item["id"] not in self._passed:
                     self._add_whole(item)
-        elif self._message is None and not message.get("tool_calls"):
-            self._say("output_text", "")
+        if not (message.get("tool_calls") or any(item["type"] == "message" for item in self.items)):
+            self._say("output_text", "")  # by which the turn is known when the client sends it back
         self._close_own(status)
         for call in message.get("tool_calls", ()) if items is None else ():
             item = item_of(call, declared)
