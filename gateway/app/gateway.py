@@ -20,6 +20,7 @@ from gateway.app.wiring import make_store, watching
 from gateway.config import Settings
 from gateway.config.credentials import credentials_in
 from gateway.config.fields import Address
+from gateway.core.calls.deferred import SWEEP_EVERY, DeferredCalls
 from gateway.core.errors import SetupError
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.store import StoreDown
@@ -45,6 +46,7 @@ class Replica:
     source: ConfigSource = field(default_factory=ConfigSource)
     via: str = field(default_factory=lambda: f"1.1 tool-gateway-{secrets.token_hex(6)}")
     spare_admin_key: str = field(default_factory=lambda: secrets.token_urlsafe(24), repr=False)
+    is_for_one_command: bool = False  # it will soon be gone, so it starts no deferred call
     signal_memory: mmap = field(default_factory=new_shared_memory)
 
 
@@ -91,6 +93,7 @@ class Gateway:
             signals = WorkerSignals(
                 replica.signal_memory, {"file": self._reload_if_good, "agents": self._refresh_agents}
             )
+            deferred = DeferredCalls(self._journals, self._snapshots.in_force, partial(watch, "deferred", {}))
             self.service = Service(
                 self._snapshots.in_force,
                 self._journals,
@@ -99,12 +102,15 @@ class Gateway:
                 watch,
                 self._reload_all,
                 replica.via,
+                None if replica.is_for_one_command else deferred,
             )
             await self._refresh_agents()
             await self._adopt(self._settings)
             await self._listen(stack)
             stack.push_async_callback(self._chores.close)
             self._chores.repeat(self._refresh_agents, REFRESH_EVERY)
+            if not replica.is_for_one_command:
+                self._chores.repeat(deferred.sweep, SWEEP_EVERY)
             self._chores.spawn(replica.source.watch(loaded, self.reload_soon))
             self._stack = stack.pop_all()
         return self

@@ -4,7 +4,7 @@ import contextlib
 
 from aiohttp import web
 
-from gateway.core.calls import approvals
+from gateway.core.calls import operators
 from gateway.core.journal.store import StoreDown
 from gateway.server.shared.bodies import json_response
 from gateway.server.shared.origins import check_local
@@ -27,7 +27,7 @@ def routes(service: Service, metrics: Metrics) -> list[web.RouteDef]:
         if not snapshot.settings.keys:
             check_local(http, snapshot.settings)
         with contextlib.suppress(StoreDown):
-            waiting = len(await approvals.waiting_for_operators(service.journals.store))
+            waiting = len(await operators.all_waiting(service.journals.store))
         health = {server.name: server.up for server in snapshot.toolbox.servers}
         body = metrics.render(health, waiting, store_up=lease.trouble is None)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})

@@ -12,14 +12,14 @@ from gateway.config.credentials import credentials_in
 from gateway.core.journal.journals import Journals
 from gateway.core.policy.access import Access
 from gateway.core.policy.rules import Policy
-from gateway.core.policy.settings import KeyGrants, Section
+from gateway.core.policy.settings import ADMIN, KeyGrants, Section
 from gateway.core.redaction import Redactor
 from gateway.core.run.agents import Agents
 from gateway.core.tasks import Tasks
 from gateway.core.tools.catalog import Toolbox
 from gateway.core.tools.results import ResultPath
 from gateway.server.admin.webhook import Webhook
-from gateway.server.shared.service import ADMIN, ServedSnapshot
+from gateway.server.shared.service import ServedSnapshot
 from gateway.upstream.attempt import OnAttempt
 from gateway.upstream.client import Client
 from gateway.upstream.router import Router
@@ -82,6 +82,7 @@ class SnapshotBuilder:
             policy=policy,
             access=Access(keys, bool(settings.keys), self._agents.get),
             limits=settings.limits,
+            wording=settings.approvals,
             results=ResultPath(self._redactor, settings.limits.max_result_chars, keeps_images=keeps_images),
             announce=webhook.announce if webhook else lambda _: None,
             newest=self.in_force,

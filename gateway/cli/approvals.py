@@ -15,6 +15,8 @@ from gateway.config.fields import check_url
 from gateway.core.jsontext import loads, to_text
 from gateway.http_client.client import explain
 
+_CLIENT_GONE = "Its client has gone, so it runs only if the request is sent again."
+
 
 @click.command()
 @click.argument("action", type=click.Choice(["list", "approve", "deny"]), default="list")
@@ -26,17 +28,19 @@ from gateway.http_client.client import explain
 @click.option(
     "--key", envvar="GATEWAY_ADMIN_KEY", default="", help="With --url: the admin's or an approver's key."
 )
-def approvals(action: str, approval_id: str | None, config: Path | None, url: str | None, key: str) -> None:
+@click.option("--reason", help="Recorded with a decision, and given to the model on a denial.")
+def approvals(
+    action: str, approval_id: str | None, config: Path | None, url: str | None, key: str, reason: str | None
+) -> None:
     """List the calls that wait for an operator, or approve or deny one."""
     if (action == "list") != (approval_id is None):
         raise click.UsageError("Give an ID with `approve` and `deny`, and none with `list`.")
     if approval_id is not None:
-        run(
-            _ask(
-                config, url, key, "POST", "/" + quote(approval_id, safe=""), {"approve": action == "approve"}
-            )
-        )
+        decision = {"approve": action == "approve", "reason": reason}
+        decided = run(_ask(config, url, key, "POST", "/" + quote(approval_id, safe=""), decision))
         show("Approved." if action == "approve" else "Denied.")
+        if action == "approve" and decided.get("client_gone"):
+            show(_CLIENT_GONE, fg="yellow")
         return
     waiting = run(_ask(config, url, key, "GET", "", None))["data"]
     for approval in waiting:
@@ -45,6 +49,8 @@ def approvals(action: str, approval_id: str | None, config: Path | None, url: st
             f"{name} {to_text(approval[name])}" for name in ("key", "agent", "user") if approval[name]
         )
         show(f"  {approval['reason']} Lapses in {approval['expires'] - time.time():.0f} s. {caller}")
+        if approval.get("client_gone"):
+            show(f"  {_CLIENT_GONE}", fg="yellow")
     if not waiting:
         show("Nothing is waiting.")
 

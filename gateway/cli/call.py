@@ -22,4 +22,4 @@ def call(name: str, arguments: str, config: Path | None) -> None:
 async def _call(settings: Settings, name: str, arguments: str) -> tuple[bool, str]:
     path, data = "v1/tools/" + quote(name, safe=""), arguments.encode(errors="surrogateescape")
     async with own_gateway(settings) as client, client.post(path, data=data) as response:
-        return response.ok, await response.text()
+        return response.status == 200, await response.text()

@@ -48,7 +48,7 @@ async def own_gateway(settings: Settings) -> AsyncIterator[aiohttp.ClientSession
     log.install()
     with bind(Address("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/admin/"
-        async with Gateway(settings, listener, log, Replica()) as gateway:
+        async with Gateway(settings, listener, log, Replica(is_for_one_command=True)) as gateway:
             headers = {"Authorization": f"Bearer {gateway.service.snapshot().admin_key}"}
             async with aiohttp.ClientSession(url, timeout=aiohttp.ClientTimeout(), headers=headers) as client:
                 yield client

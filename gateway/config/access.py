@@ -3,12 +3,14 @@
 import base64
 import ipaddress
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, PositiveInt, model_validator
 
 from gateway.config.fields import HeaderName, Key, Url
-from gateway.core.policy.settings import KeyGrants, Section, Text, mistake
+from gateway.core.policy.settings import KeyGrants, QuestionWording, Section, Text, mistake
+
+_FOR_OPEN_WEBUI = {"user_header": "X-OpenWebUI-User-Id", "require_user": True, "usage": "last_round"}
 
 
 class ClientKey(KeyGrants):
@@ -16,6 +18,15 @@ class ClientKey(KeyGrants):
     requests_per_minute: PositiveInt | None = None
     user_header: HeaderName | None = None
     usage: Literal["sum", "last_round"] = "sum"
+    show_calls: bool = False
+    client: Literal["open-webui"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_for_the_client(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("client") == "open-webui":
+            return _FOR_OPEN_WEBUI | {name: value for name, value in data.items() if value is not None}
+        return data
 
 
 class ApproverKey(Section):
@@ -23,7 +34,7 @@ class ApproverKey(Section):
     key: Key
 
 
-class Approvals(Section):
+class Approvals(QuestionWording):
     webhook: Url | None = None
     secret: Key | None = None  # signs the webhook; by default the admin key does
 

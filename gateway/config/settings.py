@@ -11,6 +11,7 @@ from gateway.config.access import Approvals, ApproverKey, ClientKey, CorsOrigin,
 from gateway.config.fields import Address, Headers, HeaderValue, Key, Listen, LocalPath, Url, resolve_path
 from gateway.config.servers import PastedMcpServer, Server
 from gateway.core.policy.settings import (
+    ADMIN,
     Agent,
     AgentId,
     Limits,
@@ -105,6 +106,7 @@ class Settings(Section):
         for name in settings.pasted.keys() & settings.tool_servers.keys():
             raise mistake(("mcpServers", name), "is also in `tool_servers`; rename one of the two")
         settings._check_holders()
+        settings._check_rules()
         if "://" in settings.store and settings.admin_key is None:
             raise mistake("store", "is shared by replicas, so they need an `admin_key` in common")
         for name, agent in settings.agents.items():
@@ -116,9 +118,18 @@ class Settings(Section):
             )
         return settings
 
+    def _check_rules(self) -> None:
+        names = {ADMIN, *(approver.name for approver in self.approvers)}
+        for at, rule in enumerate(self.permissions.rules):
+            for name in set(rule.approvers or ()) - names:
+                raise mistake(("permissions", "rules", at, "approvers"), f"has `{name}`, who is no approver")
+            if (rule.timeout or 0) > self.limits.retention:
+                problem = "is longer than `limits.retention_days`, for which the call is kept"
+                raise mistake(("permissions", "rules", at, "timeout"), problem)
+
     def _check_holders(self) -> None:
         """A key or a name that two holders share would let one pass for the other."""
-        secrets, names = {self.admin_key}, {("approvers", "admin"), ("approvers", "user")}
+        secrets, names = {self.admin_key}, {("approvers", ADMIN), ("approvers", "user")}
         for section in ("approvers", "keys"):
             for at, holder in enumerate(getattr(self, section)):
                 if holder.key in secrets:

@@ -19,6 +19,7 @@ class Outcome(StrEnum):
     EXECUTION_FAILED = "execution_failed"
     INVALID_OUTPUT = "invalid_output"
     OUTCOME_UNKNOWN = "outcome_unknown"
+    PENDING = "pending"  # it awaits an operator, and the request does not
 
 
 class ToolFailure(Exception):
@@ -36,6 +37,8 @@ class ToolFailure(Exception):
 
 class GatewayError(Exception):
     """A request failed. `body` is an upstream's own refusal, which is passed on in place of ours."""
+
+    prompt_is_too_long = False  # the same round may succeed with less in it
 
     def __init__(
         self,

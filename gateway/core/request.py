@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gateway.core.jsontext import Json
 from gateway.core.messages import detail_of
 from gateway.core.native import NativeRequest
+from gateway.core.own_words import Unwrap
 from gateway.core.policy.callers import Caller, Scope
 from gateway.core.policy.settings import Agent
 
@@ -20,7 +21,11 @@ class RunRequest(NamedTuple):
     agent: Agent | None = None
     can_ask_user: bool = False  # a question in the answer would reach someone who can reply
     can_wait: bool = False  # the request may be held until an operator decides
-    traced: bool = False
+    thread: str = ""  # the client's name for the conversation
+    sdk_retries: int | None = None  # how often an SDK says that it has sent this request before
+    unwrap: Unwrap | None = None
+    traced: bool = False  # the answer is to list the calls
+    follows_calls: bool = False  # a stream is to be told of each call's steps
     sums_usage: bool = True
     idempotency_key: str | None = None
     also: tuple[Json, ...] = ()  # what else tells it from another request, where the body is a translation

@@ -9,7 +9,7 @@ from gateway.core.jsontext import Json
 from gateway.core.model import Model
 from gateway.core.policy.access import Access
 from gateway.core.policy.rules import Policy
-from gateway.core.policy.settings import Limits
+from gateway.core.policy.settings import Limits, QuestionWording
 from gateway.core.tools.catalog import Toolbox
 from gateway.core.tools.results import ResultPath
 
@@ -29,6 +29,7 @@ class Snapshot:
     policy: Policy
     access: Access
     limits: Limits
+    wording: QuestionWording
     results: ResultPath
     announce: Callable[[Json], None]  # told of each approval that waits for an operator
     newest: Callable[[], "Snapshot"]  # gives the one in force

@@ -13,6 +13,9 @@ class Watcher(Protocol):
 
     def identified(self, caller: Caller, model: str) -> None: ...
 
+    def recognised(self, matches: Mapping[str, int]) -> None:
+        """How many of the history's answers were known in each way."""
+
     def round_began(self) -> Mapping[str, str]: ...
 
     def round_ended(self, reply: Reply) -> None: ...
@@ -25,3 +28,6 @@ class Watcher(Protocol):
     def first_token(self) -> None: ...
 
     def ended(self, run_id: str, status: int, error: str | None) -> None: ...
+
+    def left(self, run_id: str) -> None:
+        """In place of `ended`, after work on a run that no client asked for."""

@@ -69,6 +69,9 @@ class Metrics:
         self.attempts = counter("upstream_requests_total", "Attempts at an upstream.", "upstream", "status")
         self.attempt_seconds = histogram("upstream_duration_seconds", "Time for an attempt.", "upstream")
         self.tokens = counter("tokens_total", "Tokens that upstreams reported.", "upstream", "agent", "kind")
+        self.earlier_answers = counter(
+            "earlier_answers_total", "Answers in clients' histories, by how each was known.", "agent", "match"
+        )
         self.rounds = histogram("rounds", "Requests to the model in one run.", "agent", buckets=_ROUNDS)
         self.first_token = histogram("first_token_seconds", "Time until a stream's first output.", "agent")
         self.in_flight = Gauge(

@@ -52,6 +52,8 @@ class TracingWatcher(RunWatcher):
 
     def round_began(self) -> Mapping[str, str]:
         super().round_began()
+        if self._round is not None:  # it was refused, and this one has less in it
+            _end(self._round, "context_length_exceeded")
         self._round = self._child("chat", model := excerpt(self._model, 100), SpanKind.CLIENT)
         self._round.set_attribute("gen_ai.request.model", model)
         return _headers(self._round)
@@ -86,6 +88,11 @@ class TracingWatcher(RunWatcher):
             _end(self._round, str(status))
         self._run.set_attributes({"gateway.run_id": run_id, "http.response.status_code": status})
         _end(self._run, str(status) if status >= 500 else None)
+
+    def left(self, run_id: str) -> None:
+        super().left(run_id)
+        self._run.set_attribute("gateway.run_id", run_id)
+        self._run.end()
 
     def _child(self, operation: str, subject: str, kind: SpanKind) -> Span:
         attributes = {"gen_ai.operation.name": operation}

@@ -32,6 +32,10 @@ class RunWatcher:
     def identified(self, caller: Caller, model: str) -> None:
         self._caller, self._model = caller, model
 
+    def recognised(self, matches: Mapping[str, int]) -> None:
+        for match, count in matches.items():
+            self._metrics.earlier_answers(self._caller.agent_id, match).inc(count)
+
     def round_began(self) -> Mapping[str, str]:
         self._rounds += 1
         return _NO_HEADERS
@@ -75,6 +79,12 @@ class RunWatcher:
                 "error": error and excerpt(self._log.redactor.error(error), 500),
             }
         )
+
+    def left(self, run_id: str) -> None:
+        self._metrics.in_flight.dec()
+        if self._calls:
+            caller = {"key": self._caller.key_name, "agent": self._caller.agent_id}
+            self._log.run({"message": "deferred call", "id": run_id, **caller, "calls": self._calls})
 
     def _count_tokens(self, upstream: str, usage: Json) -> None:
         details = usage.get("prompt_tokens_details")

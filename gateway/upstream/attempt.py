@@ -86,7 +86,7 @@ class UpstreamAttempt:
         status = "200" if fault is None else fault.label if isinstance(fault, Fault) else "cancelled"
         self._link.on_attempt(self._link.api.name, status, time.perf_counter() - self._began)
         if isinstance(fault, Fault) and self.has_reached_client:
-            fault.again = fault.elsewhere = fault.can_be_reworded = False
+            fault.again = fault.elsewhere = fault.can_be_reworded = fault.prompt_is_too_long = False
         if fault is not None and fault is not error:
             raise fault from None
 

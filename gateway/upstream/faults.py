@@ -2,6 +2,7 @@
 
 import contextlib
 import email.utils
+import re
 import time
 from collections.abc import Callable
 
@@ -15,6 +16,12 @@ from gateway.upstream.model_api import ModelApi
 from gateway.upstream.reading import BrokenReply, RequestRefused
 
 _MAX_ERROR_BYTES = 1024 * 1024
+# In the words of OpenAI, vLLM and Mistral; Anthropic; llama.cpp; Gemini; xAI; Bedrock; and Groq.
+_TOO_LONG = re.compile(
+    r"context.length|context window|prompt is too long|exceed context limit|exceeds the available context"
+    r"|exceeds the maximum number of tokens|maximum prompt length|input is too long|reduce the length of the",
+    re.IGNORECASE,
+)
 FAILURES = (aiohttp.ClientError, OSError, TooLarge, BrokenReply)
 
 
@@ -50,7 +57,7 @@ def from_failure(upstream: str, error: Exception, redact: Callable[[str], str]) 
     if isinstance(error, RequestRefused):
         said = excerpt(redact(str(error)), 1000)
         fault = Fault(400, f"The upstream `{upstream}` refused the request: {said}", code=error.code)
-        fault.label = "400"
+        fault.label, fault.prompt_is_too_long = "400", bool(_TOO_LONG.search(f"{error.code} {said}"))
         return fault
     if isinstance(error, NOT_CONNECTED):
         fault = Fault(
@@ -92,6 +99,7 @@ async def from_refusal(api: ModelApi, response: Response, redact: Callable[[str]
             status, f"{said}: {excerpt(text.strip(), 1000)}", headers=kept, body=api.error_for_client(body)
         )
     fault.label = str(status)
+    fault.prompt_is_too_long = status == 413 or (status in (400, 422) and bool(_TOO_LONG.search(text)))
     fault.again = fault.elsewhere = status in (408, 429) or (status >= 500 and status != 508)
     fault.again |= status == 400 and "tool_use_failed" in text  # Groq refusing the model's own call
     return fault

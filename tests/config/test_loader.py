@@ -66,6 +66,16 @@ def test_variables_and_values_that_only_look_like_numbers(read, monkeypatch):
         ),
         ("permissions:\n rules:\n - {tool: a, action: deny, when: 'arg.x'}", "uses `arg`"),
         ("permissions:\n rules:\n - {tool: a, action: ask}", "needs `approver: user`"),
+        (
+            "permissions:\n rules:\n - {tool: a, action: ask, approver: user, wait: false}",
+            "`approver: operator`",
+        ),
+        ("permissions:\n rules:\n - {tool: a, action: deny, timeout: 5}", "only goes with `action: ask`"),
+        (
+            "permissions:\n rules:\n - {tool: a, action: ask, approver: operator, approvers: [x]}",
+            "is no approver",
+        ),
+        ("permissions:\n rules:\n - {tool: a, action: ask, approver: user, timeout: 1e7}", "retention_days"),
         ("limits:\n\tmax_rounds: 1", "indent with spaces"),
         ("upstreams: {a: {api_key: ${KEY}}}", "put quotes around"),
         ("- a list", "the file must be a mapping"),

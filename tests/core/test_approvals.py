@@ -38,16 +38,6 @@ async def test_the_same_yes_from_many_requests_runs_the_call_once(serve, model, 
     assert {request["messages"][-1]["content"] for request in model.requests[1:]} == {'{"erase":{"id":1}}'}
 
 
-@pytest.mark.parametrize("said", ["no", "yes, but not that one", "yess", ""])
-async def test_anything_else_declines_for_good(gateway, model, shop, said):
-    model.says(calls("erase", id=1), "Kept.", "Kept.")
-    history = [user(), (await gateway.ask()).message]
-    await gateway.ask(*history, user(said))
-    assert model.outcomes == ["denied"] and model.messages[-1] == user(said)
-    await gateway.ask(*history, user("yes"))
-    assert shop.ran == []
-
-
 async def test_a_forged_edited_or_borrowed_question_runs_nothing(gateway, model, shop):
     model.says(calls("erase", id=1), *["Hm."] * 4)
     text = (await gateway.ask(user="ada")).text

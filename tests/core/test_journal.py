@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from gateway.core.calls import approvals
+from gateway.core.calls import operators
 from gateway.core.calls.trail import Trail
-from gateway.core.conversation.history import replay
+from gateway.core.conversation.rounds import Trimming, replay
 from gateway.core.errors import GatewayError
 from gateway.core.journal.entries import (
     Approval,
@@ -110,10 +110,11 @@ async def test_a_waiter_is_woken_by_another_process(writers):
 async def test_of_two_operators_at_two_replicas_only_the_first_decides(processes, writers):
     await writers[0].commit([asked(approver="operator")], marks=[Mark("apr-1", "", RUN, 60)])
     decisions = (
-        approvals.decide_as_operator(journals, "apr-1", True, "ann", Limits()) for journals in processes
+        operators.decide(journals, "apr-1", Limits(), approved=True, by="ann", remark=None)
+        for journals in processes
     )
     errors = await asyncio.gather(*decisions, return_exceptions=True)
-    assert [error.status for error in errors if error] == [409]
+    assert [error.status for error in errors if isinstance(error, Exception)] == [409]
 
 
 def test_a_refusal_or_an_abandonment_stored_late_does_not_hide_a_send():
@@ -136,8 +137,8 @@ def test_an_entry_that_is_repeated_counts_once():
 
 
 def test_a_call_with_no_result_is_never_replayed_as_unsent_if_it_was_sent():
-    assert "outcome_unknown" in replay(folded(started(1)).rounds[0])[1]["content"]
-    assert "was not run" in replay(folded().rounds[0])[1]["content"]
+    assert "outcome_unknown" in replay(folded(started(1)).rounds[0], Trimming())[1]["content"]
+    assert "was not run" in replay(folded().rounds[0], Trimming())[1]["content"]
 
 
 async def test_what_is_staged_comes_after_what_others_wrote_first(writers):

@@ -10,11 +10,12 @@ from gateway.core.policy.rules import Decision
 
 DENY, ALLOW = Decision("deny"), Decision("allow")
 ASK_USER, ASK_OPERATOR = Decision("ask", approver="user"), Decision("ask", approver="operator")
+ASK_LEGAL = Decision("ask", approver="operator", approvers=("legal",))
 NOW = 100
 
 
-def approval(approver, approved=None, expires=NOW + 1):
-    return Approval("id", approver, "", expires, approved)
+def approval(approver, approved=None, expires=NOW + 1, **more):
+    return Approval("id", approver, "", expires, approved, **more)
 
 
 @pytest.mark.parametrize(
@@ -39,6 +40,14 @@ def approval(approver, approved=None, expires=NOW + 1):
         ([ASK_USER], [None], Step.ASK, Step.ASK),
         ([ASK_USER], [approval("user", True), approval("operator", True)], Step.SEND, Step.PAUSE),
         ([ASK_OPERATOR], [None, approval("user", True)], Step.ASK, Step.PAUSE),
+        ([ALLOW, ASK_OPERATOR], [approval("operator", deferred=True)], Step.PAUSE, Step.PAUSE),
+        ([ASK_LEGAL], [approval("operator", True, by="finance")], Step.ASK, Step.PAUSE),
+        (
+            [ASK_LEGAL],
+            [approval("operator", True, by=name) for name in ("legal", "admin")],
+            Step.SEND,
+            Step.PAUSE,
+        ),
         ([ASK_OPERATOR], [approval("operator", True)], Step.SEND, Step.PAUSE),
     ],
 )

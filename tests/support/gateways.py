@@ -26,6 +26,22 @@ def user(text="Hello"):
     return {"role": "user", "content": text}
 
 
+def assistant(content, **more):
+    return {"role": "assistant", "content": content, **more}
+
+
+def system(text):
+    return {"role": "system", "content": text}
+
+
+def result(made, content):
+    return {"role": "tool", "tool_call_id": made["id"], "content": content}
+
+
+def in_thread(name="one"):
+    return {"extra_headers": {"x-gateway-thread": name}}
+
+
 def rule(action, tool, when=None, **more):
     return {"tool": tool, "action": action, "when": when, **more}
 

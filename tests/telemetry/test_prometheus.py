@@ -7,6 +7,7 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.cog.plugins import register_default_plugins
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
+from tests.support.gateways import assistant, user
 from tests.support.processes import ROOT, Program, installed
 from tests.support.servers import call, eventually, reply
 
@@ -50,11 +51,13 @@ async def test_every_dashboard_query_returns_data(gateway, started, model, tmp_p
     ]
     prometheus = await started(Program(*command, "--web.listen-address=127.0.0.1:{port}", cwd=tmp_path))
     made = [call("ping"), call("vanish"), call("refund"), call("erase")]
-    model.improvise = lambda body: "{}" if len(body["messages"]) > 1 else reply(*made)
+    model.improvise = lambda body: "{}" if model.results else reply(*made)
     unanswered = {target["expr"] for panel in DASHBOARD["panels"] for target in panel.get("targets", ())}
 
     async def all_answered():
-        await gateway.chat(stream=True, response_format={"type": "json_object"})
+        await gateway.chat(
+            messages=[user(), assistant("Hi."), user()], stream=True, response_format={"type": "json_object"}
+        )
         for query in list(unanswered):
             filled = {"query": query.replace("$job", "tool-gateway").replace("$__rate_interval", "1m")}
             async with aiohttp.request("GET", prometheus.url + "/api/v1/query", params=filled) as answer:

@@ -3,7 +3,7 @@
 import contextlib
 
 from gateway.config.settings import Upstream
-from gateway.core.conversation.history import replay
+from gateway.core.conversation.rounds import Trimming, replay
 from gateway.core.events import ChunkReceived, NativeEvent
 from gateway.core.journal import codec
 from gateway.core.journal.entries import ModelReplied
@@ -60,7 +60,7 @@ def check_any_stream(api, events, *, native):
     if "tool_calls" in reply.message:
         record = Record("run")
         record.apply(*codec.decode(codec.encode([ModelReplied(0, reply.message, usage=reply.usage)])))
-        messages = replay(record.rounds[0])
+        messages = replay(record.rounds[0], Trimming())
     for kind in APIS.values():
         with contextlib.suppress(Unservable):
             dumps(kind("main", UPSTREAM).encode(prompt(*messages)).body)

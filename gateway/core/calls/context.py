@@ -25,6 +25,11 @@ class CallContext:
     history: History
     client_gone: bool = False
 
+    def threads_of(self, journal: Journal) -> set[str]:
+        """The ids of the threads that a run's calls count in: its own, and this request's."""
+        ours = self.history.thread.id if self.history.thread else ""
+        return {journal.record.opened.thread_id, ours} - {""}
+
 
 @dataclass(slots=True)
 class CallGroup:

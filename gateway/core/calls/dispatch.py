@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from gateway.core.calls.check import Checked
 from gateway.core.calls.context import CallContext, CallGroup
+from gateway.core.conversation import threads
 from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.journal import marks
 from gateway.core.journal.entries import CallFinished, CallNotSent, CallStarted, Findings
@@ -24,6 +25,7 @@ class Dispatch:
         self._group = group
         self._journal = group.journal
         self._context = context
+        self._threads = context.threads_of(group.journal)
         # Each try holds its own claims, or a release that is stored late could free a later try's.
         values = checked.claims if call.runner is None else ()  # a call that is sent again has them still
         holder = f"{call.ref}/{secrets.token_hex(4)}" if values else ""
@@ -48,17 +50,20 @@ class Dispatch:
             return False
         call, journal = self._call, self._journal
         intent = CallStarted(call.ref, findings, self._context.journals.lease.process, time.time())
+        counted = threads.count_as_ran(
+            self._threads, call.ref, findings.tool, self._context.journals.retention
+        )
         try:
             if journal.store_was_down:
                 raise StoreDown
             journal.become_findable()
-            if not await journal.commit([intent], provided, claims=self._claims):
+            if not await journal.commit([intent], provided, counted, self._claims):
                 return False
         except StoreDown:
             if self._claims or call.approval or not self._checked.tool.read_only:
                 self._undo(intent)  # the commit may have been made after all
                 raise
-            journal.stage(intent)
+            journal.stage(intent, *counted)
         if self._context.client_gone:  # while we committed; its retry may have come and found no run
             self._undo(intent)
             await journal.save()
@@ -66,7 +71,10 @@ class Dispatch:
         return True
 
     def _undo(self, intent: CallStarted) -> None:
-        self._journal.stage(CallNotSent(intent.ref, intent.time), *self._releases())
+        # This may be stored after another request has sent the call, so its thread keeps it in doubt.
+        retention = self._context.journals.retention
+        doubtful = threads.count_as_awaited(self._threads, intent.ref, intent.findings.tool, retention)
+        self._journal.stage(CallNotSent(intent.ref, intent.time), *self._releases(), *doubtful)
 
     def _releases(self) -> list[Mark]:
         return [claim.removal() for claim in self._claims]
@@ -84,6 +92,8 @@ class Dispatch:
                 state = output.state
         except ToolFailure as failure:
             result, with_it = results.of_failure(failure), self._releases() if failure.had_no_effect else []
+            if failure.outcome is Outcome.UNAVAILABLE:
+                with_it += threads.discount(self._threads, call.ref)
         seconds = round(time.perf_counter() - began, 6)
         self._journal.stage(CallFinished(call.ref, result, seconds, state), *with_it)
 

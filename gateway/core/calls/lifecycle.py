@@ -4,19 +4,19 @@ A call may be met at any stage, since another attempt or another process may hav
 committed on the condition that the call has not moved on since we looked.
 """
 
-import contextlib
 import time
 from collections.abc import Sequence
 
-from gateway.core.calls import approvals
+from gateway.core.calls import approvals, earlier, joining
+from gateway.core.calls.called import Called, called_before
 from gateway.core.calls.check import Checked, check, is_as_shown
 from gateway.core.calls.context import CallContext, CallGroup
 from gateway.core.calls.dispatch import Dispatch
 from gateway.core.calls.next_step import Step, next_step
 from gateway.core.errors import Outcome, ToolFailure
-from gateway.core.journal.entries import CallRefused, Findings
-from gateway.core.journal.leases import BEAT, LEASE, pulses
-from gateway.core.journal.record import MAY_HAVE_RUN, Call, tools_that_ran
+from gateway.core.journal.entries import ApprovalAsked, CallRefused, Findings
+from gateway.core.journal.leases import BEAT
+from gateway.core.journal.record import MAY_HAVE_RUN, Call
 from gateway.core.journal.store import StoreDown, Taken
 from gateway.core.policy import once
 from gateway.core.policy.rules import Decision
@@ -39,12 +39,12 @@ class CallLifecycle:
         self._seen = call.started, call.approval
 
     async def settle(self) -> None:
-        """Returns when the call is settled, when it must wait for the user, or when the client has gone."""
+        """Returns when the call is settled or must wait beyond this request, or the client has gone."""
         call = self._call
         while not call.is_settled and not self._context.client_gone:
             self._seen = call.started, call.approval
             try:
-                if call.runner is not None and await self._wait_for_earlier_send(call.runner):
+                if call.runner is not None and await self._wait_for_earlier_send():
                     continue
                 if await self._advance() is Step.PAUSE:
                     return
@@ -76,12 +76,14 @@ class CallLifecycle:
         call = self._call
         return not call.is_settled and (call.started, call.approval) == self._seen
 
-    async def _advance(self) -> Step:
+    async def _advance(self) -> Step | None:
         call, context = self._call, self._context
         with context.snapshot.newest() if self._is_held else context.snapshot as snapshot:
-            checked, now = self._check(snapshot), time.time()
+            checked, now = await self._check(snapshot), time.time()
+            if not self._is_unmoved():
+                return None
             decision, approval = checked.decision, call.approval
-            behind_question = not all(earlier.is_settled for earlier in self._before)
+            behind_question = not all(other.is_settled for other in self._before)
             step = next_step(approval, decision, behind_question=behind_question, now=now)
             if step is Step.SEND:
                 await self._send(checked, snapshot)
@@ -96,7 +98,7 @@ class CallLifecycle:
                 await self._journal.wait_for_change(approval.expires - now)
         return step
 
-    def _check(self, snapshot: Snapshot) -> Checked:
+    async def _check(self, snapshot: Snapshot) -> Checked:
         """Raises a ToolFailure if the call can't be considered. What is found on the way is kept."""
         call, group, caller = self._call, self._group, self._context.request.caller
         if call.findings.server is None and (offered := self._context.offer.tools.get(call.name)):
@@ -107,7 +109,13 @@ class CallLifecycle:
             and call not in group.calls[:limit]
         ):
             raise ToolFailure(Outcome.DENIED, f"At most {limit} calls of one reply are run.")
-        checked = check(tool, call.written, snapshot.policy, caller, self._called(), self._alongside())
+        if any(other.is_deferred or other.leader_ref for other in self._before):
+            raise ToolFailure(
+                Outcome.DENIED, "It was to run after a call that awaits approval, so it was not run."
+            )
+        is_needed = snapshot.policy.reads_called(tool.names)
+        called = await called_before(call, group, self._context) if is_needed else Called()
+        checked = check(tool, call.written, snapshot.policy, caller, *called)
         if call.approval and not is_as_shown(checked, call.findings):
             raise ToolFailure(Outcome.DENIED, "The call is no longer the one that was put up for approval.")
         # An approved call keeps the rule that asked, even if the rules would now let it through.
@@ -141,28 +149,11 @@ class CallLifecycle:
             self._context.request.caller, tool.names, plugin=tool.server.options.plugin
         )
 
-    def _called(self) -> list[str] | None:
-        """The tools that ran earlier in the conversation. The group's own count only if it runs in order."""
-        history, group = self._context.history, self._group
-        if not history.known:
-            return None
-        at_once = () if group.sequential else {call.ref for call in group.calls}
-        calls = (call for record in history.through(self._journal.record) for call in record.calls.values())
-        return tools_that_ran(call for call in calls if call.ref not in at_once)
-
-    def _alongside(self) -> list[str]:
-        """The own names of the tools that the group's other calls name."""
-        names, offered = [], self._context.offer.tools
-        for other in self._group.calls:
-            name = offered[other.name].names.own if other.name in offered else other.findings.tool
-            if name and other is not self._call:
-                names.append(name)
-        return names
-
     async def _ask(self, decision: Decision) -> None:
-        request, group = self._context.request, self._group
+        group, context = self._group, self._context
         asks_user = decision.approver == "user"
-        if not ((request.can_ask_user and self._journal.is_owner) if asks_user else request.can_wait):
+        can_ask_user = context.request.can_ask_user and self._journal.is_owner
+        if not (can_ask_user if asks_user else context.request.can_wait or not decision.wait):
             message = f"The {decision.approver} must approve it, and can't be asked in this request."
             raise ToolFailure(Outcome.DENIED, f"{decision.reason} {message}")
         if self._journal.store_was_down:
@@ -170,11 +161,28 @@ class CallLifecycle:
         approval_id = approvals.new_id()
         if asks_user:
             approval_id = group.question_id = group.question_id or approval_id
+            await earlier.close_questions_about(self._findings, context)
         asked = approvals.entry_for(
-            self._call, self._findings, decision, approval_id, self._context.snapshot.limits
+            self._call, self._findings, decision, approval_id, context.snapshot.limits
         )
-        if await approvals.ask(self._journal, asked, self._is_unmoved, self._context):
+        if not decision.wait:
+            await self._defer(asked)
+        elif await approvals.ask(self._journal, asked, self._is_unmoved, context):
             group.report(self._call, "waiting", waiting_for=decision.approver, reason=decision.reason)
+
+    async def _defer(self, asked: ApprovalAsked) -> None:
+        """Put the call before the operators with no request waiting, unless the same call is there."""
+        call, journal, context = self._call, self._journal, self._context
+        claims = joining.lead_claims(asked, journal, context)
+        if leader := await joining.find_leader(asked, claims, journal, context):
+            has_moved = await joining.join(asked, leader, journal, self._is_unmoved, context)
+        else:
+            try:
+                has_moved = await approvals.ask(journal, asked, self._is_unmoved, context, claims)
+            except Taken:
+                return  # by the same call, which the next look will find
+        if has_moved:
+            self._group.report(call, "waiting", waiting_for="operator", reason=asked.approval.reason)
 
     async def _send(self, checked: Checked, judged_by: Snapshot) -> None:
         call, is_held = self._call, self._is_held
@@ -198,28 +206,22 @@ class CallLifecycle:
         if call.approval and (refusal := call.approval.refusal(time.time())):
             failure = ToolFailure(Outcome.DENIED, refusal)
         result = self._context.snapshot.results.of_failure(failure) if seen_start is None else MAY_HAVE_RUN
-        entry, unlisting = (
-            CallRefused(call.ref, self._findings, result, seen_start),
-            approvals.unlisting(call),
-        )
+        entry = CallRefused(call.ref, self._findings, result, seen_start)
+        withdrawal = approvals.withdrawal(call, self._journal.record)
         try:
-            if not await self._journal.commit([entry], self._is_unmoved, unlisting):
+            if not await self._journal.commit([entry], self._is_unmoved, withdrawal):
                 return
         except StoreDown:
             if self._is_shared:
                 raise  # we can't see whether another request has sent it meanwhile
-            self._journal.stage(entry, *unlisting)
+            self._journal.stage(entry, *withdrawal)
         self._context.watcher.call_ended(call)
         self._group.report(call, "done")
 
-    async def _wait_for_earlier_send(self, runner: str) -> bool:
+    async def _wait_for_earlier_send(self) -> bool:
         """Wait a moment for a call that was sent before. False if no result can come, and it may go again."""
-        call, tool, is_alive = self._call, self._context.offer.tools.get(self._call.name), True
-        assert call.started is not None
-        is_overdue = time.time() > call.started + (tool.server.options.timeout if tool else 0) + 2 * LEASE
-        with contextlib.suppress(StoreDown):
-            is_alive = (await pulses(self._context.journals.store, [runner]))[runner].beat is not None
-        result_may_come = is_alive and not is_overdue
+        call, tool = self._call, self._context.offer.tools.get(self._call.name)
+        result_may_come = await earlier.result_may_come(call, self._context)
         await self._journal.wait_for_change(BEAT if result_may_come else 0)
         if call.result is not None:
             self._group.report(call, "done")

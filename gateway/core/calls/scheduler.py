@@ -21,7 +21,7 @@ class CallScheduler:
 
     async def settle(self, tell: Tell | None = None) -> None:
         """If this is cancelled or fails, calls under way finish and nothing new starts."""
-        if tell is not None and self._context.request.traced:
+        if tell is not None and self._context.request.follows_calls:
             self._group.on_update = self._queue
         lanes = self._lanes()
         for lane in lanes:
@@ -54,7 +54,7 @@ class CallScheduler:
         try:
             for call in lane:
                 await CallLifecycle(call, self._group, self._context, before).settle()
-                if call.approval or not call.is_settled:
+                if call.approval or call.leader_ref or not call.is_settled:
                     before.append(call)
         except Exception as error:
             if not self._context.client_gone:

@@ -56,6 +56,12 @@ class Trail:
             else (HUNG_UP, "The gateway stopped before it answered.")
         )
 
+    def has_lost_its_client(self, record: Record) -> bool:
+        """For a run with a held call. If the run has asked the user, the request with the yes holds it."""
+        if record.answer is not None and record.answer.question is not None:
+            return False
+        return record.ending is not None or self.pulses[record.owner].beat is None
+
     def standing(self, call: Call, record: Record) -> Standing:
         if call.result is not None:
             return Standing(CallState.DONE, call.result)
@@ -69,7 +75,7 @@ class Trail:
             )
         if call.approval and (refusal := call.approval.refusal(self.now)):
             return Standing(CallState.DONE, Result.of_failure(Outcome.DENIED, refusal))
-        if not self._can_go_on(record):
+        if not (call.is_deferred or self._can_go_on(record)):
             return Standing(CallState.ABANDONED)
         return Standing(CallState.APPROVED if call.approval and call.approval.approved else CallState.WAITING)
 

@@ -13,8 +13,11 @@ from gateway.core.digests import DIGEST_LENGTH, digest
 from gateway.core.jsontext import Json, dumps, parser
 from gateway.core.messages import arguments_of, name_of, text_of
 from gateway.core.native import ITEM_ROLE, native_of, without_native
+from gateway.core.own_words import REMINDER, SYSTEM_ROLES, is_aside, last_spoken, own_words
 from gateway.core.policy.callers import Caller
 from gateway.core.request import RunRequest
+
+RECENT_MESSAGES = 16  # among which a turn that was broken off is looked for
 
 _THINKING = re.compile(r"<think>.*?(?:</think>\s*|\Z)", re.DOTALL)
 _BLANK_LINES = re.compile(r"\n{3,}")
@@ -28,41 +31,106 @@ def caller_digest(caller: Caller) -> str:
 class Fingerprints:
     def __init__(self, request: RunRequest) -> None:
         self.caller = caller_digest(request.caller)
-        self.answers: dict[int, str] = {}  # of the history up to each assistant message, by its index
-        self.questions: dict[int, str] = {}  # the approval id that an assistant message ends in
-        self._chain = chain = hashlib.sha256(self.caller.encode())
-        set_aside, may_differ = [], ("system", "developer") if request.caller.user else ()
-        items: list[bytes] = []  # those just before an answer may have come with it, so they count after it
-        for index, message in enumerate(request.body.get("messages", ())):
-            role, text = message["role"], message.get("content")
-            if role in may_differ or (role == ITEM_ROLE and not native_of(message).get("seals")):
-                set_aside.append(without_native(message))  # clients put the time of day there
-                continue
-            if role == ITEM_ROLE:
-                items.append(_framed(role, text))
-                set_aside.append(without_native(message))
-                continue
-            while items and role != "assistant":
-                chain.update(items.pop(0))
-            rest = b""
-            if len(message) != 2 or type(text) is not str:
-                text, rest = text_of(text), _beside_text(message)
-            if role == "assistant":
-                if "-" in text and ID_PREFIX in text and (approval_id := id_in(message)):
-                    self.questions[index] = approval_id
-                chain.update(_framed(role, without_thinking(text)) + rest)
-                self.answers[index] = chain.hexdigest()[:DIGEST_LENGTH]
-            else:
-                chain.update(_framed(role, text.strip()) + rest)
-        options = request.body | {"messages": [chain.hexdigest(), *set_aside]}
+        messages = request.body.get("messages", [])
+        last = last_spoken(messages, len(messages))
+        # The index of an assistant's message that the request ends in, and so asks the model to go on with.
+        self.continued = last if last is not None and messages[last]["role"] == "assistant" else None
+        self.exact = _Chain(self.caller, request, self.continued, skips_asides=False)
+        self.history = self.exact
+        if self.exact.has_asides:
+            self.history = _Chain(self.caller, request, self.continued, skips_asides=True)
+        options = request.body | {"messages": [self.exact.hash.hexdigest(), *self.exact.set_aside]}
         self.request = digest([request.api, request.scope.narrowed, options, *request.also])
 
     def with_answer(self, message: Json) -> str:
-        chain = self._chain.copy()
-        chain.update(_framed("assistant", without_thinking(text_of(message.get("content")))))
-        if "tool_calls" in message:
-            chain.update(_beside_text(message))
-        return chain.hexdigest()[:DIGEST_LENGTH]
+        return _with_answer(self.history.hash, message)
+
+    def with_joined_answer(self, joined: Json) -> str:
+        """Of the history once the client has put this in place of the message that was continued."""
+        return _with_answer(self.history.before_continued, joined)
+
+
+class _Chain:
+    """A running hash of a request's messages.
+
+    Answers are marked under the one that skips asides. Store format 1 marked them under the other.
+    """
+
+    def __init__(
+        self, caller: str, request: RunRequest, continued: int | None, *, skips_asides: bool
+    ) -> None:
+        self.hash = self.before_continued = hashlib.sha256(caller.encode())
+        self.answers: dict[int, str] = {}  # up to each assistant message, by its index
+        self.places: dict[int, str] = {}  # up to each of the last few other messages, by the index after it
+        self.questions: dict[int, str] = {}  # the approval id that an assistant message ends in
+        self.set_aside: list[Json] = []
+        self.has_asides = False
+        self._skips_asides = skips_asides
+        self._has_user = bool(request.caller.user)
+        self._user_has_spoken = False
+        self._items: list[
+            bytes
+        ] = []  # those just before an answer may have come with it, so they count after it
+        messages = request.body.get("messages", ())
+        recent = len(messages) - RECENT_MESSAGES
+        for index, message in enumerate(messages):
+            if index == continued:
+                self.before_continued = self.hash.copy()
+            if (role := message["role"]) == "assistant":
+                self._add_answer(index, message)
+            elif role == ITEM_ROLE:
+                self._add_item(message)
+            elif role in SYSTEM_ROLES:
+                self._add_instructions(message)
+            elif self._add_said(message) and index >= recent:
+                self.places[index + 1] = self.hash.hexdigest()
+
+    def _add_answer(self, index: int, message: Json) -> None:
+        text, rest = message.get("content"), b""
+        if len(message) != 2 or type(text) is not str:
+            text, rest = text_of(text), beside_text(message)
+        if "-" in text and ID_PREFIX in text and (approval_id := id_in(message)):
+            self.questions[index] = approval_id
+        self.hash.update(_framed("assistant", without_thinking(text)) + rest)
+        self.answers[index] = self.hash.hexdigest()[:DIGEST_LENGTH]
+
+    def _add_item(self, message: Json) -> None:
+        self.set_aside.append(without_native(message))
+        if native_of(message).get("seals"):
+            self._items.append(_framed(ITEM_ROLE, message["content"]))
+
+    def _add_instructions(self, message: Json) -> None:
+        if self._has_user:  # clients put the time of day there
+            self.set_aside.append(without_native(message))
+            return
+        self.has_asides |= self._user_has_spoken
+        if not (self._user_has_spoken and self._skips_asides):
+            self._add_said(message)
+
+    def _add_said(self, message: Json) -> bool:
+        """False if nothing of the message counts."""
+        text, rest = message.get("content"), b""
+        if len(message) != 2 or type(text) is not str:
+            text, rest = text_of(text), beside_text(message)
+        if "<" in text and REMINDER in text:  # one character is found many times faster
+            self.has_asides = True
+            if self._skips_asides:
+                if is_aside(message) and message["role"] == "user":
+                    return False
+                text = own_words(message)
+        while self._items:
+            self.hash.update(self._items.pop(0))
+        self.hash.update(_framed(message["role"], text.strip()) + rest)
+        self._user_has_spoken |= message["role"] == "user"
+        return True
+
+
+def _with_answer(history: "hashlib._Hash", message: Json) -> str:
+    chain = history.copy()
+    chain.update(_framed("assistant", without_thinking(text_of(message.get("content")))))
+    if "tool_calls" in message:
+        chain.update(beside_text(message))
+    return chain.hexdigest()[:DIGEST_LENGTH]
 
 
 def exact_digest(request: RunRequest) -> str:
@@ -85,7 +153,7 @@ def _framed(role: str, text: str) -> bytes:
     return f"{role} {len(text)} {text}".encode("utf-8", "surrogatepass")
 
 
-def _beside_text(message: Json) -> bytes:
+def beside_text(message: Json) -> bytes:
     """What else is left of a message, whatever a client does to it in keeping it."""
     content = message.get("content")
     parts = content if isinstance(content, list) and message["role"] != "assistant" else ()

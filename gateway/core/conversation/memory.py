@@ -1,22 +1,22 @@
-"""Knowing our own answers in a client's history, and finding the runs that gave them."""
+"""What a run leaves for later turns: what it has inherited, and the marks by which its answer is known."""
 
+import time
+from collections import Counter
 from collections.abc import Container
 from typing import Any
 
-from gateway.core.conversation import questions
+from gateway.core.conversation.clues import Clues
 from gateway.core.conversation.fingerprints import Fingerprints
-from gateway.core.conversation.history import History, Turn
+from gateway.core.conversation.history import History
 from gateway.core.digests import digest
-from gateway.core.errors import GatewayError
 from gateway.core.journal import marks
-from gateway.core.journal.entries import RunAnswered
-from gateway.core.journal.journals import Journals
-from gateway.core.journal.record import Record, Round
-from gateway.core.journal.store import Found, Mark, StoreDown
+from gateway.core.journal.entries import RunAnswered, RunInherited
+from gateway.core.journal.record import Record, Round, tools_that_ran
+from gateway.core.journal.store import Mark
 from gateway.core.jsontext import Json
 from gateway.core.messages import arguments_of, as_streamed, name_of, text_of
 from gateway.core.native import NATIVE
-from gateway.core.request import RunRequest
+from gateway.core.own_words import is_aside
 
 # Everything else in an answer is reasoning or a signature, which clients drop and providers want back.
 _KEPT_BY_CLIENTS = frozenset(
@@ -25,90 +25,94 @@ _KEPT_BY_CLIENTS = frozenset(
 _CALL_ITSELF = frozenset({"id", "type", "index", "function", "custom"})
 
 
-class HistoryLookup:
-    """Looks a request's history up. `keys` go to the store together with the retry's."""
-
-    def __init__(self, request: RunRequest, prints: Fingerprints) -> None:
-        self._visible: list[Json] = request.body["messages"]
-        self._pinned = request.pinned
+class Memory:
+    def __init__(self, record: Record, history: History, prints: Fingerprints, clues: Clues) -> None:
+        self._record = record
+        self._history = history
         self._prints = prints
-        self._questions = prints.questions
-        self._questions.pop(len(self._visible) - 1, None)  # nobody has replied to it
-        natives = (
-            (message[NATIVE] for message in self._visible if NATIVE in message) if request.native else ()
+        self._clues = clues
+
+    def inheritance(self) -> RunInherited | None:
+        """What the run must keep of its conversation, for a later history that shows less of it."""
+        history, record, now = self._history, self._record, time.time()
+        if history.known and not history.turns:
+            return None
+        keepers_of_state, unfinished = {}, []
+        for run in history.earlier_runs():
+            for call in run.calls.values():
+                if call.tool_state is not None:
+                    keepers_of_state[call.findings.server] = run.id
+                if (call.leader or call).may_yet_start(now):
+                    unfinished.append(run.id)
+        called = Counter(
+            tools_that_ran(call for call in history.calls(record) if call.ref not in record.calls)
         )
-        self._sealed: list[Json] = [native for native in natives if native.get("seals")]
-        seal_keys = [marks.seal_key(seal) for native in self._sealed for seal in native["seals"]]
-        self.keys = [*prints.answers.values(), *self._questions.values(), *seal_keys]
+        ancestors = sorted({*keepers_of_state.values(), *unfinished})
+        return RunInherited(dict(called | history.inherited), not history.known, ancestors, self._carried())
 
-    async def history(self, journals: Journals, found: Found | None) -> History:
-        if not self.keys:
-            return History(self._visible)
-        try:
-            if found is not None:
-                self._name_issuers(found)
-                return await self._recognise(journals, found)
-        except StoreDown:
-            pass
-        if len(self._visible) - 2 in self._questions:
-            raise GatewayError(503, "The store is down, so the approval can't be checked. Try again.")
-        return History(self._visible, known=False, readable=False)
+    def remember(self, message: Json, entry: RunAnswered, seconds: float) -> list[Mark]:
+        """The marks by which the answer will be known. Adds to `entry` what of it clients will drop."""
+        record, prints, calls = self._record, self._prints, message.get("tool_calls", ())
+        if record.rounds or calls or NATIVE in message:
+            extras = {call["id"]: _beside(call, _CALL_ITSELF) for call in calls}
+            entry.message_extras, entry.call_extras = _beside(message, _KEPT_BY_CLIENTS), _beside(extras, ())
+            entry.client_call_ids = list(extras)
+        if entry.streamed_prefix:
+            message = message | {
+                "content": as_streamed(entry.streamed_prefix, text_of(message.get("content")))
+            }
+        histories, forms = [prints.with_answer(message)], [message]
+        if prints.continued is not None:
+            entry.continues, begun = True, text_of(self._history.visible[prints.continued].get("content"))
+            forms.append(joined := message | {"content": begun + text_of(message.get("content"))})
+            histories.append(prints.with_joined_answer(joined))
+        hidden = self._hidden()
+        is_plain = not (hidden or entry.message_extras or entry.call_extras or entry.continues)
+        made = [
+            marks.answer(history, hidden, "" if is_plain else record.id, seconds) for history in histories
+        ]
+        return made + self._clues_to(forms, hidden, seconds)
 
-    def _name_issuers(self, found: Found) -> None:
-        """Encrypted content that a client sends back may go only to the upstream that issued it."""
-        for native in self._sealed:
-            if issuers := {
-                issuer for seal in native["seals"] for issuer in found.get(marks.seal_key(seal), ())
-            }:
-                native["issuer"] = "+".join(sorted(issuers))  # no upstream is the issuer of a mixture
+    def _carried(self) -> dict[str, int]:
+        """The runs since the last answer that will stay in the history as it is."""
+        visible, continued, carried = self._history.visible, self._prints.continued, {}
+        for turn in reversed(self._history.turns):
+            if turn.has_answer and turn.index != continued:
+                break
+            if turn.record.rounds:
+                carried[turn.record.id] = sum(
+                    not is_aside(message) for message in visible[turn.index : continued]
+                )
+        return carried
 
-    async def _recognise(self, journals: Journals, found: Found) -> History:
-        marked = [(index, found[key]) for index, key in self._prints.answers.items() if key in found]
-        runs = {index: next(iter(runs.values())) for index, runs in marked if len(runs) == 1}
-        runs |= self._pinned
-        asked = {index: found[key][""] for index, key in self._questions.items() if key in found}
-        wanted = {*runs.values(), *asked.values()} - {""}
-        loaded = await journals.load(wanted) if wanted else {}
-        ours = {
-            run: journal
-            for run, journal in loaded.items()
-            if journal.record.opened.caller == self._prints.caller
-        }
-        turns = {
-            index: Turn(index, ours[run]) for index, run in runs.items() if run in ours and index not in asked
-        }
-        for index, run in asked.items():
-            if run in ours and self._is_intact(index, ours[run].record):
-                turns[index] = Turn(index, ours[run], is_question=True)
-        plain = sum(run == "" and index not in turns for index, run in runs.items())
-        known = len(turns) + plain == len(self._prints.answers)
-        return History(self._visible, [turns[index] for index in sorted(turns)], known, runs=runs)
+    def _hidden(self) -> str:
+        """A digest of what the client has not seen, if anything. Runs that agree in it are as one."""
+        rounds: list[Any] = [[made.text, _calls_of(made)] for made in self._record.rounds]
+        if carried := self._record.inherited.carried:
+            rounds.append(sorted(carried))
+        return digest(rounds) if rounds else ""
 
-    def _is_intact(self, index: int, record: Record) -> bool:
-        """An operator's id is no question, and an edited question asks for something else."""
-        is_ours = record.answer is not None and record.answer.question == self._questions[index]
-        return is_ours and questions.shows(self._visible[index], record.rounds[-1].for_the_user)
-
-
-def mark_answer(
-    record: Record, prints: Fingerprints, message: Json, entry: RunAnswered, seconds: float
-) -> Mark:
-    """The mark by which an answer will be known. Adds to `entry` what of the message clients will drop."""
-    if record.rounds or "tool_calls" in message or NATIVE in message:
-        extras = {call["id"]: _beside(call, _CALL_ITSELF) for call in message.get("tool_calls", ())}
-        entry.message_extras, entry.call_extras = _beside(message, _KEPT_BY_CLIENTS), _beside(extras, ())
-    if entry.streamed_prefix:
-        message = message | {"content": as_streamed(entry.streamed_prefix, text_of(message.get("content")))}
-    hidden = [[made.text, _calls_of(made)] for made in record.rounds]
-    run_id = record.id if hidden or entry.message_extras or entry.call_extras else ""
-    return marks.answer(prints.with_answer(message), digest(hidden) if hidden else "", run_id, seconds)
+    def _clues_to(self, forms: list[Json], hidden: str, seconds: float) -> list[Mark]:
+        record, made = self._record, []
+        if by_id := self._clues.of_new_calls(forms[0].get("tool_calls", ())):
+            made += [marks.clue(key, record.id, record.id, seconds) for key in by_id]
+            made.append(marks.client_calls(self._prints.caller, seconds))
+        if by_text := [key for form in forms for key in self._clues.of_new_text(form)]:
+            # The history is no part of these keys, so runs are alike only if they also come of the same past.
+            inherited = record.inherited
+            sameness = digest([hidden, inherited.called, inherited.in_doubt, inherited.ancestors])
+            made += [marks.clue(key, sameness, record.id, seconds) for key in by_text]
+        return made
 
 
 def _calls_of(made: Round) -> list[list[Any]]:
     rows = []
     for wire in made.message["tool_calls"]:
-        call = made.calls.get(wire["id"])
-        result, state = (call.result and call.result.text, call.tool_state) if call else (None, None)
+        result, state = None, None
+        if (call := made.calls.get(wire["id"])) is not None:
+            # A call whose end is still to come is like no other.
+            result = call.leader_ref or (call.result.text if call.result else call.ref)
+            state = call.tool_state
         rows.append([name_of(wire), arguments_of(wire), result, state])
     return rows
 

@@ -5,26 +5,35 @@ from collections.abc import Iterable
 
 from gateway.core.conversation.attempt import ending_in
 from gateway.core.conversation.fingerprints import Fingerprints, exact_digest
+from gateway.core.conversation.threads import thread_id_of
 from gateway.core.errors import GatewayError, excerpt
 from gateway.core.journal import marks
 from gateway.core.journal.entries import RunClaimed, RunEnded, RunOpened, RunTakenOver
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.leases import BEAT, RETRY_WINDOW, Pulse, pulses
+from gateway.core.journal.marks import Stage
 from gateway.core.journal.record import Record
+from gateway.core.journal.signposts import SDK_RETRY_WINDOW, Signposts
 from gateway.core.journal.store import Found, Mark, StoreDown, Taken
 from gateway.core.request import RunRequest
 
 _PROOF_TIMEOUT = 10.0
 _PROOF_PAUSE = BEAT / 4
+_MAX_TWINS = 8  # of the identical runs, an SDK's retry looks at the newest
 
 
 async def open_journal(
-    request: RunRequest, journals: Journals, prints: Fingerprints, found: Found | None
+    request: RunRequest,
+    journals: Journals,
+    prints: Fingerprints,
+    found: Found | None,
+    place: str | None = None,
 ) -> Journal:
     """The journal for a request. One that we don't own holds the answer already.
 
-    `found` has the marks under `prints.request`, and is None if the store is down.
+    `found` has the marks under `prints.request`, and is None if the store is down. `place` is where
+    the request stands in its conversation.
     """
     journal = None
     if found is not None:
@@ -32,12 +41,21 @@ async def open_journal(
             if request.idempotency_key is not None:
                 journal = await _by_idempotency_key(request, journals, prints, found)
             elif prints.request in found:
-                journal = await _resume(found[prints.request], journals)
+                journal = await _resume(_resumable(found, prints), journals)
+                if journal is None and request.sdk_retries:
+                    journal = await _share(found[prints.request], journals, thread_id_of(request))
         except StoreDown:
             found = None
     journal = journal or _new(request, journals, prints)
-    journal.retry_mark = marks.resumable(prints.request, journal.record.id, journals.retention)
+    journal.signposts = Signposts(prints.request, place, journals.retention)
     journal.store_was_down = found is None
+    if journal.is_owner and request.sdk_retries is not None and found is not None:
+        # The SDK's next try may come before the first call does, and must not make that call too.
+        if journal.record.resumable:
+            journal.become_findable()
+        else:
+            journal.expect_readers(journal.signposts.on_opening(journal.record.id))
+        journals.work.spawn(journal.save())
     return journal
 
 
@@ -46,6 +64,10 @@ def is_in_retry_window(record: Record, owner: Pulse, now: float) -> bool:
     approvals = (call.approval for call in record.calls.values() if call.is_unsent and call.approval)
     if any(approval.approver == "operator" and not approval.refusal(now) for approval in approvals):
         return True
+    return has_ended_recently(record, owner, now)
+
+
+def has_ended_recently(record: Record, owner: Pulse, now: float) -> bool:
     return owner.recent if record.ending is None else now - record.ending.time < RETRY_WINDOW
 
 
@@ -60,6 +82,8 @@ def _new(request: RunRequest, journals: Journals, prints: Fingerprints) -> Journ
         caller.agent_id,
         caller.user,
         model,
+        excerpt(request.thread),
+        thread_id_of(request),
     )
     return journals.open(request.id, opening)
 
@@ -76,7 +100,7 @@ async def _by_idempotency_key(
             message = "This Idempotency-Key was used before, with another request."
             raise GatewayError(422, message, code="idempotency_key_reused")
         if not claimed:
-            resumed = await _resume(found.get(prints.request, ()), journals)
+            resumed = await _resume(_resumable(found, prints), journals)
             journal = resumed or _new(request, journals, prints)
             if await _claim(
                 journal, journals, marks.idempotent(key, journal.record.id, exact, journals.retention)
@@ -104,9 +128,13 @@ async def _claim(journal: Journal, journals: Journals, claim: Mark) -> bool:
         raise
 
 
+def _resumable(found: Found, prints: Fingerprints) -> list[str]:
+    return [run for run, stage in found.get(prints.request, {}).items() if stage == Stage.RESUMABLE]
+
+
 async def _resume(run_ids: Iterable[str], journals: Journals, *, at_any_age: bool = False) -> Journal | None:
     for _, journal in sorted((await journals.load(run_ids)).items()):
-        owner = await _owner_unless_serving(journal, journals)
+        owner = await owner_unless_serving(journal, journals)
         if owner is None or journal.record.delivered:
             continue
         is_recent = at_any_age or is_in_retry_window(journal.record, owner, time.time())
@@ -115,7 +143,27 @@ async def _resume(run_ids: Iterable[str], journals: Journals, *, at_any_age: boo
     return None
 
 
-async def _owner_unless_serving(journal: Journal, journals: Journals) -> Pulse | None:
+async def _share(run_ids: Iterable[str], journals: Journals, thread_id: str) -> Journal | None:
+    """For an SDK's retry: an identical run that was just delivered, or one still connected once it ends."""
+    for _, journal in sorted((await journals.load(sorted(run_ids)[-_MAX_TWINS:])).items(), reverse=True):
+        record, was_connected = journal.record, False
+        while record.opened.thread_id == thread_id:
+            if journals.is_serving(record.id) or await owner_unless_serving(journal, journals) is None:
+                await journal.wait_for_change(BEAT)
+            elif not (was_connected or _was_just_delivered(record)):
+                break
+            elif await _take_over(journal, journals, even_if_delivered=True):
+                return journal
+            was_connected = True
+    return None
+
+
+def _was_just_delivered(record: Record) -> bool:
+    ending = record.ending
+    return ending is not None and ending.delivered and time.time() - ending.time < SDK_RETRY_WINDOW
+
+
+async def owner_unless_serving(journal: Journal, journals: Journals) -> Pulse | None:
     """The pulse of the run's process; None if another process proves to be serving the run still."""
     record, first_beat = journal.record, None
     deadline = time.monotonic() + _PROOF_TIMEOUT
@@ -134,16 +182,20 @@ async def _owner_unless_serving(journal: Journal, journals: Journals) -> Pulse |
     return Pulse(beat=None, recent=True)
 
 
-async def _take_over(journal: Journal, journals: Journals) -> bool:
+async def _take_over(journal: Journal, journals: Journals, *, even_if_delivered: bool = False) -> bool:
     """The old owner is fenced off: from now on only the results of its calls under way count."""
     record = journal.record
-    if record.id in journals.connected:
+    if journals.is_serving(record.id) or (record.id in journals.connected and not even_if_delivered):
         return False
     attempt = record.attempt + 1
     entry = RunTakenOver(attempt, journals.lease.process, time.time())
+
+    def is_free() -> bool:
+        return record.attempt < attempt and (even_if_delivered or not record.delivered)
+
     journals.connected[record.id] = journal
     try:
-        won = await journal.commit([entry], lambda: record.attempt < attempt and not record.delivered)
+        won = await journal.commit([entry], is_free)
     except BaseException as error:  # the commit may have been made, and others must not wait for us
         journal.attempt = attempt
         journals.end(journal, ending_in(error))

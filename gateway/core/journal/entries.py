@@ -8,8 +8,8 @@ a reader skips what it doesn't know.
 from msgspec import Struct, field
 
 from gateway.core.events import Answered
-from gateway.core.jsontext import Json
-from gateway.core.policy.settings import Approver
+from gateway.core.jsontext import Json, dumps
+from gateway.core.policy.settings import ADMIN, Approver
 from gateway.core.tools.results import Result
 
 
@@ -32,6 +32,8 @@ class RunOpened(OwnersEntry, tag="opened"):
     agent_id: str = field(default="", name="agent")
     user: str = ""
     model: str = ""
+    thread: str = ""  # as the client named it
+    thread_id: str = ""  # a digest of that, the key and the user
     change: Json | None = None  # where the run stands for a change of settings
 
 
@@ -51,6 +53,18 @@ class RunContinued(OwnersEntry, tag="continued"):
     """The run's history leads back to an earlier run."""
 
     parent: str
+
+
+class RunInherited(OwnersEntry, tag="inherited"):
+    """What the run knew of its conversation, for a later history that shows less of it."""
+
+    called: dict[str, int] = field(default_factory=dict)  # how often each tool had run
+    in_doubt: bool = False  # others may have run too
+    ancestors: list[str] = field(
+        default_factory=list
+    )  # runs that hold a tool's state, or a call that may start
+    # Runs whose rounds the model saw, and that no answer stands for: how many messages back each belongs.
+    carried: dict[str, int] = field(default_factory=dict)
 
 
 class ModelReplied(OwnersEntry, tag="replied"):
@@ -82,6 +96,8 @@ class RunAnswered(OwnersEntry, tag="answered"):
     # Reasoning and signatures, which clients drop and providers want back: the message's, and by call id.
     message_extras: Json = field(default_factory=dict, name="fields")
     call_extras: dict[str, Json] = field(default_factory=dict, name="calls")
+    client_call_ids: list[str] = field(default_factory=list)
+    continues: bool = False  # the request ended in an assistant's message, which the client may join this to
     repeatable: bool = False  # the journal holds all that is needed to give this answer again
     whole: Answered | None = None
 
@@ -102,6 +118,10 @@ class Findings(Struct, frozen=True, omit_defaults=True):
     arguments: Json | None = None  # as an approver is shown them
     rule: str | None = None
 
+    def is_same_call(self, other: "Findings") -> bool:
+        mine, theirs = ([found.server, found.tool, found.arguments] for found in (self, other))
+        return dumps(mine, sort=True) == dumps(theirs, sort=True)  # as text, since `True == 1`
+
 
 class Approval(Struct, frozen=True, omit_defaults=True):
     id: str
@@ -110,6 +130,13 @@ class Approval(Struct, frozen=True, omit_defaults=True):
     expires: float
     approved: bool | None = None
     by: str | None = None
+    remark: str | None = None  # the reason that came with the decision
+    approvers: list[str] | None = None  # the operators who may decide besides the admin; None: all
+    timeout: float | None = None  # its rule's own
+    deferred: bool = False  # no request waits for it, and a yes starts the call
+
+    def may_be_decided_by(self, operator: str) -> bool:
+        return operator == ADMIN or self.approvers is None or operator in self.approvers
 
     def is_pending(self, now: float) -> bool:
         return self.approved is None and now < self.expires
@@ -117,7 +144,7 @@ class Approval(Struct, frozen=True, omit_defaults=True):
     def refusal(self, now: float) -> str | None:
         """Why this approval can never let its call run, if it can't."""
         if self.approved is False:
-            return f"The {self.approver} declined this call. {self.reason}"
+            return f"The {self.approver} declined this call. {self.remark or self.reason}"
         if now >= self.expires:
             return f"The approval was not given and used in time. {self.reason}"
         return None
@@ -144,6 +171,7 @@ class ApprovalDecided(CallEntry, tag="decided"):
     approved: bool
     by: str
     expires: float  # a yes must be used by then
+    remark: str | None = None
 
 
 class ApprovalWithdrawn(CallEntry, tag="withdrawn"):
@@ -178,5 +206,12 @@ class CallRefused(CallEntry, tag="refused"):
     seen_start: float | None = field(default=None, name="seen")  # it counts only if no other has come since
 
 
+class CallJoined(CallEntry, tag="joined"):
+    """The same call awaited an operator already. This one is never sent, and ends as that one does."""
+
+    findings: Findings
+    leader: str  # that call's ref
+
+
 class CallAbandoned(CallEntry, tag="abandoned"):
-    """A call's time passed before it started, so it never will."""
+    """A call's time passed before it started, or the conversation went on without it."""

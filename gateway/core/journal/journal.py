@@ -17,6 +17,7 @@ from gateway.core.journal.backlog import Backlog
 from gateway.core.journal.changes import Changes
 from gateway.core.journal.entries import Entry, OwnersEntry
 from gateway.core.journal.record import Record
+from gateway.core.journal.signposts import Signposts
 from gateway.core.journal.store import Change, Conflict, Mark, Store, StoreDown
 
 
@@ -25,7 +26,7 @@ class Journal:
         self.record = Record(run_id)
         self.attempt: int | None = None  # ours, if we have ever owned the run
         self.store_was_down = False  # as the run began, so it may be a retry for all we know
-        self.retry_mark: Mark | None = None  # by which a retry would find the run
+        self.signposts: Signposts | None = None  # if a request has opened or resumed the run
         self._store = store
         self._changes = changes
         self._backlog = backlog
@@ -33,6 +34,7 @@ class Journal:
         self._staged: list[Entry] = []
         self._staged_marks: list[Mark] = []
         self._is_findable = False
+        self._is_expected = False
         self._lock = asyncio.Lock()
 
     @property
@@ -47,13 +49,18 @@ class Journal:
     @property
     def may_be_awaited(self) -> bool:
         """Whether another request may come looking for what we write."""
-        return self._is_findable or self.record.claimed or not self.is_first_attempt
+        return self._is_findable or self._is_expected or self.record.claimed or not self.is_first_attempt
+
+    def expect_readers(self, marks: Iterable[Mark]) -> None:
+        """Stage marks that another request will act on. From now on, an outage only delays what is staged."""
+        self._is_expected = True
+        self._staged_marks += marks
 
     def become_findable(self) -> None:
-        """From the next commit on, a retry finds this run."""
-        if self.retry_mark is not None and not self._is_findable:
+        """From the next commit on, a retry or the next turn finds this run."""
+        if self.signposts is not None and not self._is_findable:
             self._is_findable = True
-            self._staged_marks.append(self.retry_mark)
+            self._staged_marks += self.signposts.on_first_call(self.record.id)
 
     def stage(self, entry: Entry, *marks: Mark) -> None:
         """The entry takes effect here at once, and is stored with the next commit."""
@@ -62,7 +69,7 @@ class Journal:
         self._staged_marks += marks
 
     def stage_marks(self, marks: Iterable[Mark]) -> None:
-        """They are stored with the next entry."""
+        """They are stored with the next commit."""
         self._staged_marks += marks
 
     async def save(self) -> None:
@@ -119,7 +126,7 @@ class Journal:
 
     async def _flush(self) -> None:
         async with self._lock:
-            while self._staged:
+            while self._staged or self._staged_marks:
                 await self._append((), (), ())
 
     async def _append(self, entries: Sequence[Entry], marks: Sequence[Mark], claims: Sequence[Mark]) -> bool:

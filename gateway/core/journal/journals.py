@@ -26,7 +26,7 @@ class Journals:
         self._changes = Changes(store)
         self._chores = Tasks()
         self.lease = Lease(store, self._backlog)
-        # The runs that a retry must leave alone. A delivered one stays until nothing is left to store of it.
+        # The runs that requests here have opened or taken over, and have not given up.
         self.connected: WeakValueDictionary[str, Journal] = WeakValueDictionary()
 
     async def start(self) -> None:
@@ -71,12 +71,17 @@ class Journals:
         """Record how a run that we own has ended. Unless it was delivered, a retry may now take it over."""
         if not ending.delivered:
             self.disconnect(journal)
-            journal.stage(ending)
-        elif journal.may_be_awaited and journal.retry_mark is not None:
-            journal.stage(ending, journal.retry_mark.removal())
-        else:
+        elif not journal.may_be_awaited:
             return  # nobody will ask, and a stored answer with no ending reads as delivered
+        if journal.may_be_awaited and journal.signposts is not None:
+            journal.stage_marks(journal.signposts.on_ending(journal.record, delivered=ending.delivered))
+        journal.stage(ending)
         self.work.spawn(journal.save())
+
+    def is_serving(self, run_id: str) -> bool:
+        """Whether a request in this process is still at work on the run."""
+        journal = self.connected.get(run_id)
+        return journal is not None and not journal.record.delivered
 
     def disconnect(self, journal: Journal) -> None:
         if self.connected.get(journal.record.id) is journal:

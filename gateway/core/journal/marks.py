@@ -1,6 +1,7 @@
 """Every kind of mark, and the key that it lies under. The keys and values are part of the stored format."""
 
 import time
+from enum import StrEnum
 
 from gateway.core.digests import digest
 from gateway.core.journal.store import Mark
@@ -8,6 +9,7 @@ from gateway.core.jsontext import Json, to_text
 
 AGENTS = "agents"
 WAITING_APPROVALS = "approvals"
+DECIDED_CALLS = "decided"
 BEAT_FIELD, RECENT_FIELD = "beat", "recent"  # of a lease
 
 _FOREVER = 100 * 365 * 86400.0
@@ -23,9 +25,64 @@ def answer(history: str, hidden_rounds: str, run_id: str, seconds: float) -> Mar
     return Mark(history, hidden_rounds, run_id, seconds)
 
 
-def resumable(request: str, run_id: str, seconds: float) -> Mark:
+def clue(key: str, sameness: str, run_id: str, seconds: float) -> Mark:
+    """Leads from an answer's text, or a call's id in it, to its run. With two fields we can't tell which."""
+    return Mark(key, sameness, run_id, seconds)
+
+
+def client_calls_key(caller: str) -> str:
+    return f"client-calls:{caller}"
+
+
+def client_calls(caller: str, seconds: float) -> Mark:
+    """Shows that a caller has been given client calls, so its histories are worth searching for ids."""
+    return Mark(client_calls_key(caller), "", "", seconds)
+
+
+class Stage(StrEnum):
+    """How far a run had come when it was last marked for its retries."""
+
+    OPEN = "open"  # it has started no call. Only an SDK's retry minds it.
+    RESUMABLE = ""
+    DELIVERED = "delivered"  # only an SDK's retry minds it
+
+
+def retried(request: str, run_id: str, stage: Stage, seconds: float) -> Mark:
     """Leads from the fingerprint of a request to a run that its retry may resume."""
-    return Mark(request, run_id, "", seconds)
+    return Mark(request, run_id, stage.value, seconds)
+
+
+def undelivered(place: str, run_id: str, seconds: float) -> Mark:
+    """Leads from a place in a conversation to a run that has made calls there and has not been delivered."""
+    return Mark(place, run_id, "", seconds)
+
+
+def thread_key(thread_id: str) -> str:
+    return f"thread:{thread_id}"
+
+
+def thread(thread_id: str, fact: str, seconds: float) -> Mark:
+    """A fact about a thread, which holds for so long. `conversation.threads` has them."""
+    return Mark(thread_key(thread_id), fact, "", seconds)
+
+
+def thread_calls_key(thread_id: str) -> str:
+    return f"thread-calls:{thread_id}"
+
+
+def thread_call(thread_id: str, call_ref: str, tool: str | None, seconds: float = 0) -> Mark:
+    """Counts a call's tool in a thread or, with no tool, no longer."""
+    return Mark(thread_calls_key(thread_id), call_ref, tool, seconds)
+
+
+def deferred_call(sameness: str, call_ref: str, seconds: float) -> Mark:
+    """Claims the lead among the same calls of a user or a thread, for as long as this one is unsettled."""
+    return Mark(f"deferred:{sameness}", call_ref, "", seconds)
+
+
+def decided_call(call_ref: str, seconds: float) -> Mark:
+    """Lists a deferred call that an operator has decided on, for any process to settle."""
+    return Mark(DECIDED_CALLS, call_ref, "", seconds)
 
 
 def idempotency_key(caller: str, given: str) -> str:

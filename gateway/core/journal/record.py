@@ -3,6 +3,7 @@
 A writer that doesn't know whether its commit was made repeats it, so every entry must count only once.
 """
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -17,6 +18,7 @@ from gateway.core.journal.entries import (
     CallAbandoned,
     CallEntry,
     CallFinished,
+    CallJoined,
     CallNotSent,
     CallRefused,
     CallRequested,
@@ -30,6 +32,7 @@ from gateway.core.journal.entries import (
     RunClaimed,
     RunContinued,
     RunEnded,
+    RunInherited,
     RunOpened,
     RunTakenOver,
 )
@@ -43,7 +46,14 @@ MAY_HAVE_RUN = Result.of_failure(
     Outcome.OUTCOME_UNKNOWN,
     "The gateway stopped while this call was under way. It may have run; check before you repeat it.",
 )
+PENDING = Result.of_failure(
+    Outcome.PENDING,
+    "This call awaits an operator's approval, and has no result yet. It runs by itself once it is approved. "
+    "Tell the user so, and do not call it again.",
+)
+_NOT_APPROVED = Result.of_failure(Outcome.DENIED, "The user did not approve this call.")
 _NO_FINDINGS = Findings()
+_NOTHING_INHERITED = RunInherited()
 
 
 @dataclass(slots=True, eq=False)
@@ -61,6 +71,8 @@ class Call:
     tool_state: Json | None = None  # what a stateful tool saved
     seconds: float | None = None
     abandoned: bool = False
+    leader_ref: str | None = None  # of the call that it has joined
+    leader: "Call | None" = None  # that call, once its run has been loaded
 
     @property
     def outcome(self) -> str | None:
@@ -76,13 +88,32 @@ class Call:
         return self.runner is None and not self.is_settled
 
     @property
+    def is_deferred(self) -> bool:
+        """It is to be settled with no request waiting for it."""
+        return self.approval is not None and self.approval.deferred and not self.is_settled
+
+    @property
     def ran(self) -> bool:
         return self.runner is not None and self.outcome != Outcome.UNAVAILABLE
 
     @property
     def result_for_the_model(self) -> Result:
         """Every call that the model sees needs a result, and must not be called unsent if it may have run."""
-        return self.result or (NOT_RUN if self.runner is None else MAY_HAVE_RUN)
+        if self.leader is not None:
+            return self.leader.result_for_the_model
+        if self.result is not None:
+            return self.result
+        if self.is_unsent and self.approval and (refusal := self.approval.refusal(time.time())):
+            return Result.of_failure(Outcome.DENIED, refusal)
+        if self.is_deferred:
+            return PENDING
+        if self.runner is not None:
+            return MAY_HAVE_RUN
+        return _NOT_APPROVED if self.awaits("user") else NOT_RUN
+
+    def may_yet_start(self, now: float) -> bool:
+        """Whether it has an approval that may still let it run."""
+        return self.is_unsent and self.approval is not None and not self.approval.refusal(now)
 
     def awaits(self, approver: Approver) -> bool:
         approval = self.approval
@@ -100,7 +131,7 @@ class Call:
             "arguments": self.written if findings.arguments is None else findings.arguments,
             "rule": findings.rule,
             "approver": self.approval and self.approval.by,
-            "outcome": self.outcome,
+            "outcome": Outcome.PENDING if self.is_deferred and self.is_unsent else self.outcome,
             "result": self.result and self.result.text,
             "seconds": self.seconds or 0,
         }
@@ -142,6 +173,7 @@ class Record:
     claimed: bool = False
     resumable: bool = False  # a call has started or awaited an operator, so a retry must not begin afresh
     parent: str | None = None
+    inherited: RunInherited = field(default_factory=lambda: _NOTHING_INHERITED)
     rounds: list[Round] = field(default_factory=list)
     calls: dict[str, Call] = field(default_factory=dict)  # by ref
     usage: Json | None = None  # of the hidden rounds
@@ -184,6 +216,8 @@ class Record:
                 self._add_call(0, 0, entry.name, entry.arguments)
             case RunContinued():
                 self.parent = entry.parent
+            case RunInherited():
+                self.inherited = entry
             case RunClaimed():
                 self.claimed = True
 
@@ -202,6 +236,10 @@ class Record:
         return call
 
 
+def run_of(call_ref: str) -> str:
+    return call_ref.partition("-")[0]
+
+
 def tools_that_ran(calls: Iterable[Call]) -> list[str]:
     return [call.findings.tool for call in calls if call.findings.tool and call.ran]
 
@@ -217,6 +255,8 @@ def _apply_to_call(call: Call, entry: CallEntry) -> None:
         # A refusal may be stored late, when another process has sent the call meanwhile.
         case CallRefused() if entry.seen_start == call.started:
             call.findings, call.result = entry.findings, entry.result
+        case CallJoined() if call.runner is None:
+            call.findings, call.leader_ref, call.result = entry.findings, entry.leader, PENDING
         case CallAbandoned() if call.runner is None:
             call.abandoned = True
         case ApprovalAsked() if call.approval is None or call.approval.id != entry.approval.id:
@@ -231,7 +271,9 @@ def _approval_after(approval: Approval, entry: CallEntry) -> Approval:
         case QuestionShown() if approval.approved is None:
             return replace(approval, expires=entry.expires)
         case ApprovalDecided() if approval.approved is None:
-            return replace(approval, approved=entry.approved, by=entry.by, expires=entry.expires)
+            return replace(
+                approval, approved=entry.approved, by=entry.by, expires=entry.expires, remark=entry.remark
+            )
         case ApprovalWithdrawn():
             return replace(approval, approved=False)
     return approval

@@ -38,6 +38,9 @@ class Expression:
         """The arguments that it names outright."""
         return {*_ARGUMENT.findall(_STRING.sub("''", self.source)), *_INDEXED_ARGUMENT.findall(self.source)}
 
+    def uses(self, variable: str) -> bool:
+        return variable in self._variables
+
     def evaluate(self, facts: Mapping[str, Any]) -> Any:
         """A fact that is None is unknown: an expression that needs it is undecidable."""
         known = {name: _exact(facts[name]) for name in self._variables if facts.get(name) is not None}

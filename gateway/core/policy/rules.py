@@ -19,6 +19,9 @@ class Decision:
     rule: str | None = None  # None: no rule matched, so the default holds
     reason: str = ""
     approver: Approver | None = None
+    approvers: tuple[str, ...] | None = None  # the operators who may decide besides the admin; None: all
+    wait: bool = True
+    timeout: float | None = None
     in_doubt: bool = False  # the rule failed to evaluate, and restricts for that reason
 
 
@@ -29,7 +32,7 @@ class Facts(NamedTuple):
     arguments: Json
     caller: Caller
     called: Sequence[str] | None = ()  # None: the history holds turns that we know nothing of
-    alongside: Sequence[str] = ()  # the reply's other calls, which count only against a call
+    alongside: Sequence[str] = ()  # tools that may yet run, which count only against a call
 
     def variables(self, *, restricts: bool) -> Json:
         called = None if self.called is None else [*self.called, *(self.alongside if restricts else ())]
@@ -60,6 +63,7 @@ class Policy:
         self._strongest_first = sorted(labelled, key=lambda pair: _strength(pair[0]), reverse=True)
         self._rules_for = functools.lru_cache(maxsize=16_384)(self._match)
         self.once_for = functools.lru_cache(maxsize=16_384)(self._match_once)
+        self.reads_called = functools.lru_cache(maxsize=16_384)(self._reads_called)
 
     def could_run(self, tool: Names) -> bool:
         rules = [rule for rule, _ in self._rules_for(tool)]
@@ -68,21 +72,10 @@ class Policy:
         return self._permissions.default != "deny" or any(rule.action != "deny" for rule in rules)
 
     def decide(self, facts: Facts, *, requires_confirmation: bool = False) -> Decision:
-        default = self._permissions.default
-        doubt: Decision | None = None
-        for rule, decision in self._rules_for(facts.tool):
-            if doubt and doubt.rule and (doubt.action, doubt.approver) != (rule.action, rule.approver):
-                break  # only a rule that is as strong may speak in the place of one in doubt
-            try:
-                if _holds(rule, facts):
-                    waived = rule.action != "allow" or not has_wildcards(rule.tool)
-                    return _CONFIRM if requires_confirmation and not waived else decision
-            except Undecidable as cause:
-                if rule.action != "allow":
-                    doubt = doubt or _in_doubt(decision, cause)
-                elif default == "deny":
-                    doubt = doubt or _in_doubt(_DEFAULTS["deny"], cause)
-        return doubt or (_CONFIRM if requires_confirmation and default == "allow" else _DEFAULTS[default])
+        decision = self._strongest(facts, requires_confirmation=requires_confirmation)
+        if decision.approver != "operator":
+            return decision
+        return dataclasses.replace(decision, approvers=self._approvers(facts))
 
     def summary(self, tool: Names, *, requires_confirmation: bool) -> str:
         """A tool's permission in a few words, for people."""
@@ -112,6 +105,37 @@ class Policy:
                 for name in sorted(expression.arguments - tools[tool]) if expression else ():
                     yield f"permissions.{label}: `{tool.offered}` has no argument `{name}`"
 
+    def _strongest(self, facts: Facts, *, requires_confirmation: bool) -> Decision:
+        default = self._permissions.default
+        doubt: Decision | None = None
+        for rule, decision in self._rules_for(facts.tool):
+            if doubt and doubt.rule and (doubt.action, doubt.approver) != (rule.action, rule.approver):
+                break  # only a rule that is as strong may speak in the place of one in doubt
+            try:
+                if _holds(rule, facts):
+                    waived = rule.action != "allow" or not has_wildcards(rule.tool)
+                    return _CONFIRM if requires_confirmation and not waived else decision
+            except Undecidable as cause:
+                if rule.action != "allow":
+                    doubt = doubt or _in_doubt(decision, cause)
+                elif default == "deny":
+                    doubt = doubt or _in_doubt(_DEFAULTS["deny"], cause)
+        return doubt or (_CONFIRM if requires_confirmation and default == "allow" else _DEFAULTS[default])
+
+    def _approvers(self, facts: Facts) -> tuple[str, ...] | None:
+        """Each rule that asks narrows who may decide, so that a laxer one can't stand in for it."""
+        approvers = None
+        for rule, _ in self._rules_for(facts.tool):
+            if rule.approvers is not None and _may_hold(rule, facts):
+                approvers = tuple(name for name in rule.approvers if approvers is None or name in approvers)
+        return approvers
+
+    def _reads_called(self, tool: Names) -> bool:
+        conditions = [rule.when for rule, _ in self._rules_for(tool)] + [
+            rule.per for rule in self.once_for(tool)
+        ]
+        return any(condition is not None and condition.uses("called") for condition in conditions)
+
     def _match_once(self, tool: Names) -> list[Once]:
         return [rule for rule in self._permissions.once if matches(rule.tool, tool, restricts=True)]
 
@@ -127,11 +151,15 @@ def _strength(rule: Rule) -> tuple[int, bool, bool]:
 
 def _decision(index: int, rule: Rule) -> Decision:
     label = f"rules[{index}]: {rule.action} {rule.tool}" + (f" when {rule.when.source}" if rule.when else "")
-    return Decision(rule.action, label, rule.reason or _REASONS[rule.action], rule.approver)
+    reason = rule.reason or _REASONS[rule.action]
+    return Decision(rule.action, label, reason, rule.approver, rule.approvers, rule.wait, rule.timeout)
 
 
 def _wording(verdict: Rule | Decision) -> str:
-    return f"ask the {verdict.approver}" if verdict.action == "ask" else verdict.action
+    if verdict.action != "ask":
+        return verdict.action
+    who = " or ".join(verdict.approvers) if verdict.approvers else f"the {verdict.approver}"
+    return f"ask {who}" if verdict.wait else f"ask {who} without waiting"
 
 
 def _holds(rule: Rule, facts: Facts) -> bool:
@@ -141,6 +169,13 @@ def _holds(rule: Rule, facts: Facts) -> bool:
     if not isinstance(verdict, bool):
         raise Undecidable("it gave neither true nor false")
     return verdict
+
+
+def _may_hold(rule: Rule, facts: Facts) -> bool:
+    try:
+        return _holds(rule, facts)
+    except Undecidable:
+        return True
 
 
 def _in_doubt(decision: Decision, cause: Undecidable) -> Decision:

@@ -18,6 +18,8 @@ from pydantic_core import PydanticCustomError, PydanticKnownError
 
 from gateway.core.policy.conditions import Expression
 
+ADMIN = "admin"  # the admin key's name, as a caller and as an approver
+
 Action = Literal["allow", "ask", "deny"]
 Approver = Literal["user", "operator"]
 Text = Annotated[str, Field(min_length=1)]
@@ -81,14 +83,21 @@ class Rule(Section):
     action: Action
     when: Cel | None = None
     approver: Approver | None = None
+    approvers: Annotated[tuple[Text, ...], Field(min_length=1)] | None = None  # None: every operator
+    wait: bool = True  # the request is held for the operator
+    timeout: Seconds | None = None  # None: the limit `approval_timeout`
     reason: str | None = None
 
     @model_validator(mode="after")
     def _check_approver(self) -> Self:
         if self.action == "ask" and self.approver is None:
             raise mistake("action", "is `ask`, so the rule needs `approver: user` or `approver: operator`")
-        if self.action != "ask" and self.approver is not None:
-            raise mistake("approver", "only goes with `action: ask`")
+        for name in ("approver", "timeout"):
+            if self.action != "ask" and name in self.model_fields_set:
+                raise mistake(name, "only goes with `action: ask`")
+        for name in ("approvers", "wait"):
+            if self.approver != "operator" and name in self.model_fields_set:
+                raise mistake(name, "only goes with `approver: operator`")
         return self
 
 
@@ -101,6 +110,13 @@ class Permissions(Section):
     default: Action = "allow"
     rules: tuple[Rule, ...] = ()
     once: tuple[Once, ...] = ()
+
+
+class QuestionWording(Section):
+    """How the user is asked for approval, and what counts as a yes besides the usual words."""
+
+    accept: tuple[Text, ...] = ()
+    question: Text = "Reply `yes` to go ahead, or `no` to decline."
 
 
 class ServerOptions(Section):

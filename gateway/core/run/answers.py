@@ -1,13 +1,12 @@
 """The ways in which a run ends. Each stages the answer in the journal, with the mark that will find it."""
 
-import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gateway.core.calls.approvals import new_deadline
 from gateway.core.calls.context import CallContext
 from gateway.core.conversation import questions
-from gateway.core.conversation.fingerprints import Fingerprints
-from gateway.core.conversation.memory import mark_answer
+from gateway.core.conversation.memory import Memory
 from gateway.core.events import Answered, ChunkReceived, Event, ReplyMissed
 from gateway.core.journal.entries import QuestionShown, RunAnswered
 from gateway.core.journal.journal import Journal
@@ -25,13 +24,13 @@ class Conclusion(NamedTuple):
 
 
 class Answers:
-    def __init__(self, journal: Journal, context: CallContext, prints: Fingerprints) -> None:
+    def __init__(self, journal: Journal, context: CallContext, memory: Memory) -> None:
         # Text that must be JSON is held back until its round proves to be the last.
         self.holds_text = wants_json(context.request.body) and bool(context.offer.tools)
         self._journal = journal
         self._record = journal.record
         self._context = context
-        self._prints = prints
+        self._memory = memory
 
     def streamed_prefix(self, rounds: Sequence[Round]) -> str:
         """The text that the client is shown of these rounds."""
@@ -67,10 +66,10 @@ class Answers:
         rounds, latest = self._record.rounds, self._record.rounds[-1]
         envelope = reply.envelope if reply else {}
         if asks := latest.for_the_user:
-            expires = time.time() + self._context.snapshot.limits.approval_timeout
+            snapshot = self._context.snapshot
             for call in asks:  # the user's time runs from now, however long the reply's other calls took
-                self._journal.stage(QuestionShown(call.ref, expires))
-            message = {"role": "assistant", "content": questions.word(asks)}
+                self._journal.stage(QuestionShown(call.ref, new_deadline(call, snapshot.limits)))
+            message = {"role": "assistant", "content": questions.word(asks, snapshot.wording)}
             entry = RunAnswered("stop", len(rounds), self._record.usage, question=questions.id_in(message))
             return self._end(Answered(message, "stop", latest.usage, envelope), entry, hidden=rounds)
         if not latest.client_calls:
@@ -105,7 +104,7 @@ class Answers:
             self._journal.stage(entry)
         else:
             retention = self._context.journals.retention
-            self._journal.stage(entry, mark_answer(record, self._prints, answer.message, entry, retention))
+            self._journal.stage(entry, *self._memory.remember(answer.message, entry, retention))
         if not (self.holds_text or entry.question) or self._is_native(answer.message):
             return Conclusion(answer)
         text = text_of(answer.message.get("content"))

@@ -12,16 +12,20 @@ retry and the user's yes all take the same path. It knows no socket:
 from collections.abc import Awaitable, Sequence
 from typing import Self
 
-from gateway.core.calls import approvals
+from gateway.core.calls import earlier
+from gateway.core.calls.called import enter_thread
 from gateway.core.calls.context import CallContext, CallGroup
 from gateway.core.calls.scheduler import CallScheduler
-from gateway.core.conversation import questions
 from gateway.core.conversation.attempt import Attempt
+from gateway.core.conversation.clues import Clues
 from gateway.core.conversation.fingerprints import Fingerprints
-from gateway.core.conversation.history import replay
-from gateway.core.conversation.memory import HistoryLookup
+from gateway.core.conversation.lookup import HistoryLookup
+from gateway.core.conversation.memory import Memory
+from gateway.core.conversation.replies import Verdict
 from gateway.core.conversation.retries import open_journal
 from gateway.core.conversation.stored_images import StoredImages
+from gateway.core.conversation.transcript import Transcript
+from gateway.core.errors import GatewayError
 from gateway.core.events import Answered, ChunkReceived, Event, Tell
 from gateway.core.journal import marks
 from gateway.core.journal.entries import ModelReplied, RunContinued
@@ -38,17 +42,20 @@ from gateway.core.tools import finder
 from gateway.core.tools.offer import Offer
 from gateway.core.watcher import Watcher
 
+_MAX_SHORTENINGS = 3  # of one round
+
 
 class Run(Attempt):
     def __init__(
-        self, journal: Journal, context: CallContext, prints: Fingerprints, body: Json, traits: ModelTraits
+        self, journal: Journal, context: CallContext, memory: Memory, body: Json, traits: ModelTraits
     ) -> None:
         super().__init__(journal, context.journals)
         self._record = journal.record
         self._context = context
         self._offer = context.offer
         self._body = body
-        self._answers = Answers(journal, context, prints)
+        self._memory = memory
+        self._answers = Answers(journal, context, memory)
         self._images = StoredImages(context.journals) if traits.takes_images else None
         self._tell: Tell | None = None
 
@@ -59,15 +66,19 @@ class Run(Attempt):
         """Find the earlier turns in the request's history, and the run that it repeats, if any."""
         body = request.body | {"model": request.agent.model_id} if request.agent else request.body
         traits = snapshot.model.traits(body["model"])
-        offer = Offer(body, snapshot.toolbox.catalog, request.scope, traits.max_tools)
+        offer = Offer(body, snapshot.toolbox.catalog, request.scope, traits.max_tools, request.unwrap)
+        if request.sdk_retries is not None and not offer.tools:
+            request = request._replace(sdk_retries=None)  # it has no call to repeat, and need wait for nobody
         prints = Fingerprints(request)
-        lookup = HistoryLookup(request, prints)
+        clues = Clues(request, prints)
+        lookup = HistoryLookup(request, prints, clues, snapshot.wording)
         found = await journals.find([prints.request, *lookup.keys])
         history = await lookup.history(journals, found)
-        journal = await open_journal(request, journals, prints, found)
+        watcher.recognised(history.matches)
+        journal = await open_journal(request, journals, prints, found, clues.of_own_place())
         journal.store_was_down |= not history.readable
         context = CallContext(request, snapshot, journals, watcher, offer, history)
-        return cls(journal, context, prints, body, traits)
+        return cls(journal, context, Memory(journal.record, history, prints, clues), body, traits)
 
     async def answer(self, tell: Tell | None = None) -> Answered:
         """Run to the end. A streaming client is told of all that happens on the way."""
@@ -88,32 +99,40 @@ class Run(Attempt):
         return answer
 
     async def _take_up_the_conversation(self) -> None:
-        """Act on the user's reply to each question that is still open."""
-        history = self._context.history
+        """Bring the earlier turns to an end, and record what this run knows of them."""
+        context, history = self._context, self._context.history
+        enter_thread(self._journal, context)
+        self._offer_again()
+        if history.replied_to is not None or len(self._record.rounds) > 1:
+            self._offer.relax()
         if history.turns:
             self._journal.stage(RunContinued(history.turns[-1].record.id))
-        self._offer_again()
-        for turn in history.turns:
-            if turn.is_question and not turn.record.rounds[-1].is_settled:
-                self._offer.relax()
-                approved = questions.is_yes(history.visible[turn.index + 1])
-                await approvals.hear_the_user(turn.journal, approved, self._context)
-                await self._settle_calls(turn.journal)
-        if history.ends_with_a_question or len(self._record.rounds) > 1:
-            self._offer.relax()
+            await earlier.abandon_broken_off_turns(context)
+            await self._act_on_the_users_reply()
+            await earlier.await_results(context)
+        if inheritance := self._memory.inheritance():
+            self._journal.stage(inheritance)
+
+    async def _act_on_the_users_reply(self) -> None:
+        turn = self._context.history.replied_to
+        if turn is None or turn.verdict is Verdict.OTHER or turn.record.rounds[-1].is_settled:
+            return
+        await earlier.hear_the_user(turn.journal, self._context, approved=turn.verdict is Verdict.YES)
+        await self._settle_calls(turn.journal)
 
     async def _go_round(self) -> Conclusion:
-        rounds, messages, reply = self._record.rounds, self._opening_messages(), None
+        rounds, limits, reply = self._record.rounds, self._context.snapshot.limits, None
+        transcript = Transcript(self._context.history, rounds[:-1], limits.max_restored_chars)
         while True:
             if rounds:
                 await self._settle_calls(self._journal)
                 if conclusion := self._answers.after_round(reply):
                     return conclusion
-                messages += replay(rounds[-1])
+                transcript.add(rounds[-1])
                 self._offer.relax()
                 self._offer_again()
-            is_last = len(rounds) >= self._context.snapshot.limits.max_rounds
-            reply = await self._ask_model(messages, is_last=is_last)
+            is_last = len(rounds) >= limits.max_rounds
+            reply = await self._ask_until_it_fits(transcript, is_last=is_last)
             calls = reply.message.get("tool_calls", [])
             theirs = [position for position, call in enumerate(calls) if self._offer.is_clients(call)]
             if len(theirs) == len(calls) or reply.finish in CUT_OFF:
@@ -122,6 +141,15 @@ class Run(Attempt):
                 return self._answers.from_reply(reply, theirs, "length")
             sequential = self._body.get("parallel_tool_calls") is False
             self._journal.stage(ModelReplied(len(rounds), reply.message, theirs, sequential, reply.usage))
+
+    async def _ask_until_it_fits(self, transcript: Transcript, *, is_last: bool) -> Reply:
+        for _ in range(_MAX_SHORTENINGS):
+            try:
+                return await self._ask_model(transcript.messages, is_last=is_last)
+            except GatewayError as error:
+                if not (error.prompt_is_too_long and transcript.shorten()):
+                    raise
+        return await self._ask_model(transcript.messages, is_last=is_last)
 
     async def _ask_model(self, messages: list[Json], *, is_last: bool) -> Reply:
         request, watcher = self._context.request, self._context.watcher
@@ -152,13 +180,6 @@ class Run(Attempt):
 
     def _settle_calls(self, journal: Journal) -> Awaitable[None]:
         return CallScheduler(CallGroup.of_latest_round(journal), self._context).settle(self._tell)
-
-    def _opening_messages(self) -> list[Json]:
-        """What the model is to see, up to the record's latest round."""
-        messages = [*self._context.history.restored(self._context.snapshot.limits.max_restored_chars)]
-        for made in self._record.rounds[:-1]:
-            messages += replay(made)
-        return messages
 
     def _offer_again(self) -> None:
         """Where not all tools fit, those that the conversation awaits, found or used stay on offer."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json
-from gateway.core.messages import text_of
+from gateway.core.own_words import Unwrap, own_words
 from gateway.core.policy.patterns import Names
 from gateway.core.policy.settings import ServerOptions
 from gateway.core.redaction import Redactor
@@ -45,11 +45,9 @@ class Finder:
             _checked(),
         )
 
-    def guess(self, messages: list[Json]) -> list[str]:
+    def guess(self, messages: list[Json], unwrap: Unwrap | None) -> list[str]:
         """The tools that best match the conversation, going by the user's latest words first."""
-        said = [
-            text_of(message.get("content"))[:500] for message in messages[:-7:-1] if message["role"] == "user"
-        ]
+        said = [own_words(message, unwrap)[:500] for message in messages[:-7:-1] if message["role"] == "user"]
         return self._catalog.index.search(" ".join(said), self._permitted, _GUESSES, depth=_GUESSES)
 
     async def call(self, invocation: Invocation) -> Output:

@@ -7,6 +7,7 @@ from gateway.core.errors import GatewayError, Outcome, ToolFailure, bad_request,
 from gateway.core.jsontext import Json
 from gateway.core.messages import detail_of, name_of
 from gateway.core.model import OfferedTool
+from gateway.core.own_words import Unwrap
 from gateway.core.policy.callers import Scope
 from gateway.core.tools.catalog import Catalog, CatalogTool
 from gateway.core.tools.finder import Finder
@@ -15,7 +16,14 @@ TURN_OFF = "Send the header `x-gateway-tools: none` to turn them off."
 
 
 class Offer:
-    def __init__(self, body: Json, catalog: Catalog, scope: Scope, max_tools: float = math.inf) -> None:
+    def __init__(
+        self,
+        body: Json,
+        catalog: Catalog,
+        scope: Scope,
+        max_tools: float = math.inf,
+        unwrap: Unwrap | None = None,
+    ) -> None:
         self._client_tools: list[Json] = body.get("tools") or []
         self._client_names = set(filter(None, map(name_of, self._client_tools)))
         self._choice: str | Json | None = body.get("tool_choice")
@@ -33,7 +41,7 @@ class Offer:
                 self._aliases[name] = alias
         self._clashes = clashes
         if len(self._permitted) - len(clashes) > max(self._room, 0):
-            self._start_searching(catalog, body["messages"])
+            self._start_searching(catalog, body["messages"], unwrap)
         elif clashes:
             self.tools = {name: tool for name, tool in self.tools.items() if name not in clashes}
         if self._choice is not None or "n" in body:
@@ -54,13 +62,13 @@ class Offer:
             n: self._permitted[n] for n in usable[: int(self._room) - 1]
         }
 
-    def _start_searching(self, catalog: Catalog, messages: list[Json]) -> None:
+    def _start_searching(self, catalog: Catalog, messages: list[Json], unwrap: Unwrap | None) -> None:
         if self._room < 2:
             message = f"`tools` leaves no room for gateway tools under the upstream's max_tools. {TURN_OFF}"
             raise GatewayError(400, message, param="tools")
         taken = "find_tools" in self._permitted or "find_tools" in self._client_names
         self._finder = Finder("gateway__find_tools" if taken else "find_tools", catalog, self._permitted)
-        self._guessed = self._finder.guess(messages)
+        self._guessed = self._finder.guess(messages, unwrap)
         self.include(())
 
     def __contains__(self, name: object) -> bool:

@@ -18,6 +18,7 @@ class AdminRequest:
         self.who = self.snapshot.operator(http, approvers=approvers)
         self.journals = service.journals
         self.agents = service.agents
+        self.deferred_calls = service.deferred_calls
         self.signals = service.signals
         self.reload = service.reload
 

@@ -108,6 +108,7 @@ paths:
         - {name: key, in: query, schema: *text}
         - {name: agent, in: query, schema: *text}
         - {name: user, in: query, schema: *text}
+        - {name: thread, in: query, schema: *text}
         - {name: model, in: query, schema: *text}
         - {name: status, in: query, schema: {type: integer}}
         - {name: tool, in: query, schema: *text}
@@ -145,10 +146,10 @@ paths:
   /admin/approvals/{id}:
     parameters: *id
     post:
-      summary: Decide. The first decision wins, and a later one is a 409.
+      summary: Decide. The first decision wins, a later one is a 409, and one for other approvers a 403.
       security: *approver
       requestBody:
-        content: {application/json: {schema: {required: [approve], properties: {approve: {type: boolean}}}}}
+        content: {application/json: {schema: {required: [approve], properties: {approve: {type: boolean}, reason: {type: string, maxLength: 2000}}}}}
       responses: *done
   /admin/explain:
     post:
@@ -243,6 +244,10 @@ components:
         key: *text
         agent: *text
         user: *text
+        thread: *text
+        approvers: {type: [array, "null"], items: *text, description: Who may decide besides the admin. Null means all.}
+        wait: {type: boolean, description: Whether a request is held for it.}
+        client_gone: {type: boolean, description: "Its held request has lost its client, so it runs only with a retry."}
         created: &moment {type: number, description: Unix time.}
         expires: *moment
     Run:
@@ -256,6 +261,7 @@ components:
         key: *text
         agent: *text
         user: *text
+        thread: *text
         model: *text
         status: {type: [integer, "null"], description: "499 if the client hung up; null while it has not ended."}
         error: *maybe_text
@@ -280,6 +286,8 @@ components:
         approver: *maybe_text
         state: {enum: [waiting, approved, running, done, abandoned]}
         waiting_for: *maybe_text
+        approvers_reason: *maybe_text
+        joined: {type: [string, "null"], description: The id of the same call that waited already.}
         outcome: *maybe_text
         result: *maybe_text
         started: *maybe_number

@@ -12,7 +12,7 @@ from gateway.server.admin.admin_request import AdminRequest
 MAX_LIMIT = 200
 MAX_SCANNED = 5000  # a page may come short, with a `next`, so that a rare filter stalls nothing
 _STEP = 50
-_OF_THE_RUN = ("api", "key", "agent", "user", "model", "status")
+_OF_THE_RUN = ("api", "key", "agent", "user", "thread", "model", "status")
 _OF_A_CALL = {"tool": "name", "server": "server", "outcome": "outcome"}
 _AFTER_ALL_IDS = "~"
 
@@ -70,6 +70,7 @@ def _describe(record: Record, trail: Trail) -> Json:
         "api": opened.api,
         "caller": caller,
         **caller,
+        "thread": opened.thread,
         "model": opened.model,
         "status": status,
         "error": error,
@@ -91,6 +92,8 @@ def _describe_call(call: Call, standing: Standing) -> Json:
         "outcome": result and result.outcome,
         "result": result and result.text,
         "started": call.started,
+        "approvers_reason": call.approval and call.approval.remark,
+        "joined": call.leader_ref,
         "waiting_for": call.approval.approver if call.approval and state is CallState.WAITING else None,
     }
 

@@ -13,6 +13,8 @@ from gateway.core.request import RunRequest
 from gateway.server.openai.checks import check_chat
 from gateway.server.openai.client_request import ClientRequest
 from gateway.server.openai.delivery import deliver
+from gateway.server.openai.narration import narrate
+from gateway.server.openai.open_webui import StatusLine
 from gateway.server.openai.stream import DONE, KEEP_ALIVE, escaped, frame
 
 
@@ -33,6 +35,7 @@ class ChatEncoder:
         self._like: Json | None = None
         self._template = b""
         self._introduced: set[int] = set()
+        self._status = StatusLine() if client.key.client == "open-webui" else None
 
     async def whole(self, answer: Answered) -> Json:
         message = {"refusal": None} | without_native(answer.message)
@@ -56,7 +59,7 @@ class ChatEncoder:
             text = escaped(event.text)
             return self._template % (text if event.padding is None else (text, event.padding.encode()))
         if isinstance(event, CallUpdated):
-            return self._frame(ChunkReceived.of({}).chunk | {"gateway": {"calls": [event.call]}})
+            return self._of_call(event.call)
         assert isinstance(event, ChunkReceived), "the other events are for a client with a NativeRequest"
         return self._frame(event.chunk)
 
@@ -77,10 +80,24 @@ class ChatEncoder:
             chunks.append({"choices": [], "usage": answer.usage})
         if "model" in answer.envelope and not self._head:
             chunks[0]["model"] = answer.envelope["model"]
-        return b"".join(map(self._frame, chunks)) + DONE
+        return self._closing_status() + b"".join(map(self._frame, chunks)) + DONE
 
     def failure(self, error: GatewayError) -> bytes:
-        return frame(error.as_json())
+        return self._closing_status() + frame(error.as_json())
+
+    def _of_call(self, call: Json) -> bytes:
+        """Each way of showing a call's step goes on an ordinary chunk."""
+        frames = [self._frame(ChunkReceived.of(narrate(call)).chunk)] if self._client.key.show_calls else []
+        frames += map(self._aside, self._status.after(call) if self._status else ())
+        if self._request.traced:
+            frames.append(self._aside({"gateway": {"calls": [call]}}))
+        return b"".join(frames)
+
+    def _closing_status(self) -> bytes:
+        return b"".join(map(self._aside, self._status.closing())) if self._status else b""
+
+    def _aside(self, fields: Json) -> bytes:
+        return self._frame(ChunkReceived.of({}).chunk | fields)
 
     def _frame(self, chunk: Json) -> bytes:
         if not self._head:

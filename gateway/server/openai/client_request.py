@@ -12,8 +12,10 @@ from gateway.core.model import ACCOUNT_HEADERS
 from gateway.core.policy.callers import Caller, Scope
 from gateway.core.policy.settings import Agent
 from gateway.core.request import RunRequest, takes_prose
-from gateway.server.openai import admission
+from gateway.server.openai import admission, open_webui
 from gateway.server.openai.admission import ANONYMOUS, RateLimiter
+from gateway.server.openai.conversation_headers import sdk_retries_in, thread_in
+from gateway.server.openai.narration import without_narration
 from gateway.server.shared import gate
 from gateway.server.shared.bodies import as_gateway_error, error_response, read_json
 from gateway.server.shared.service import Handler, Service
@@ -53,11 +55,9 @@ class ClientRequest:
 
     def caller(self, body: Json, agent_id: str = "") -> Caller:
         key, headers = self.key, self.http.headers
-        user = (
-            (key.user_header and headers.get(key.user_header))
-            or body.get("user")
-            or body.get("safety_identifier")
-        )
+        user = key.user_header and headers.get(key.user_header)
+        if not user and key.client is None:
+            user = body.get("user") or body.get("safety_identifier")
         return Caller(key.name, agent_id, user or "", key.key or headers.get("Authorization", ""))
 
     def scope(self, agent: Agent | None) -> Scope:
@@ -82,7 +82,10 @@ class ClientRequest:
         """A request for the loop, from a Chat Completions body."""
         agent = self.agent(model := body["model"])
         caller = self.caller(body, model if agent else "")
-        return self.request_by(caller, body, self.scope(agent), agent, is_conversation=True)
+        if self.key.show_calls:
+            body = body | {"messages": without_narration(body["messages"])}
+        request = self.request_by(caller, body, self.scope(agent), agent, is_conversation=True)
+        return open_webui.adapt(request) if self.key.client == "open-webui" else request
 
     def request_by(
         self,
@@ -98,6 +101,8 @@ class ClientRequest:
             header = self.key.user_header or (None if is_conversation else "X-Gateway-User")
             where = f"the header {header}" if header else "the field `user`"
             raise GatewayError(400, f"This key must name its user, in {where}.", param="user")
+        headers = self.http.headers
+        is_traced = headers.get("x-gateway-trace", "").lower() in ("1", "true")
         return RunRequest(
             id=self.run_id,
             api=self.api,
@@ -108,9 +113,12 @@ class ClientRequest:
             agent=agent,
             can_ask_user=is_conversation and takes_prose(body),
             can_wait=is_conversation,
-            traced=self.http.headers.get("x-gateway-trace", "").lower() in ("1", "true"),
+            thread=thread_in(headers),
+            sdk_retries=sdk_retries_in(headers),
+            traced=is_traced,
+            follows_calls=is_traced or self.key.show_calls,
             sums_usage=self.key.usage == "sum",
-            idempotency_key=self.http.headers.get("Idempotency-Key") or None,
+            idempotency_key=headers.get("Idempotency-Key") or None,
             on_headers=self._keep_first_headers if body.get("stream") else self._keep_last_headers,
         )
 

@@ -13,6 +13,7 @@ from gateway.server.shared.bodies import json_response, read_bytes
 
 _STATUSES: dict[str, int] = {
     Outcome.OK: 200,
+    Outcome.PENDING: 202,
     Outcome.UNKNOWN_TOOL: 404,
     Outcome.INVALID_ARGUMENTS: 422,
     Outcome.DENIED: 403,

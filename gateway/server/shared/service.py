@@ -8,8 +8,10 @@ from aiohttp import web
 
 from gateway.config.access import ClientKey
 from gateway.config.settings import Settings
+from gateway.core.calls.deferred import DeferredCalls
 from gateway.core.errors import GatewayError
 from gateway.core.journal.journals import Journals
+from gateway.core.policy.settings import ADMIN
 from gateway.core.run.agents import Agents
 from gateway.core.snapshot import Snapshot
 from gateway.core.watcher import Watcher
@@ -17,8 +19,6 @@ from gateway.server.shared.credentials import Keyring, bearer, unauthorized
 from gateway.server.shared.worker_signals import WorkerSignals
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
-
-ADMIN = "admin"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -69,4 +69,5 @@ class Service:
     watch: Callable[[str, Mapping[str, str]], Watcher]  # from the API's name and the request's headers
     reload: Callable[[], Awaitable[None]]  # raises SetupError
     via: str  # how this replica names itself in `Via`
+    deferred_calls: DeferredCalls | None  # None: this process leaves them to those that serve
     traffic: Traffic = field(default_factory=Traffic)

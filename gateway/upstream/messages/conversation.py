@@ -58,9 +58,12 @@ class Conversation:
             text = text_of(message.get("content")) or text_of(message.get("refusal"))
             return [*_text_blocks(text), *(_tool_use(call, self._ids[call.get("id")]) for call in calls)]
         blocks = []
+        without_arguments = {call.get("id") for call in calls if arguments_of(call) == "{}"}  # or forgotten
         for block in native["parts"]:
             if block["type"] == "tool_use":
-                blocks += [block | {"id": self._ids[block["id"]]}] if block["id"] in self._ids else []
+                if block["id"] in self._ids:
+                    emptied: Json = {"input": {}} if block["id"] in without_arguments else {}
+                    blocks.append(block | {"id": self._ids[block["id"]]} | emptied)
             elif block["type"] != "text" or block["text"].strip():
                 blocks.append(block)
         while blocks and blocks[-1]["type"] in THINKING:  # it was cut off there, and no reply may end so

@@ -12,6 +12,7 @@ function card(approval, decided) {
     "section.card.approval",
     h("h2", h("code", approval.tool), h("span.muted", approval.server)),
     h("p", approval.reason),
+    approval.client_gone && h("p.muted", "Its client has gone, so it runs only if the request is sent again."),
     code(approval.arguments),
     facts({
       Key: approval.key,

@@ -20,6 +20,7 @@ from gateway.core.jsontext import Json, given
 from gateway.core.native import native_of
 from gateway.core.request import RunRequest
 from gateway.server.openai.client_request import ClientRequest
+from gateway.server.openai.narration import narrate
 from gateway.server.openai.responses.echo import echo
 from gateway.server.openai.responses.output import OutputItems, is_native
 from gateway.server.openai.stream import DONE, KEEP_ALIVE, frame
@@ -64,8 +65,13 @@ class ResponseEncoder:
                 self._output.add_delta(event.chunk["choices"][0].get("delta") or {})
             case ReplyMissed():
                 self._output.add_reply(event.message)
-            case CallUpdated():  # on an ordinary event: some clients refuse a type that they don't know
-                self._report_progress({"gateway": {"calls": [event.call]}})
+            case CallUpdated():
+                if self._client.key.show_calls:
+                    self._output.add_delta(narrate(event.call))
+                if (
+                    self._request.traced
+                ):  # on an ordinary event: some clients refuse a type that they don't know
+                    self._report_progress({"gateway": {"calls": [event.call]}})
         return self._take()
 
     def keep_alive(self) -> bytes:

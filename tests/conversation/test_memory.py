@@ -2,20 +2,12 @@ import json
 
 import pytest
 
-from gateway.core.conversation.history import FORGOTTEN
-from tests.support.gateways import PICK_FILE, rule, rules, user
+from gateway.core.conversation.rounds import FORGOTTEN
+from tests.support.gateways import PICK_FILE, assistant, result, rule, rules, user
 from tests.support.processes import PROGRAMS
 from tests.support.servers import Says, call, calls, listed, reply
 
 WHOLE = ["user", "assistant", "tool", "assistant", "user"]
-
-
-def assistant(content, **more):
-    return {"role": "assistant", "content": content, **more}
-
-
-def result(made, content):
-    return {"role": "tool", "tool_call_id": made["id"], "content": content}
 
 
 async def test_the_model_sees_exactly_what_it_saw_before_even_after_a_restart(gateway, model, stream):
@@ -79,13 +71,14 @@ async def test_one_answer_from_different_rounds_restores_nothing(gateway, model,
 
 
 async def test_the_oldest_results_become_a_note(serve, model):
-    gateway, history = await serve(limits={"max_restored_chars": 700}), [user()]
+    gateway, history = await serve(limits={"max_restored_chars": 1400}), [user()]
     for letter in "abc":
         model.says(calls("answer", body=letter * 300), letter)
         history += [(await gateway.ask(*history)).message, user()]
     model.says("Bye.")
     await gateway.ask(*history)
     assert model.results == [FORGOTTEN, "b" * 300, "c" * 300]
+    assert model.messages[1]["tool_calls"][0]["function"]["arguments"] == "{}"
 
 
 async def test_the_store_holds_no_chat_and_no_credential(gateway, model):

@@ -1,0 +1,75 @@
+"""The rules' `called`: the tools that ran before a call, in its conversation and its thread."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gateway.core.calls.context import CallContext, CallGroup
+from gateway.core.conversation import threads
+from gateway.core.conversation.history import History
+from gateway.core.journal import marks
+from gateway.core.journal.journal import Journal
+from gateway.core.journal.record import Call, Record
+
+
+class Called(NamedTuple):
+    ran: Sequence[str] | None = ()  # None: there is no telling
+    may_run: Sequence[str] = ()  # these count only against a call
+
+
+async def called_before(call: Call, group: CallGroup, context: CallContext) -> Called:
+    """The group's own calls count as having run only if it runs in order."""
+    history, record, thread = context.history, group.journal.record, context.history.thread
+    ran, awaited = dict[str, str](), dict[str, str]()
+    if thread is not None:
+        found = await context.journals.find([key := marks.thread_calls_key(thread.id)])
+        if found is None or not thread.is_whole:
+            return Called(None)
+        ran, awaited = threads.ran_and_awaited(found.get(key, {}))
+    elif not history.known:
+        return Called(None)
+    ran |= _ran(history, record)
+    awaited |= _awaited(history, record)
+    at_once = {call.ref} if group.sequential else {other.ref for other in group.calls}
+    in_sight = [tool for ref, tool in ran.items() if ref not in at_once]
+    earlier = Counter(tool for ref, tool in ran.items() if ref not in record.calls)
+    may_run = [tool for ref, tool in awaited.items() if ref not in at_once and ref not in ran]
+    return Called(
+        [*(history.inherited - earlier).elements(), *in_sight], may_run + _alongside(call, group, context)
+    )
+
+
+def enter_thread(journal: Journal, context: CallContext) -> None:
+    """Stage what a thread must know of a run. A new thread takes over what ran in its first history."""
+    history, record, retention = context.history, journal.record, context.journals.retention
+    if (thread := history.thread) is None:
+        return
+    journal.expect_readers(thread.opening_marks(retention) if thread.is_new else ())
+    if thread.is_new or record.opened.thread_id != thread.id:
+        ran = _ran(history, record)
+        out_of_sight = (history.inherited - Counter(ran.values())).elements()
+        for ref, tool in (ran | {f"inherited-{at}": tool for at, tool in enumerate(out_of_sight)}).items():
+            journal.stage_marks(threads.count_as_ran([thread.id], ref, tool, retention))
+        for ref, tool in _awaited(history, record).items():
+            journal.stage_marks(threads.count_as_awaited([thread.id], ref, tool, retention))
+
+
+def _ran(history: History, record: Record) -> dict[str, str]:
+    return {call.ref: call.findings.tool for call in history.calls(record) if call.findings.tool and call.ran}
+
+
+def _awaited(history: History, record: Record) -> dict[str, str]:
+    now = time.time()
+    deferred = (call for call in history.calls(record) if call.is_deferred and call.may_yet_start(now))
+    return {call.ref: call.findings.tool for call in deferred if call.findings.tool}
+
+
+def _alongside(call: Call, group: CallGroup, context: CallContext) -> list[str]:
+    """The own names of the tools that the group's other calls name."""
+    names, offered = [], context.offer.tools
+    for other in group.calls:
+        name = offered[other.name].names.own if other.name in offered else other.findings.tool
+        if name and other is not call:
+            names.append(name)
+    return names

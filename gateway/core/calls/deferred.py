@@ -1,0 +1,103 @@
+"""Settles the calls that an operator has decided on with no request waiting (`wait: false`).
+
+The decision lists the call in the store. Every serving process looks at that list, and leads each call
+through its usual life, as its caller; the journal lets only one of them send it.
+"""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable
+
+from gateway.core.calls.context import CallContext, CallGroup
+from gateway.core.calls.lifecycle import CallLifecycle
+from gateway.core.conversation.fingerprints import caller_digest
+from gateway.core.conversation.history import History
+from gateway.core.conversation.lookup import load_leaders
+from gateway.core.conversation.threads import Thread
+from gateway.core.journal import marks
+from gateway.core.journal.journal import Journal
+from gateway.core.journal.journals import Journals
+from gateway.core.journal.record import Call, Record, run_of
+from gateway.core.journal.store import Change, StoreDown
+from gateway.core.policy.access import Access
+from gateway.core.policy.callers import Caller, Scope
+from gateway.core.request import RunRequest
+from gateway.core.snapshot import Snapshot
+from gateway.core.tools.offer import Offer
+from gateway.core.watcher import Watcher
+
+SWEEP_EVERY = 1.0
+
+
+class DeferredCalls:
+    def __init__(
+        self, journals: Journals, newest: Callable[[], Snapshot], watch: Callable[[], Watcher]
+    ) -> None:
+        self._journals = journals
+        self._newest = newest
+        self._watch = watch
+        self._at_work: set[str] = set()
+
+    async def sweep(self) -> None:
+        """Take up what other processes, or an earlier life of this one, have left."""
+        found = await self._journals.find([marks.DECIDED_CALLS])
+        for call_ref in (found or {}).get(marks.DECIDED_CALLS, ()):
+            self.take_up(call_ref)
+
+    def take_up(self, call_ref: str) -> None:
+        if call_ref not in self._at_work:
+            self._at_work.add(call_ref)
+            self._journals.work.spawn(self._settle(call_ref))
+
+    async def _settle(self, call_ref: str) -> None:
+        try:
+            with contextlib.suppress(StoreDown):  # it stays on the list for the next sweep
+                journal = (await self._journals.load([run_of(call_ref)])).get(run_of(call_ref))
+                call = journal.record.calls.get(call_ref) if journal else None
+                if journal is not None and call is not None and call.is_deferred:
+                    await self._lead(call, journal)
+                if call is None or call.is_settled:
+                    await self._journals.store.commit(
+                        Change(marks=[marks.decided_call(call_ref, 0).removal()])
+                    )
+        finally:
+            self._at_work.discard(call_ref)
+
+    async def _lead(self, call: Call, journal: Journal) -> None:
+        opened = journal.record.opened
+        history = await self._history_of(journal.record)
+        with self._newest() as snapshot:
+            # All is on offer: the lifecycle asks of any held call whether its caller may still make it.
+            scope = Scope(plugins=tuple(server.name for server in snapshot.toolbox.servers))
+            caller = _caller_of(journal.record, snapshot.access)
+            request = RunRequest(journal.record.id, opened.api, caller, scope, {}, {})
+            offer, watcher = Offer({}, snapshot.toolbox.catalog, scope), self._watch()
+            context = CallContext(request, snapshot, self._journals, watcher, offer, history)
+            watcher.identified(caller, opened.model)
+            try:
+                await CallLifecycle(call, CallGroup(journal, [call]), context, ()).settle()
+            finally:
+                watcher.left(journal.record.id)
+
+    async def _history_of(self, record: Record) -> History:
+        """As much of the conversation as the run has kept."""
+        inherited = record.inherited
+        history = History([], inherited=Counter(inherited.called), known=not inherited.in_doubt)
+        history.ancestors = list((await self._journals.load(inherited.ancestors)).values())
+        await load_leaders(self._journals, history.through(record))
+        if thread_id := record.opened.thread_id:
+            found = await self._journals.store.lookup([marks.thread_key(thread_id)])
+            history.thread = Thread.of(thread_id, found, history_is_known=False)
+        return history
+
+
+def _caller_of(record: Record, access: Access) -> Caller:
+    """The key's secret is not stored, but the run's digest tells it if it is still in force."""
+    opened = record.opened
+    unproven = Caller(opened.key_name, opened.agent_id, opened.user)
+    proven = (
+        unproven._replace(credential=secret)
+        for secret, key in access.keys.items()
+        if key.name == opened.key_name
+    )
+    return next((caller for caller in proven if caller_digest(caller) == opened.caller), unproven)

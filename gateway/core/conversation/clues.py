@@ -1,0 +1,105 @@
+"""The keys by which an answer, or a place in a conversation, is known when the history before it has changed.
+
+Each starts from the caller, like a fingerprint, and is part of the stored format.
+"""
+
+import re
+from collections.abc import Iterable
+
+from gateway.core.conversation.fingerprints import Fingerprints, beside_text, without_thinking
+from gateway.core.conversation.threads import thread_id_of
+from gateway.core.digests import digest
+from gateway.core.jsontext import Json
+from gateway.core.messages import name_of, text_of
+from gateway.core.own_words import is_aside, last_line
+from gateway.core.request import RunRequest
+
+_SHORTEST_ID = 16
+_ID = re.compile(rf"[A-Za-z0-9_-]{{{_SHORTEST_ID},}}")
+_MAX_IDS_AN_ANSWER = 64
+
+
+class Clues:
+    def __init__(self, request: RunRequest, prints: Fingerprints) -> None:
+        self.thread_id = thread_id_of(request)
+        self.has_user = bool(request.caller.user)
+        self._messages: list[Json] = request.body.get("messages", [])
+        self._prints = prints
+
+    def of_new_calls(self, calls: Iterable[Json]) -> list[str]:
+        """For the client calls of an answer that is being given, where their ids could not be guessed."""
+        return [self._of_id(call["id"]) for call in calls if _is_unguessable(call)]
+
+    def of_ids_in(self, message: Json) -> tuple[list[str], list[str]]:
+        """For what may be such ids in an earlier answer: as its calls, and in its text."""
+        as_calls = [call.get("id") or "" for call in message.get("tool_calls") or ()]
+        in_text = list(dict.fromkeys(_ID.findall(text_of(message.get("content")))))
+        return (
+            [self._of_id(call_id) for call_id in as_calls[:_MAX_IDS_AN_ANSWER] if _ID.fullmatch(call_id)],
+            [self._of_id(call_id) for call_id in in_text[:_MAX_IDS_AN_ANSWER]],
+        )
+
+    def of_new_text(self, message: Json) -> list[str]:
+        """For an answer that is being given: a later request may come with its thread or without."""
+        if not (self.thread_id or self.has_user) or not (said := _said(message)):
+            return []
+        keys = [self._of_text_in_thread(said)] if self.thread_id else []
+        if self.has_user:
+            keys.append(self._of_text_after(self._last_of("user", before=len(self._messages)), said))
+        return keys
+
+    def of_texts(self, indexes: Iterable[int]) -> dict[int, str]:
+        """For these earlier answers. With no user and no thread, text alone is never enough."""
+        if not (self.thread_id or self.has_user):
+            return {}
+        keys, wanted, asked = {}, set(indexes), None
+        for index, message in enumerate(self._messages):
+            if message["role"] == "user" and not is_aside(message):
+                asked = message
+            elif index in wanted and (said := _said(message)):
+                keys[index] = (
+                    self._of_text_in_thread(said) if self.thread_id else self._of_text_after(asked, said)
+                )
+        return keys
+
+    def of_recent_places(self) -> dict[int, str]:
+        """For each place at which an earlier request may have ended, by the index of the message after it."""
+        return {index: self._of_place(index) for index in self._prints.history.places}
+
+    def of_own_place(self) -> str | None:
+        places = self._prints.history.places
+        return self._of_place(max(places)) if places else None
+
+    def _of_place(self, index: int) -> str:
+        """In a thread, the last answer and the message after it are enough, whatever lies before them."""
+        if not self.thread_id:
+            return "place:" + self._prints.history.places[index][:32]
+        message, answer = self._messages[index - 1], self._last_of("assistant", before=index)
+        ending = message["tool_call_id"] if message["role"] == "tool" else last_line(message)
+        return "place:" + digest([self._prints.caller, self.thread_id, answer and _said(answer), ending])
+
+    def _of_id(self, call_id: str) -> str:
+        return "call:" + digest([self._prints.caller, call_id])
+
+    def _of_text_in_thread(self, said: str) -> str:
+        return "text:" + digest([self._prints.caller, self.thread_id, said])
+
+    def _of_text_after(self, asked: Json | None, said: str) -> str:
+        return "text:" + digest([self._prints.caller, "", said, asked and last_line(asked)])
+
+    def _last_of(self, role: str, *, before: int) -> Json | None:
+        earlier = (self._messages[at] for at in reversed(range(before)))
+        return next(
+            (message for message in earlier if message["role"] == role and not is_aside(message)), None
+        )
+
+
+def _said(message: Json) -> str:
+    """An answer's text, however a client spaces it; or, if it has none, its calls."""
+    text = "".join(without_thinking(text_of(message.get("content"))).split())
+    return text or beside_text(message).decode(errors="replace")
+
+
+def _is_unguessable(call: Json) -> bool:
+    """Some servers make an id from the tool's name and a count."""
+    return bool(_ID.fullmatch(call["id"])) and len(call["id"].replace(name_of(call), "", 1)) >= _SHORTEST_ID

@@ -1,0 +1,212 @@
+"""From a request's messages to its History: its answers' runs, turns that were broken off, and ancestors."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+
+from gateway.core.conversation.clues import Clues
+from gateway.core.conversation.fingerprints import Fingerprints
+from gateway.core.conversation.history import History, Match, Turn, UsersReply, inherited_through
+from gateway.core.conversation.recognition import Recogniser
+from gateway.core.conversation.replies import verdict_of
+from gateway.core.conversation.retries import has_ended_recently, owner_unless_serving
+from gateway.core.conversation.threads import Thread
+from gateway.core.errors import GatewayError
+from gateway.core.journal import marks
+from gateway.core.journal.journal import Journal
+from gateway.core.journal.journals import Journals
+from gateway.core.journal.record import Record, run_of
+from gateway.core.journal.store import Found, StoreDown
+from gateway.core.jsontext import Json
+from gateway.core.native import NATIVE
+from gateway.core.own_words import is_aside, last_spoken
+from gateway.core.policy.settings import QuestionWording
+from gateway.core.request import RunRequest
+
+UNRECOGNISED = "none"  # beside the values of Match, in the count of answers
+
+_MAX_BROKEN_OFF = 8  # at one place, the newest
+
+
+class HistoryLookup:
+    """`keys` go to the store together with the retry's."""
+
+    def __init__(
+        self, request: RunRequest, prints: Fingerprints, clues: Clues, wording: QuestionWording
+    ) -> None:
+        self._request = request
+        self._visible: list[Json] = request.body["messages"]
+        self._prints = prints
+        self._clues = clues
+        self._wording = wording
+        self._recogniser = Recogniser(request, prints, clues)
+        self._places = clues.of_recent_places()
+        if self._places and prints.continued is None and not clues.thread_id:
+            del self._places[max(self._places)]  # only a thread tells the same turn from a new one like it
+        natives = (
+            (message[NATIVE] for message in self._visible if NATIVE in message) if request.native else ()
+        )
+        self._sealed: list[Json] = [native for native in natives if native.get("seals")]
+        self.keys = [*self._recogniser.keys, *self._places.values()]
+        self.keys += (marks.seal_key(seal) for native in self._sealed for seal in native["seals"])
+        if clues.thread_id:
+            self.keys.append(marks.thread_key(clues.thread_id))
+
+    async def history(self, journals: Journals, found: Found | None) -> History:
+        if not self.keys:
+            return History(self._visible)
+        try:
+            if found is not None:
+                self._name_issuers(found)
+                return await self._read(journals, found)
+        except StoreDown:
+            pass
+        answers = self._prints.exact.answers
+        if self._recogniser.has_question_at(max(answers, default=None)):
+            raise GatewayError(503, "The store is down, so the approval can't be checked. Try again.")
+        history = History(self._visible, known=not answers, readable=False)
+        history.thread = self._thread(history, None)
+        return history
+
+    async def _read(self, journals: Journals, found: Found) -> History:
+        await self._recogniser.recognise(journals, found)
+        history = self._of_answers()
+        history.turns += await self._broken_off(journals, found, history)
+        await self._add_what_is_out_of_sight(journals, history)
+        history.turns.sort(key=lambda turn: (turn.index, turn.has_answer, turn.record.id))
+        if history.turns:
+            history.known &= not any(map(_hides_doubt, history.turns))
+            history.inherited = _inherited(history.turns)
+        history.thread = self._thread(history, found)
+        return history
+
+    def _of_answers(self) -> History:
+        answers, history = self._recogniser.answers, History(self._visible)
+        matches: Counter[str] = Counter(known.match.value for known in answers.values())
+        if unknown := len(self._prints.exact.answers) - len(answers):
+            matches[UNRECOGNISED] = unknown
+        # A text may mention an old call and leave out all that came after it.
+        history.known = not unknown and not (answers and answers[max(answers)].match is Match.ID_IN_TEXT)
+        history.matches = matches
+        for index, (match, journal) in answers.items():
+            if match is Match.HISTORY:
+                history.runs[index] = journal.record.id if journal else ""
+            if journal is not None:
+                reply = self._reply_to(index) if match is Match.QUESTION else None
+                history.turns.append(turn := Turn(index, journal, match, reply))
+                if reply and reply.index == last_spoken(self._visible, len(self._visible)):
+                    history.replied_to = turn
+        return history
+
+    def _reply_to(self, question: int) -> UsersReply | None:
+        """The last message before the next answer, if it is the user's."""
+        later = range(question + 1, len(self._visible))
+        end = next((at for at in later if self._visible[at]["role"] == "assistant"), len(self._visible))
+        last = last_spoken(self._visible, end)
+        if last is None or self._visible[last]["role"] != "user":
+            return None
+        return UsersReply(last, verdict_of(self._visible[last], self._wording, self._request.unwrap))
+
+    async def _broken_off(self, journals: Journals, found: Found, history: History) -> list[Turn]:
+        turns: list[Turn] = []
+        for index, key in self._places.items():
+            if key not in found or self._is_answered_at(index):
+                continue
+            # A run of this very request is its retry's to resume.
+            taken = {turn.record.id for turn in (*history.turns, *turns)} | {
+                *found.get(self._prints.request, ())
+            }
+            loaded = await journals.load(sorted(found[key].keys() - taken)[-_MAX_BROKEN_OFF:])
+            broken = [journal for journal in loaded.values() if await self._is_broken_off(journal, journals)]
+            if len(broken) == 1 or self._is_one_person:
+                turns += (Turn(index, journal, Match.BROKEN_OFF) for journal in broken)
+        return turns
+
+    @property
+    def _is_one_person(self) -> bool:
+        return bool(self._clues.thread_id or self._clues.has_user)
+
+    def _is_answered_at(self, index: int) -> bool:
+        """Whether the history goes on from here with an answer that is known to be some run's."""
+        following = next(
+            (at for at in range(index, len(self._visible)) if not is_aside(self._visible[at])), None
+        )
+        return following in self._recogniser.answers or following in self._recogniser.contested
+
+    async def _is_broken_off(self, journal: Journal, journals: Journals) -> bool:
+        record = journal.record
+        if not record.resumable or record.id in journals.connected:
+            return False
+        if (owner := await owner_unless_serving(journal, journals)) is None or record.delivered:
+            return False
+        return self._is_one_person or has_ended_recently(record, owner, time.time())
+
+    async def _add_what_is_out_of_sight(self, journals: Journals, history: History) -> None:
+        """The runs that the recognised ones carry or descend from, and the calls that theirs have joined."""
+        in_sight = {turn.record.id for turn in history.turns}
+        carried, ancestors = {}, set[str]()
+        for turn in history.turns:
+            for run, back in turn.record.inherited.carried.items():
+                if run not in in_sight:
+                    carried[run] = self._index_back_from(turn.index, back)
+        for turn in _newest_of_each_line(history.turns):
+            ancestors.update(turn.record.inherited.ancestors)
+        if wanted := (carried.keys() | ancestors) - in_sight:
+            for run, journal in (await journals.load(wanted)).items():
+                if (index := carried.get(run)) is not None:
+                    history.turns.append(Turn(index, journal, Match.CARRIED))
+                else:
+                    history.ancestors.append(journal)
+        await load_leaders(journals, history.earlier_runs())
+
+    def _index_back_from(self, index: int, messages: int) -> int | None:
+        """None if the history no longer reaches so far back."""
+        for _ in range(messages):
+            if (earlier := last_spoken(self._visible, index)) is None:
+                return None
+            index = earlier
+        return index
+
+    def _thread(self, history: History, found: Found | None) -> Thread | None:
+        thread_id = self._clues.thread_id
+        return Thread.of(thread_id, found, history_is_known=history.known) if thread_id else None
+
+    def _name_issuers(self, found: Found) -> None:
+        """Encrypted content that a client sends back may go only to the upstream that issued it."""
+        for native in self._sealed:
+            if issuers := {
+                issuer for seal in native["seals"] for issuer in found.get(marks.seal_key(seal), ())
+            }:
+                native["issuer"] = "+".join(sorted(issuers))  # no upstream is the issuer of a mixture
+
+
+async def load_leaders(journals: Journals, records: Iterable[Record]) -> None:
+    """Give each call that has joined another the call that it ends with."""
+    by_id = {record.id: record for record in records}
+    joined = [
+        (call, call.leader_ref) for run in by_id.values() for call in run.calls.values() if call.leader_ref
+    ]
+    if missing := {run_of(ref) for _, ref in joined} - by_id.keys():
+        by_id |= {run: journal.record for run, journal in (await journals.load(missing)).items()}
+    for call, ref in joined:
+        call.leader = by_id[run_of(ref)].calls.get(ref) if run_of(ref) in by_id else None
+
+
+def _hides_doubt(turn: Turn) -> bool:
+    """Whether the run was in doubt over messages that this history may no longer show."""
+    record = turn.record
+    shows_all_it_saw = turn.match is Match.HISTORY and not (record.answer and record.answer.continues)
+    return record.inherited.in_doubt and not shows_all_it_saw
+
+
+def _newest_of_each_line(turns: list[Turn]) -> list[Turn]:
+    """A run inherits all that its parent did, so only those that are no other's parent need be read."""
+    parents = {turn.record.parent for turn in turns}
+    return [turn for turn in turns if turn.record.id not in parents]
+
+
+def _inherited(turns: list[Turn]) -> Counter[str]:
+    inherited: Counter[str] = Counter()
+    for turn in _newest_of_each_line(turns):
+        inherited |= inherited_through(turn.record)
+    return inherited

@@ -1,0 +1,67 @@
+"""Threads: conversations that the client names, so that what ran is known whatever a history shows."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from gateway.core.digests import digest
+from gateway.core.journal import marks
+from gateway.core.journal.store import Found, Mark
+from gateway.core.request import RunRequest
+
+# The facts that are kept about a thread, from its first request on.
+_SEEN = "seen"  # outlasts the rest, so that an old thread is not taken for a new one
+_WHOLE = "whole"  # all that ran in it is on record; this expires when its first calls do
+_PARTIAL = "partial"  # it began after turns that we know nothing of
+_LEAST_TIME_SEEN = 365 * 86400.0
+
+# One of these stands before the name of each tool that is counted.
+_RAN = "+"
+_AWAITED = "?"  # it has not run, but may with no further request
+
+
+class Thread(NamedTuple):
+    id: str
+    is_new: bool
+    is_whole: bool
+
+    @classmethod
+    def of(cls, thread_id: str, found: Found | None, *, history_is_known: bool) -> "Thread":
+        """`found` has the marks under the thread's key, and is None if the store is down."""
+        if found is None:
+            return cls(thread_id, is_new=False, is_whole=False)
+        if (facts := found.get(marks.thread_key(thread_id))) is None:
+            return cls(thread_id, is_new=True, is_whole=history_is_known)
+        return cls(thread_id, is_new=False, is_whole=_WHOLE in facts and _PARTIAL not in facts)
+
+    def opening_marks(self, retention: float) -> list[Mark]:
+        for_long = max(2 * retention, _LEAST_TIME_SEEN)
+        facts = {_SEEN: for_long} | ({_WHOLE: retention} if self.is_whole else {_PARTIAL: for_long})
+        return [marks.thread(self.id, fact, seconds) for fact, seconds in facts.items()]
+
+
+def thread_id_of(request: RunRequest) -> str:
+    """A thread belongs to one key and user, under any agent. With no thread, this is empty."""
+    caller = request.caller
+    return request.thread and digest([caller.key_name, caller.credential, caller.user, request.thread])
+
+
+def count_as_ran(thread_ids: Iterable[str], call_ref: str, tool: str | None, seconds: float) -> list[Mark]:
+    return [marks.thread_call(thread_id, call_ref, f"{_RAN}{tool}", seconds) for thread_id in thread_ids]
+
+
+def count_as_awaited(
+    thread_ids: Iterable[str], call_ref: str, tool: str | None, seconds: float
+) -> list[Mark]:
+    return [marks.thread_call(thread_id, call_ref, f"{_AWAITED}{tool}", seconds) for thread_id in thread_ids]
+
+
+def discount(thread_ids: Iterable[str], call_ref: str) -> list[Mark]:
+    return [marks.thread_call(thread_id, call_ref, None) for thread_id in thread_ids]
+
+
+def ran_and_awaited(counted: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """A thread's tools by their calls' refs, oldest first."""
+    ran, awaited = dict[str, str](), dict[str, str]()
+    for ref, tool in sorted(counted.items()):
+        (awaited if tool[0] == _AWAITED else ran)[ref] = tool[1:]
+    return ran, awaited
