@@ -7,11 +7,10 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from tests.support.gateways import rule, rules
-from tests.support.processes import PROGRAMS, installed
+from tests.support.processes import PROGRAMS, QUIET_CHROMIUM, installed
 from tests.support.servers import call, calls, free_port, listed, reply
 
 MARKUP = "<img src=x onerror=alert(1)>"
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 
 expect.set_options(timeout=15_000)
 
@@ -44,7 +43,7 @@ async def gateway(serve, shop):
 @pytest.fixture
 async def page(gateway):
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=installed("chromium"), args=QUIET)
+        browser = await playwright.chromium.launch(executable_path=installed("chromium"), args=QUIET_CHROMIUM)
         page, faults = await browser.new_page(viewport={"width": 1280, "height": 800}), []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))

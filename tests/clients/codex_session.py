@@ -1,16 +1,19 @@
-"""A conversation with the real Codex CLI. `test_codex` runs this in a network of its own.
+"""Conversations with the real Codex CLI. `test_codex` runs this in a network of its own.
 
-Arguments: the `codex` command, a folder to be its home, the upstream's API, and a model if not its default.
+Arguments: the `codex` command, a folder to be its home, the conversation, the upstream's API, and a model
+if not its default.
 """
 
 import asyncio
-import os
+import json
+import signal
 import sys
 from pathlib import Path
 
-from tests.support.gateways import Gateway
+from tests.clients.stage import launch, output_of, stage
+from tests.support.gateways import rule, rules
 from tests.support.openai_responses import Responses
-from tests.support.servers import Model, Shop, call, reply
+from tests.support.servers import Model, Sends, call, calls, eventually, reply
 
 SETTINGS = """
 model_provider = "gateway"
@@ -32,19 +35,15 @@ class Codex:
         self._command = [command, "exec", "--skip-git-repo-check", *(["--model", model] if model else [])]
         self._home, self._resume = home, []
 
-    async def say(self, text):
-        env = {"HOME": str(self._home), "PATH": os.environ["PATH"], "GATEWAY_KEY": "dummy"}
-        pipes = {"stdin": asyncio.subprocess.DEVNULL, "stdout": asyncio.subprocess.PIPE}
-        process = await asyncio.create_subprocess_exec(
-            *self._command, *self._resume, text, cwd=self._home, env=env, **pipes
-        )
-        self._resume = ["resume", "--last"]
-        answer, _ = await process.communicate()
-        assert process.returncode == 0
-        return answer.decode().strip()
+    async def begin(self, text, *options):
+        resume, self._resume = self._resume, ["resume", "--last"]
+        return await launch(*self._command, *options, *resume, text, home=self._home, GATEWAY_KEY="dummy")
+
+    async def say(self, text, *options):
+        return await output_of(await self.begin(text, *options))
 
 
-async def converse(codex, model, shop, own_call):
+async def call_and_approve(codex, model, shop, own_call):
     model.says(reply(call("ping"), content="Pinging.", reasoning_content="Hm."), "Pinged.")
     assert (await codex.say("Ping it")).endswith("Pinged.")
     assert (shop.names, model.results) == (["ping"], ['{"ping":{}}'])
@@ -63,25 +62,42 @@ async def converse(codex, model, shop, own_call):
     assert shop.names == ["ping", "lookup", "erase"] and len(model.results) == 5, model.results
 
 
-async def main(command, home, api, name=None):
+async def interrupt_and_compact(codex, model, shop, _):
+    model.says(calls("refund", amount=5), Sends([asyncio.Event()]))
+    interrupted = await codex.begin("Refund it")
+    await eventually(lambda: len(model.requests) == 2, 60)
+    interrupted.send_signal(signal.SIGINT)
+    await interrupted.communicate()
+    model.says(calls("lookup", order="7"), "It was refunded.")
+    assert await codex.say("Go on") == "It was refunded."
+    assert [json.loads(text).keys() for text in model.results] == [{"refund"}, {"lookup"}], model.results
+
+    model.says("A summary.", calls("ping"), "Not allowed.")
+    assert await codex.say("Ping it", "--config", "model_auto_compact_token_limit=1") == "Not allowed."
+    assert "It was refunded." not in str(model.requests[-1]), "Codex did not compact"
+    assert "A rule forbids" in model.results[-1], model.results
+
+    model.says(calls("erase", id=1), "Erased.")
+    assert "Your approval is needed" in await codex.say("Erase it")
+    assert await codex.say("yes") == "Erased."
+    assert shop.names == ["refund", "lookup", "erase"] and "erase" in model.results[-1], model.results
+
+
+async def main(command, home, conversation, api, name=None):
     def own_call(sum_):
         """Codex's own models run JavaScript, and any other a shell."""
         return call("exec_command", cmd=f"echo $(({sum_}))") if name else call("exec", input=f"text({sum_})")
 
-    model, shop = await {"chat": Model, "responses": Responses}[api]().start(), await Shop().start()
-    config = {"upstreams": {"main": {"base_url": model.url + "/v1", "api": api, "retries": 0}}}
-    gateway = await Gateway(
-        Path(home), config | {"tool_servers": {"shop": {"type": "http", "url": shop.url}}}
-    ).start()
-    try:
-        async with asyncio.timeout(200):
-            await converse(Codex(command, Path(home), gateway.url, name), model, shop, own_call)
-        if api == "responses":
-            assert model.replayed == model.said[:-1]
-    finally:
-        assert model.objections == [], model.objections
-        for server in (gateway, model, shop):
-            await server.stop()
+    model = {"chat": Model, "responses": Responses}[api]()
+    converse = {"calls": call_and_approve, "history": interrupt_and_compact}[conversation]
+    permissions = rules(rule("deny", "ping", "'lookup' in called"))
+    async with (
+        stage(model, Path(home), api, permissions=permissions) as (gateway, shop),
+        asyncio.timeout(200),
+    ):
+        await converse(Codex(command, Path(home), gateway.url, name), model, shop, own_call)
+    if (conversation, api) == ("calls", "responses"):
+        assert model.replayed == model.said[:-1]
 
 
 if __name__ == "__main__":

@@ -14,6 +14,12 @@ from tests.support.servers import eventually, free_port
 ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(__file__).with_name("programs")
 NODE_MODULES = ROOT / "tests/node/node_modules"
+QUIET_CHROMIUM = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-sync",
+]
 
 
 def installed(*names):
