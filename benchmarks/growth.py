@@ -1,10 +1,12 @@
 """How the CPU for a run with one call grows with the history, the tools, the rules and the stored runs."""
 
 import asyncio
+import json
 import os
 import tempfile
 from functools import partial
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 from benchmarks.harness import RULE, backend, chat, compare, gateway
 from gateway.core.journal.run_ids import new_run_id
@@ -26,6 +28,17 @@ async def filled(path, runs):
     return str(path)
 
 
+def conversation(target, turns):
+    """The next request of a conversation that the gateway has really had, with a call in each turn."""
+    messages = []
+    for turn in range(turns):
+        messages.append({"role": "user", "content": f"use echo, turn {turn} of {turns}"})
+        body = json.dumps({"model": "mock", "messages": messages}).encode()
+        with build_opener(ProxyHandler({})).open(target.url + "/v1/chat/completions", body) as answer:
+            messages.append(json.load(answer)["choices"][0]["message"])
+    return BODY | {"messages": [*messages, *BODY["messages"]]}
+
+
 def main():
     with backend() as back, tempfile.TemporaryDirectory() as folder:
         with gateway(back.url) as one:
@@ -33,6 +46,7 @@ def main():
                 "200 kB and 2 MB of history:",
                 briefly(*((one, chat("use echo", history=n)) for n in (200, 2000))),
             )
+            print("50 and 500 turns:", briefly(*((one, conversation(one, n)) for n in (50, 500))))
         cases = {
             "100 and 5,000 tools": [
                 {"tool_servers": {"bench": {"type": "http", "url": f"{back.url}?count={n}"}}}

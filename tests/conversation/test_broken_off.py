@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.support.gateways import GatewayProcess, assistant, in_thread, rule, rules, user
+from tests.support.gateways import GatewayProcess, assistant, in_thread, result, rule, rules, user
 from tests.support.servers import call, calls, eventually, fails, reply
 
 REFUNDED = '{"refund":{"amount":5,"currency":"EUR"}}'
@@ -112,3 +112,33 @@ async def test_a_call_whose_process_died_may_have_run(serve, model, shop):
     await asyncio.gather(asking, gateway.start(), return_exceptions=True)
     await gateway.ask(user(), user("Did it work?"))
     assert (model.outcomes, shop.names) == (["outcome_unknown"], ["hold"])
+
+
+async def test_a_rule_is_in_doubt_after_a_turn_that_may_be_a_strangers(serve, model):
+    gateway = await serve(permissions=rules(rule("deny", "ping", "'refund' in called")))
+    for seed in range(2):
+        await break_off(gateway, model, seed=seed)
+    model.says(calls("ping"), "Hm.")
+    await gateway.ask(user(), user("Continue"))
+    assert model.outcomes == ["denied"]
+
+
+async def test_it_does_not_come_back_where_a_thread_says_the_same_again(gateway, model):
+    model.says("Done.")
+    history = [user("First"), (await gateway.ask(user("First"), **in_thread())).message, user("Next")]
+    await break_off(gateway, model, *history, **in_thread())
+    model.says("Later.", "Done.", "Hm.")
+    for said in ("Continue", "More"):
+        history.append(user(said))
+        history.append((await gateway.ask(*history, **in_thread())).message)
+    await gateway.ask(*history[-4:], user("Next"), **in_thread())
+    assert model.roles[-2:] == ["assistant", "user"]
+
+
+async def test_it_never_comes_between_a_reply_and_the_clients_results(gateway, model):
+    asked = assistant(None, tool_calls=[first := call("pick_file"), second := call("pick_file")])
+    history = [user(), asked, result(first, "a"), result(second, "b")]
+    await break_off(gateway, model, *history, **in_thread())
+    model.says("Hm.")
+    await gateway.ask(*history[:2], history[3], history[2], user("Continue"), **in_thread())
+    assert model.results == ["b", "a", REFUNDED]

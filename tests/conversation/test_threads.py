@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.gateways import assistant, in_thread, rule, rules, user
-from tests.support.servers import Shop, call, calls, reply
+from tests.support.servers import Shop, call, calls, fails, reply
 
 TAINT = rules(rule("deny", "ping", "'lookup' in called"))
 READ = (calls("lookup", order="7"), "Read.")
@@ -84,3 +84,32 @@ async def test_only_what_really_ran_earlier_lets_a_call_through(serve, started, 
     answer = await gateway.ask(user("Both"), **in_thread())
     assert model.outcomes == ["ok", "denied"]
     assert await pings(gateway, model, user("Both"), answer.message, user(), **in_thread()) == "ok"
+
+
+@pytest.mark.parametrize("fork", [in_thread("fork"), {}])
+async def test_a_fork_after_compaction_switches_no_rule_off(serve, model, fork):
+    gateway = await serve(permissions=TAINT)
+    model.says(*READ, "Go on.", "Fine.")
+    await gateway.ask(**in_thread())
+    history = [user("A summary")]
+    for _ in range(2):
+        history += [(await gateway.ask(*history, **in_thread())).message, user()]
+    assert await pings(gateway, model, *history, **fork) == "in doubt"
+
+
+async def test_a_window_that_looks_like_another_threads_history_gets_its_own_results(gateway, model):
+    model.says(
+        calls("lookup", order="theirs"), "Found.", "Hi.", calls("lookup", order="ours"), "Found.", "Fine."
+    )
+    await gateway.ask(user("Look"), **in_thread("another"))
+    await gateway.ask(**in_thread())
+    await gateway.ask(user(), assistant("Hi."), user("Look"), **in_thread())
+    await gateway.ask(user("Look"), assistant("Found."), user(), **in_thread())
+    assert model.results == ['{"lookup":{"order":"ours"}}']
+
+
+@pytest.mark.parametrize(("who", "is_resumed"), [({}, False), ({"user": "ann"}, True)])
+async def test_with_no_user_a_run_is_not_resumed_from_another_thread(gateway, model, who, is_resumed):
+    model.says(calls("lookup", order="7"), fails(500), "Hm.")
+    statuses = [(await gateway.chat({"x-gateway-thread": name}, **who)).status for name in ("one", "another")]
+    assert (statuses, bool(model.results)) == ([500, 200], is_resumed)

@@ -219,3 +219,17 @@ async def test_a_direct_call_with_an_idempotency_key_can_ask_how_it_ended(serve)
     await gateway.decide(*await gateway.waiting())
     await gateway.records(("refund", "done", "ok"))
     assert (await ask()).json == json.loads(REFUNDED)
+
+
+@pytest.mark.parametrize(("approve", "outcome"), [(False, "denied"), (True, "ok")])
+async def test_a_joined_call_counts_in_its_thread_as_its_leader_ends(serve, model, approve, outcome):
+    listed = [LATER, rule("allow", "ping", "'refund' in called"), rule("allow", "lookup")]
+    listed.append(rule("deny", "lookup", "'refund' in called"))
+    gateway = await serve(permissions=rules(*listed, default="deny"))
+    for thread in ("one", "another"):
+        await defer(gateway, model, user(thread), user="ann", **in_thread(thread))
+    await gateway.decide((await gateway.waiting())[0], approve)
+    await eventually(lambda: gateway.metric("gateway_tool_calls_total", outcome=outcome))
+    model.says(reply(call("ping"), call("lookup", order="7")), "Well.")
+    await gateway.ask(user("A summary"), user="ann", **in_thread("another"))
+    assert model.outcomes == (["ok", "denied"] if approve else ["denied", "ok"])

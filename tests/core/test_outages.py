@@ -113,3 +113,31 @@ async def test_an_owner_that_is_cut_off_does_not_guess_how_its_approval_ended(se
     Outage(gateway).commits_from = b'"refused"'
     model.says(calls("ping"))
     assert (await gateway.chat()).status == 503
+
+
+@pytest.mark.parametrize(("when", "sent"), [(None, ["lookup"]), ("'lookup' in called", [])])
+async def test_a_read_that_a_threads_rule_rests_on_is_not_sent_unrecorded(serve, model, shop, when, sent):
+    gateway = await serve(permissions=rules(rule("deny", "ping", when)))
+    Outage(gateway).commits = True
+    model.says(calls("lookup", order="7"), "Done.")
+    await gateway.chat({"x-gateway-thread": "one"})
+    assert shop.names == sent
+
+
+async def test_an_approved_call_is_not_denied_because_its_thread_could_not_be_read(serve, model, shop):
+    asks = rule("ask", "refund", approver="operator", wait=False)
+    gateway = await serve(permissions=rules(asks, rule("deny", "refund", "'erase' in called")))
+    model.says(calls("refund", amount=5), "Asked.")
+    await gateway.chat({"x-gateway-thread": "one"})
+    store, faults = gateway.service.journals.store, [StoreDown()]
+    lookup = store.lookup
+
+    async def fail_once(keys):
+        if faults and keys[0].startswith("thread-calls:"):
+            raise faults.pop()
+        return await lookup(keys)
+
+    store.lookup = fail_once
+    await gateway.decide((await gateway.waiting())[0])
+    await gateway.records(("refund", "done", "ok"))
+    assert not faults

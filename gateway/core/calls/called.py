@@ -10,7 +10,9 @@ from gateway.core.conversation import threads
 from gateway.core.conversation.history import History
 from gateway.core.journal import marks
 from gateway.core.journal.journal import Journal
-from gateway.core.journal.record import Call, Record
+from gateway.core.journal.journals import Journals
+from gateway.core.journal.record import Call, Record, run_of
+from gateway.core.journal.store import StoreDown
 
 
 class Called(NamedTuple):
@@ -24,9 +26,12 @@ async def called_before(call: Call, group: CallGroup, context: CallContext) -> C
     ran, awaited = dict[str, str](), dict[str, str]()
     if thread is not None:
         found = await context.journals.find([key := marks.thread_calls_key(thread.id)])
+        if found is None and call.approval:
+            raise StoreDown  # a moment's doubt must not deny for good what a person has approved
         if found is None or not thread.is_whole:
             return Called(None)
         ran, awaited = threads.ran_and_awaited(found.get(key, {}))
+        await _follow_up(awaited, ran, context.journals)
     elif not history.known:
         return Called(None)
     ran |= _ran(history, record)
@@ -53,6 +58,18 @@ def enter_thread(journal: Journal, context: CallContext) -> None:
             journal.stage_marks(threads.count_as_ran([thread.id], ref, tool, retention))
         for ref, tool in _awaited(history, record).items():
             journal.stage_marks(threads.count_as_awaited([thread.id], ref, tool, retention))
+
+
+async def _follow_up(awaited: dict[str, str], ran: dict[str, str], journals: Journals) -> None:
+    """A thread is not told how the call of another thread ends that one of its own has joined."""
+    if not awaited:
+        return
+    runs, now = await journals.load({run_of(ref) for ref in awaited}), time.time()
+    for call in [call for run in runs.values() for call in run.record.calls.values() if call.ref in awaited]:
+        if call.ran:
+            ran[call.ref] = awaited.pop(call.ref)
+        elif call.is_settled or (call.approval and call.approval.refusal(now)):
+            del awaited[call.ref]
 
 
 def _ran(history: History, record: Record) -> dict[str, str]:

@@ -60,7 +60,7 @@ class Dispatch:
             if not await journal.commit([intent], provided, counted, self._claims):
                 return False
         except StoreDown:
-            if self._claims or call.approval or not self._checked.tool.read_only:
+            if self._must_be_on_record:
                 self._undo(intent)  # the commit may have been made after all
                 raise
             journal.stage(intent, *counted)
@@ -69,6 +69,14 @@ class Dispatch:
             await journal.save()
             return False
         return True
+
+    @property
+    def _must_be_on_record(self) -> bool:
+        """Only a call that changes nothing, and that no later decision rests on, may go out in an outage."""
+        counts_for_a_rule = self._threads and self._context.snapshot.policy.ever_reads_called
+        return (
+            bool(self._claims or self._call.approval or counts_for_a_rule) or not self._checked.tool.read_only
+        )
 
     def _undo(self, intent: CallStarted) -> None:
         # This may be stored after another request has sent the call, so its thread keeps it in doubt.

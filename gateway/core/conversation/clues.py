@@ -45,17 +45,18 @@ class Clues:
             return []
         keys = [self._of_text_in_thread(said)] if self.thread_id else []
         if self.has_user:
-            keys.append(self._of_text_after(self._last_of("user", before=len(self._messages)), said))
+            asked = self._last_of("user", before=len(self._messages))
+            keys.append(self._of_text_after(_ending_of(asked), said))
         return keys
 
     def of_texts(self, indexes: Iterable[int]) -> dict[int, str]:
         """For these earlier answers. With no user and no thread, text alone is never enough."""
         if not (self.thread_id or self.has_user):
             return {}
-        keys, wanted, asked = {}, set(indexes), None
+        keys, wanted, asked = {}, set(indexes), ""
         for index, message in enumerate(self._messages):
             if message["role"] == "user" and not is_aside(message):
-                asked = message
+                asked = "" if self.thread_id else _ending_of(message)
             elif index in wanted and (said := _said(message)):
                 keys[index] = (
                     self._of_text_in_thread(said) if self.thread_id else self._of_text_after(asked, said)
@@ -84,8 +85,8 @@ class Clues:
     def _of_text_in_thread(self, said: str) -> str:
         return "text:" + digest([self._prints.caller, self.thread_id, said])
 
-    def _of_text_after(self, asked: Json | None, said: str) -> str:
-        return "text:" + digest([self._prints.caller, "", said, asked and last_line(asked)])
+    def _of_text_after(self, asked: str, said: str) -> str:
+        return "text:" + digest([self._prints.caller, "", said, asked])
 
     def _last_of(self, role: str, *, before: int) -> Json | None:
         earlier = (self._messages[at] for at in reversed(range(before)))
@@ -98,6 +99,11 @@ def _said(message: Json) -> str:
     """An answer's text, however a client spaces it; or, if it has none, its calls."""
     text = "".join(without_thinking(text_of(message.get("content"))).split())
     return text or beside_text(message).decode(errors="replace")
+
+
+def _ending_of(asked: Json | None) -> str:
+    """A digest of the last line of a user's message, which may be long and have many answers after it."""
+    return digest(last_line(asked)) if asked else ""
 
 
 def _is_unguessable(call: Json) -> bool:

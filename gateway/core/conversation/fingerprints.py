@@ -68,9 +68,8 @@ class _Chain:
         self._skips_asides = skips_asides
         self._has_user = bool(request.caller.user)
         self._user_has_spoken = False
-        self._items: list[
-            bytes
-        ] = []  # those just before an answer may have come with it, so they count after it
+        # Items just before an answer may have come with it, so they count after it.
+        self._items: list[bytes] = []
         messages = request.body.get("messages", ())
         recent = len(messages) - RECENT_MESSAGES
         for index, message in enumerate(messages):

@@ -56,16 +56,15 @@ class Turn:
 class History:
     visible: list[Json]  # the messages that the client sent
     turns: list[Turn] = field(default_factory=list)  # in order; most plain answers need none
-    ancestors: list[Journal] = field(
-        default_factory=list
-    )  # out of sight, with state or a call that may start
+    # Runs out of sight, with a tool's state or a call that may start.
+    ancestors: list[Journal] = field(default_factory=list)
     inherited: Counter[str] = field(default_factory=Counter)  # how often each tool ran, in sight or not
     known: bool = True  # no other tool can have run in the turns that led here
+    abridged: bool = False  # it may leave turns out, and no later history will show that it does
     readable: bool = True  # the store answered
     thread: Thread | None = None
-    runs: dict[int, str] = field(
-        default_factory=dict
-    )  # that gave each exactly known answer; "" for a plain one
+    # The run that gave each answer known by its history; "" for a plain one.
+    runs: dict[int, str] = field(default_factory=dict)
     matches: Mapping[str, int] = field(default_factory=dict)  # how many answers were known in each way
     replied_to: Turn | None = None  # the question that the request's last message is the user's reply to
 

@@ -77,6 +77,8 @@ class HistoryLookup:
         if history.turns:
             history.known &= not any(map(_hides_doubt, history.turns))
             history.inherited = _inherited(history.turns)
+        history.abridged |= self._is_abridged(found)
+        history.known &= not history.abridged
         history.thread = self._thread(history, found)
         return history
 
@@ -85,9 +87,7 @@ class HistoryLookup:
         matches: Counter[str] = Counter(known.match.value for known in answers.values())
         if unknown := len(self._prints.exact.answers) - len(answers):
             matches[UNRECOGNISED] = unknown
-        # A text may mention an old call and leave out all that came after it.
-        history.known = not unknown and not (answers and answers[max(answers)].match is Match.ID_IN_TEXT)
-        history.matches = matches
+        history.known, history.matches = not unknown, matches
         for index, (match, journal) in answers.items():
             if match is Match.HISTORY:
                 history.runs[index] = journal.record.id if journal else ""
@@ -97,6 +97,13 @@ class HistoryLookup:
                 if reply and reply.index == last_spoken(self._visible, len(self._visible)):
                     history.replied_to = turn
         return history
+
+    def _is_abridged(self, found: Found) -> bool:
+        if answers := self._recogniser.answers:
+            # A text may mention an old call and leave out all that came after it.
+            return answers[max(answers)].match is Match.ID_IN_TEXT
+        # A thread that goes on with none of its answers has been compacted.
+        return bool(self._clues.thread_id) and marks.thread_key(self._clues.thread_id) in found
 
     def _reply_to(self, question: int) -> UsersReply | None:
         """The last message before the next answer, if it is the user's."""
@@ -116,10 +123,16 @@ class HistoryLookup:
             taken = {turn.record.id for turn in (*history.turns, *turns)} | {
                 *found.get(self._prints.request, ())
             }
-            loaded = await journals.load(sorted(found[key].keys() - taken)[-_MAX_BROKEN_OFF:])
+            runs = sorted(found[key].keys() - taken)
+            if self._clues.thread_id:  # its places recur, and an older run was at an earlier one
+                newest = max((turn.record.id for turn in history.turns if turn.index < index), default="")
+                runs = [run for run in runs if run > newest]
+            loaded = await journals.load(runs[-_MAX_BROKEN_OFF:])
             broken = [journal for journal in loaded.values() if await self._is_broken_off(journal, journals)]
             if len(broken) == 1 or self._is_one_person:
                 turns += (Turn(index, journal, Match.BROKEN_OFF) for journal in broken)
+            elif broken:
+                history.abridged = True  # one of them may be this conversation's
         return turns
 
     @property
@@ -196,7 +209,7 @@ def _hides_doubt(turn: Turn) -> bool:
     """Whether the run was in doubt over messages that this history may no longer show."""
     record = turn.record
     shows_all_it_saw = turn.match is Match.HISTORY and not (record.answer and record.answer.continues)
-    return record.inherited.in_doubt and not shows_all_it_saw
+    return record.inherited.abridged or (record.inherited.in_doubt and not shows_all_it_saw)
 
 
 def _newest_of_each_line(turns: list[Turn]) -> list[Turn]:

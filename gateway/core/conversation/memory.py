@@ -7,7 +7,7 @@ from typing import Any
 
 from gateway.core.conversation.clues import Clues
 from gateway.core.conversation.fingerprints import Fingerprints
-from gateway.core.conversation.history import History
+from gateway.core.conversation.history import History, Match
 from gateway.core.digests import digest
 from gateway.core.journal import marks
 from gateway.core.journal.entries import RunAnswered, RunInherited
@@ -48,7 +48,9 @@ class Memory:
             tools_that_ran(call for call in history.calls(record) if call.ref not in record.calls)
         )
         ancestors = sorted({*keepers_of_state.values(), *unfinished})
-        return RunInherited(dict(called | history.inherited), not history.known, ancestors, self._carried())
+        return RunInherited(
+            dict(called | history.inherited), not history.known, ancestors, self._carried(), history.abridged
+        )
 
     def remember(self, message: Json, entry: RunAnswered, seconds: float) -> list[Mark]:
         """The marks by which the answer will be known. Adds to `entry` what of it clients will drop."""
@@ -88,8 +90,11 @@ class Memory:
     def _hidden(self) -> str:
         """A digest of what the client has not seen, if anything. Runs that agree in it are as one."""
         rounds: list[Any] = [[made.text, _calls_of(made)] for made in self._record.rounds]
-        if carried := self._record.inherited.carried:
-            rounds.append(sorted(carried))
+        inherited = self._record.inherited
+        if inherited.carried or inherited.abridged:
+            rounds.append([sorted(inherited.carried), inherited.abridged])
+        if rounds and any(turn.match is not Match.HISTORY for turn in self._history.turns):
+            rounds.append([inherited.called, inherited.ancestors])  # one window can be of different pasts
         return digest(rounds) if rounds else ""
 
     def _clues_to(self, forms: list[Json], hidden: str, seconds: float) -> list[Mark]:

@@ -38,8 +38,10 @@ class Recogniser:
         self._pinned = request.pinned
         self._prints = prints
         self._clues = clues
-        self._questions = prints.exact.questions
-        self._questions.pop(-1 if prints.continued is None else prints.continued, None)  # it has no reply
+        # A question that the model is asked to go on with has no reply.
+        self._questions = {
+            at: asked for at, asked in prints.exact.questions.items() if at != prints.continued
+        }
         self.keys = [*prints.history.answers.values(), *self._questions.values()]
         if prints.history is not prints.exact:
             self.keys += prints.exact.answers.values()
@@ -55,9 +57,22 @@ class Recogniser:
 
     async def recognise(self, journals: Journals, found: Found) -> None:
         await self._by_history(journals, found)
-        looks_for_ids = marks.client_calls_key(self._prints.caller) in found
+        # This thread's window may look just like all of another's history. Its own answers come first.
+        elsewhere = {index: self.answers.pop(index) for index in self._of_other_threads()}
+        self.contested -= elsewhere.keys()
         if len(self.answers) < len(self._prints.exact.answers):
-            await self._by_clues(journals, looks_for_ids=looks_for_ids)
+            await self._by_clues(journals, looks_for_ids=marks.client_calls_key(self._prints.caller) in found)
+        self.answers |= {index: known for index, known in elsewhere.items() if index not in self.contested}
+
+    def _of_other_threads(self) -> list[int]:
+        if not (ours := self._clues.thread_id):
+            return []
+        return [
+            index
+            for index, (match, journal) in self.answers.items()
+            if match is Match.HISTORY and journal and journal.record.opened.thread_id != ours
+            if index not in self._pinned
+        ]
 
     async def _by_history(self, journals: Journals, found: Found) -> None:
         runs, as_released = {}, self._prints.exact.answers
@@ -106,20 +121,18 @@ class Recogniser:
     def _accept(self, candidates: list[tuple[int, Match, Journal]]) -> None:
         """The candidates come best first. A run's rounds belong at one place, so it is accepted only once."""
         placed = {known.journal.record.id for known in self.answers.values() if known.journal}
-        claims = Counter(journal.record.id for _, match, journal in candidates if match is Match.TEXT)
+        same_texts = Counter(journal.record.id for _, match, journal in candidates if match is Match.TEXT)
         for index, match, journal in candidates:
             record = journal.record
             if index in self.answers:
                 continue
-            if record.id not in placed and not (
-                match is Match.TEXT and record.rounds and claims[record.id] > 1
-            ):
+            if record.id in placed:
+                is_plain_text = match is Match.TEXT and not record.rounds
+                if match is Match.CALL_ID or is_plain_text:  # more of its calls, or the same words again
+                    self.answers[index] = Recognised(match, None)
+            elif not (match is Match.TEXT and record.rounds and same_texts[record.id] > 1):
                 self.answers[index] = Recognised(match, journal)
                 placed.add(record.id)
-            elif record.id in placed and (
-                match is Match.CALL_ID or (match is Match.TEXT and not record.rounds)
-            ):
-                self.answers[index] = Recognised(match, None)  # more of its calls, or the same plain words
 
     async def _load(self, journals: Journals, run_ids: Iterable[str]) -> Mapping[str, Journal]:
         loaded = await journals.load(run_ids) if run_ids else {}

@@ -41,7 +41,7 @@ async def open_journal(
             if request.idempotency_key is not None:
                 journal = await _by_idempotency_key(request, journals, prints, found)
             elif prints.request in found:
-                journal = await _resume(_resumable(found, prints), journals)
+                journal = await _resume(request, _resumable(found, prints), journals)
                 if journal is None and request.sdk_retries:
                     journal = await _share(found[prints.request], journals, thread_id_of(request))
         except StoreDown:
@@ -100,7 +100,7 @@ async def _by_idempotency_key(
             message = "This Idempotency-Key was used before, with another request."
             raise GatewayError(422, message, code="idempotency_key_reused")
         if not claimed:
-            resumed = await _resume(_resumable(found, prints), journals)
+            resumed = await _resume(request, _resumable(found, prints), journals)
             journal = resumed or _new(request, journals, prints)
             if await _claim(
                 journal, journals, marks.idempotent(key, journal.record.id, exact, journals.retention)
@@ -111,7 +111,7 @@ async def _by_idempotency_key(
             raise GatewayError(409, "The run that this Idempotency-Key stands for is no longer stored.")
         if claimant.record.answer and claimant.record.answer.repeatable:
             return claimant
-        if resumed := await _resume(claimed, journals, at_any_age=True):
+        if resumed := await _resume(request, claimed, journals, at_any_age=True):
             return resumed
         await claimant.wait_for_change(BEAT)
 
@@ -132,8 +132,12 @@ def _resumable(found: Found, prints: Fingerprints) -> list[str]:
     return [run for run, stage in found.get(prints.request, {}).items() if stage == Stage.RESUMABLE]
 
 
-async def _resume(run_ids: Iterable[str], journals: Journals, *, at_any_age: bool = False) -> Journal | None:
+async def _resume(
+    request: RunRequest, run_ids: Iterable[str], journals: Journals, *, at_any_age: bool = False
+) -> Journal | None:
     for _, journal in sorted((await journals.load(run_ids)).items()):
+        if not at_any_age and _may_be_anothers(journal.record, request):
+            continue
         owner = await owner_unless_serving(journal, journals)
         if owner is None or journal.record.delivered:
             continue
@@ -143,19 +147,37 @@ async def _resume(run_ids: Iterable[str], journals: Journals, *, at_any_age: boo
     return None
 
 
+def _may_be_anothers(record: Record, request: RunRequest) -> bool:
+    """With no user, only their threads tell people apart."""
+    ours, theirs = thread_id_of(request), record.opened.thread_id
+    return bool(ours and theirs) and ours != theirs and not request.caller.user
+
+
 async def _share(run_ids: Iterable[str], journals: Journals, thread_id: str) -> Journal | None:
     """For an SDK's retry: an identical run that was just delivered, or one still connected once it ends."""
     for _, journal in sorted((await journals.load(sorted(run_ids)[-_MAX_TWINS:])).items(), reverse=True):
-        record, was_connected = journal.record, False
-        while record.opened.thread_id == thread_id:
-            if journals.is_serving(record.id) or await owner_unless_serving(journal, journals) is None:
-                await journal.wait_for_change(BEAT)
-            elif not (was_connected or _was_just_delivered(record)):
-                break
-            elif await _take_over(journal, journals, even_if_delivered=True):
-                return journal
-            was_connected = True
+        if journal.record.opened.thread_id == thread_id and await _take_over_when_free(journal, journals):
+            return journal
     return None
+
+
+async def _take_over_when_free(journal: Journal, journals: Journals) -> bool:
+    """False if the run had ended too long before we came to be the one that we repeat."""
+    record, was_connected = journal.record, False
+    while True:
+        owner = None if journals.is_serving(record.id) else await owner_unless_serving(journal, journals)
+        if owner is None:
+            await journal.wait_for_change(BEAT)
+        elif not (was_connected or _was_just_delivered(record) or _has_just_broken_off(record, owner)):
+            return False
+        elif await _take_over(journal, journals, even_if_delivered=True):
+            return True
+        was_connected = True
+
+
+def _has_just_broken_off(record: Record, owner: Pulse) -> bool:
+    """It may have made its first call since we read the marks."""
+    return record.resumable and not record.delivered and is_in_retry_window(record, owner, time.time())
 
 
 def _was_just_delivered(record: Record) -> bool:

@@ -103,20 +103,17 @@ class _Restoration:
 
     def _restore_unanswered(self, turn: Turn) -> None:
         """What the client kept of the run's stream, if anything, begins with its rounds' own words."""
-        self._put_before(turn.index, turn.record.rounds)
-        kept = self._visible[turn.index] if turn.index < len(self._visible) else None
-        if (
-            kept
-            and kept["role"] == "assistant"
-            and turn.index not in self._answers
-            and not kept.get("tool_calls")
-        ):
-            text, streamed = (
-                text_of(kept.get("content")).strip(),
-                as_streamed(*(r.text for r in turn.record.rounds)),
-            )
-            rest = "" if streamed.strip().startswith(text) else text.removeprefix(streamed.strip()).lstrip()
-            self._instead[turn.index] = [{"role": "assistant", "content": rest}] if rest else []
+        index, visible, rounds = turn.index, self._visible, turn.record.rounds
+        while index < len(visible) and visible[index]["role"] == "tool":
+            index += 1  # nothing may come between a reply and its results
+        self._put_before(index, rounds)
+        if index == len(visible) or index in self._answers:
+            return
+        if (kept := visible[index])["role"] == "assistant" and not kept.get("tool_calls"):
+            text = text_of(kept.get("content")).strip()
+            streamed = as_streamed(*(made.text for made in rounds)).strip()
+            rest = "" if streamed.startswith(text) else text.removeprefix(streamed).lstrip()
+            self._instead[index] = [{"role": "assistant", "content": rest}] if rest else []
 
     def _put_before(self, index: int, rounds: Sequence[Round]) -> None:
         for made in rounds:
@@ -169,8 +166,7 @@ def _as_the_model_said_it(message: Json, answer: RunAnswered) -> Json:
     # What a client has kept as this message's reasoning may be the hidden rounds'.
     left_out = (NATIVE, *REASONING_NAMES) if answer.rounds > 1 else (NATIVE,)
     message = {name: value for name, value in message.items() if name not in left_out} | answer.message_extras
-    if answer.call_extras:
-        calls = message["tool_calls"]
+    if answer.call_extras and (calls := message.get("tool_calls")):
         message["tool_calls"] = [call | answer.call_extras.get(call.get("id"), {}) for call in calls]
     if prefix := answer.streamed_prefix.strip():
         text = text_of(message.get("content")).lstrip()

@@ -60,11 +60,10 @@ class RunInherited(OwnersEntry, tag="inherited"):
 
     called: dict[str, int] = field(default_factory=dict)  # how often each tool had run
     in_doubt: bool = False  # others may have run too
-    ancestors: list[str] = field(
-        default_factory=list
-    )  # runs that hold a tool's state, or a call that may start
+    ancestors: list[str] = field(default_factory=list)  # runs with a tool's state, or a call that may start
     # Runs whose rounds the model saw, and that no answer stands for: how many messages back each belongs.
     carried: dict[str, int] = field(default_factory=dict)
+    abridged: bool = False  # the doubt is one that its history gives no sign of
 
 
 class ModelReplied(OwnersEntry, tag="replied"):

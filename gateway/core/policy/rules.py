@@ -64,6 +64,7 @@ class Policy:
         self._rules_for = functools.lru_cache(maxsize=16_384)(self._match)
         self.once_for = functools.lru_cache(maxsize=16_384)(self._match_once)
         self.reads_called = functools.lru_cache(maxsize=16_384)(self._reads_called)
+        self.ever_reads_called = _any_reads_called(permissions.rules, permissions.once)
 
     def could_run(self, tool: Names) -> bool:
         rules = [rule for rule, _ in self._rules_for(tool)]
@@ -131,10 +132,7 @@ class Policy:
         return approvers
 
     def _reads_called(self, tool: Names) -> bool:
-        conditions = [rule.when for rule, _ in self._rules_for(tool)] + [
-            rule.per for rule in self.once_for(tool)
-        ]
-        return any(condition is not None and condition.uses("called") for condition in conditions)
+        return _any_reads_called([rule for rule, _ in self._rules_for(tool)], self.once_for(tool))
 
     def _match_once(self, tool: Names) -> list[Once]:
         return [rule for rule in self._permissions.once if matches(rule.tool, tool, restricts=True)]
@@ -142,6 +140,11 @@ class Policy:
     def _match(self, tool: Names) -> list[tuple[Rule, Decision]]:
         pairs = self._strongest_first
         return [pair for pair in pairs if matches(pair[0].tool, tool, restricts=pair[0].action != "allow")]
+
+
+def _any_reads_called(rules: Sequence[Rule], limits: Sequence[Once]) -> bool:
+    conditions = [*(rule.when for rule in rules), *(limit.per for limit in limits)]
+    return any(condition is not None and condition.uses("called") for condition in conditions)
 
 
 def _strength(rule: Rule) -> tuple[int, bool, bool]:
