@@ -31,6 +31,10 @@ class InvalidArguments(ToolError):
     """The arguments don't fit the function's type hints, so it was not called."""
 
 
+class ToolBusy(ToolError):
+    """Every one of the tool's threads is taken, so the function was not called."""
+
+
 class ToolCrashed(Exception):
     """The function raised something other than a ToolError, so it may have done part of its work."""
 
@@ -90,14 +94,21 @@ class Tool:
         values = self.bind(arguments)
         return {name: canonical(values[name], given) for name, given in arguments.items()}
 
-    async def run(self, arguments: Json, context: ToolContext) -> Any:
-        """Takes refined arguments. Gives Binary or a JSON value, or raises ToolError or ToolCrashed."""
+    async def run(self, arguments: Json, context: ToolContext, longest_wait: float | None = None) -> Any:
+        """Takes refined arguments. Gives Binary or a JSON value, or raises ToolError or ToolCrashed.
+
+        `longest_wait` is how many seconds a sync tool may wait for a thread.
+        """
         values = self.bind(arguments)
         if parameter := self._signature.context_parameter:
             values[parameter] = context
         try:
             call = functools.partial(self._function, **values)
-            result = call() if inspect.iscoroutinefunction(self._function) else await self._in_thread(call)
+            result = (
+                call()
+                if inspect.iscoroutinefunction(self._function)
+                else await self._in_thread(call, longest_wait)
+            )
             if inspect.isawaitable(result):
                 result = await result
             context.state = json.loads(json.dumps(context.state, allow_nan=False))
@@ -111,7 +122,7 @@ class Tool:
             log.exception("The tool %s raised an exception", self.name)
             raise ToolCrashed(f"The tool raised {type(error).__name__}: {error}") from None
 
-    async def _in_thread(self, call: Callable[[], Any]) -> Any:
+    async def _in_thread(self, call: Callable[[], Any], longest_wait: float | None) -> Any:
         """In a daemon thread of its own: a call that hangs must hold up neither others nor shutdown."""
         loop = asyncio.get_running_loop()
         done: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
@@ -129,7 +140,13 @@ class Tool:
             with contextlib.suppress(RuntimeError):  # the loop has closed meanwhile
                 loop.call_soon_threadsafe(deliver, *ending)
 
-        await self._threads.acquire()
+        try:
+            async with asyncio.timeout(longest_wait):
+                await self._threads.acquire()
+        except TimeoutError:
+            raise ToolBusy(
+                f"{MAX_THREADS} calls of this tool are still running. This one was not started."
+            ) from None
         threading.Thread(target=work, name=f"tool {self.name}", daemon=True).start()
         result, error = await done
         if error is not None:

@@ -69,6 +69,6 @@ def _transport(name: str, settings: servers.Server) -> ToolServer:
 
             return McpTools(name, settings)
         case servers.PythonServer():
-            return PythonTools(partial(load_module, settings.module))
+            return PythonTools(partial(load_module, settings.module), settings.timeout)
     options = settings.model_dump(exclude=set(servers.Builtin.model_fields), exclude_none=True)
-    return PythonTools(partial(load_builtin, **options))
+    return PythonTools(partial(load_builtin, **options), settings.timeout)

@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -28,7 +29,7 @@ def check(config: Path | None) -> None:
     logging.disable(logging.CRITICAL)  # the report says it all
     servers = run(_try_servers(settings))
     policy = Policy(settings.permissions)
-    tools = Catalog(servers, policy).tools.values()
+    tools = [tool for tool in Catalog(servers, policy).tools.values() if not tool.checked.flaw]
     _print_table([("TOOL", "SERVER", "PERMISSION"), *(_row(tool, policy) for tool in tools)])
     warnings = [
         f"tool server `{server.name}`: {problem}" for server in servers for problem in server.problems
@@ -37,6 +38,7 @@ def check(config: Path | None) -> None:
         {tool.names: set(tool.checked.offered_schema["properties"]) for tool in tools}
     )
     warnings += _list_warnings(settings, [tool.names for tool in tools])
+    warnings += _unexpanded_variables(settings)
     for warning in warnings:
         show(f"Warning: {warning}", fg="yellow")
     if down := [server for server in servers if not server.up]:
@@ -79,6 +81,15 @@ def _list_warnings(settings: Settings, tools: list[Names]) -> Iterator[str]:
     for key in settings.keys:
         for name in (name for name in key.agents or () if name not in settings.agents):
             yield f"the key `{key.name}`: the agent `{name}` is not in the file"
+
+
+def _unexpanded_variables(settings: Settings) -> Iterator[str]:
+    """The value is not shown, nor the name: it may be part of a password."""
+    for name, server in settings.pasted.items():
+        values = {"url": server.url or "", **{f"args[{at}]": word for at, word in enumerate(server.args)}}
+        for key, value in (values | server.env | server.headers).items():
+            if re.search(r"\$[A-Z_][A-Z0-9_]+\b|=~/", value):
+                yield f"tool server `{name}`: `{key}` has a `$NAME` or `~` left in it; use `${{NAME}}`"
 
 
 def _row(tool: CatalogTool, policy: Policy) -> tuple[str, str, str]:

@@ -54,7 +54,7 @@ def credentials_in(settings: Settings) -> set[Credential]:
         found += in_request_fields(upstream.headers | upstream.query)
     for server in settings.servers.values():
         urls += [getattr(server, name, None) for name in ("url", "spec", "geocoding_url", "forecast_url")]
-        found += in_request_fields(getattr(server, "headers", {}))
+        found += in_request_fields(getattr(server, "headers", {}) | getattr(server, "query", {}))
         if isinstance(server, McpServer):
             found += (known for name, value in server.env.items() for known in _in_value(name, value))
             found += _in_arguments(server.args)

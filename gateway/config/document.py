@@ -1,11 +1,13 @@
-"""YAML or JSON text as plain values that can still be traced to their lines.
+"""YAML, TOML or JSON, with comments or without, as plain values that can still be traced to their lines.
 
 Scalars follow YAML 1.2, as JSON Schema and OpenAPI expect: `no`, `12:30` and dates stay text.
 """
 
 import json
+import math
 import re
-from collections.abc import Callable, Sequence
+import tomllib
+from collections.abc import Sequence
 from typing import Any
 
 import yaml
@@ -15,23 +17,29 @@ from gateway.core.errors import SetupError
 Location = Sequence[str | int]
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,400})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_COMMENT_OR_STRING = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_LAST_COMMA_OR_STRING = re.compile(r'("(?:[^"\\\n]|\\.)*")|,(?=\s*[}\]])')
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MAX_VALUES = 2_000_000  # aliases can make a small file stand for a vast one
 
 
 class Document:
-    def __init__(self, name: str, data: bytes, expand: Callable[[str], str] = str) -> None:
-        """`expand` rewrites each string value, and may raise a ValueError."""
+    def __init__(self, name: str, data: bytes) -> None:
         self.name = name
-        self._expand = expand
+        self.is_toml = name.lower().endswith(".toml")
         self._budget = _MAX_VALUES
         try:
-            self._root = _compose(data.decode(json.detect_encoding(data)))
+            text = data.decode(json.detect_encoding(data))
+            as_json = json.dumps(tomllib.loads(text), default=str) if self.is_toml else _as_json(text)
+            self.is_yaml = as_json is None
+            self._root = yaml.compose(text if as_json is None else _json_as_yaml(as_json), _Loader)
             self.value: Any = self._convert(self._root) if self._root else None
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
             raise SetupError(f"{name}:{line}: this is not UTF-8 or UTF-16 text; save it as UTF-8") from None
+        except tomllib.TOMLDecodeError as error:
+            raise SetupError(f"{name}: this is not valid TOML: {error}") from None
         except yaml.MarkedYAMLError as error:
             raise SetupError(_syntax_error(name, data, error)) from None
         except yaml.YAMLError as error:
@@ -54,6 +62,14 @@ class Document:
             steps.append(step)
         return line + 1, steps, node.value if isinstance(node, yaml.ScalarNode) else None
 
+    def mistake(self, location: Location, problem: str) -> str:
+        """A problem in a line that begins with its file and line."""
+        line, steps, _ = self.locate(location)
+        key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
+        return (
+            f"{self.name}{'' if self.is_toml else f':{line}'}: {f'`{key}`' if key else 'the file'} {problem}"
+        )
+
     def _convert(self, node: yaml.Node) -> Any:
         self._budget -= 1
         if self._budget < 0:
@@ -66,12 +82,9 @@ class Document:
         if not getattr(node, "style", None):
             if (word := text.lower()) in _WORDS:
                 return _WORDS[word]
-            if _NUMBER.fullmatch(text):
+            if _NUMBER.fullmatch(text) and math.isfinite(float(text)):
                 return json.loads(text)
-        try:
-            return self._expand(text)
-        except ValueError as error:
-            raise self._error(node, str(error)) from None
+        return text
 
     def _pairs(self, node: yaml.MappingNode) -> dict[str, tuple[yaml.Node, yaml.Node]]:
         merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
@@ -95,19 +108,25 @@ class Document:
         return SetupError(f"{self.name}:{node.start_mark.line + 1}: {problem}")
 
 
-def _compose(text: str) -> yaml.Node | None:
+def _as_json(text: str) -> str | None:
+    """Without the comments and last commas that editors allow, but with every line; None if it is no JSON."""
+    if not text.lstrip().startswith(("{", "[", "/")):
+        return None
+    for extra in (_COMMENT_OR_STRING, _LAST_COMMA_OR_STRING):
+        text = extra.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
     try:
         json.loads(text)
     except ValueError:
-        pass
-    else:
-        # JSON is YAML, but for tabs as indentation and characters spelled as surrogate pairs.
-        pair = r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w"
-        text = re.sub(
-            pair, lambda m: m[0] if len(m[0]) == 2 else json.loads(f'"{m[0]}"'), text.replace("\t", " ")
-        )
-    root: yaml.Node | None = yaml.compose(text, _Loader)
-    return root
+        return None
+    return text
+
+
+def _json_as_yaml(text: str) -> str:
+    """JSON is YAML, but for tabs as indentation and characters spelled as surrogate pairs."""
+    pair = r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w"
+    return re.sub(
+        pair, lambda m: m[0] if len(m[0]) == 2 else json.loads(f'"{m[0]}"'), text.replace("\t", " ")
+    )
 
 
 def _syntax_error(name: str, data: bytes, error: yaml.MarkedYAMLError) -> str:

@@ -1,19 +1,27 @@
 """Find the file, expand its variables, and word each mistake with its file, line and remedy."""
 
+import contextlib
 import os
 import re
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from gateway.config.document import Document
+from gateway.config.client_settings import SECTIONS, ClientSettings
+from gateway.config.document import Document, Location
 from gateway.config.fields import check_url, parse_address
+from gateway.config.servers import McpServer
 from gateway.config.settings import Settings, Upstream
+from gateway.config.variables import expanded
 from gateway.core.errors import SetupError
+from gateway.core.jsontext import Json, to_text
+from gateway.core.policy.settings import Section
+
+S = TypeVar("S", bound=Section)
 
 DEFAULT_FILE = Path("gateway.yaml")
 
@@ -24,7 +32,6 @@ tool_servers:
   calculator: {type: builtin, name: calculator}
   weather: {type: builtin, name: weather}
 """
-_VARIABLE = re.compile(r"\$\$\{|\$\{(?:(?:env:)?(?P<name>\w+)(?::-(?P<default>[^}]*))?\})?")
 _EXPECTED = {
     "dict_type": "a mapping of keys to values",
     "model_type": "a mapping of keys to values",
@@ -40,19 +47,71 @@ def find(path: Path | None) -> Path | None:
 
 def load(path: Path | None, *, listen: str | None = None, upstream: str | None = None) -> Settings:
     """The file's settings, or the defaults without one, under the command line's overrides."""
-    try:
-        data = path.read_bytes() if path else _WITHOUT_A_FILE
-    except OSError as error:
-        raise SetupError(f"{path}: can't be read: {error.strerror}") from None
-    document = Document(str(path or "the default settings"), data, _expand)
-    if document.value is None:
-        document.value = {}
-    if listen and isinstance(document.value, dict):
-        document.value["listen"] = _option("--listen", parse_address, listen)
-    settings = _validate(document, path.absolute().parent if path else Path.cwd())
+    document = _read(path) if path else Document("the default settings", _WITHOUT_A_FILE)
+    folder = path.absolute().parent if path else Path.cwd()
+    value = _in_our_terms(document, folder) if isinstance(document.value, dict) else document.value or {}
+    if listen and isinstance(value, dict):
+        value["listen"] = _option("--listen", parse_address, listen)
+    settings = _validate(Settings, value, document, (), folder)
     if upstream or not settings.upstreams:
         settings = settings.model_copy(update={"upstreams": _default_upstreams(upstream)})
     return settings
+
+
+def _read(path: Path) -> Document:
+    try:
+        return Document(str(path), path.read_bytes())
+    except OSError as error:
+        raise SetupError(f"{path}: can't be read: {error.strerror}") from None
+
+
+def _in_our_terms(document: Document, folder: Path) -> Json:
+    """The file's values with their variables filled in, and every client's servers under `mcpServers`."""
+    if _is_a_clients(document):
+        return {"mcpServers": _client_servers(document, folder, SECTIONS)}
+    servers = _client_servers(document, folder, (("mcpServers",),))
+    value = {
+        key: servers if key == "mcpServers" else expanded(item, document, (key,))
+        for key, item in document.value.items()
+    }
+    files = value.get("mcp_files")
+    for at, name in enumerate(files if isinstance(files, list) else ()):
+        path = folder / os.path.expanduser(str(name))  # noqa: PTH111
+        if not _has_servers(theirs := _read(path)):
+            raise SetupError(
+                document.mistake(("mcp_files", at), "names a file that has no section of MCP servers")
+            )
+        for server, settings in _client_servers(theirs, path.parent, SECTIONS).items():
+            if server in servers or server in (value.get("tool_servers") or ()):
+                problem = f"has the server `{server}`, and that name is taken; rename one of the two"
+                raise SetupError(document.mistake(("mcp_files", at), problem))
+            servers[server] = settings
+    return value | {"mcpServers": servers}
+
+
+def _is_a_clients(document: Document) -> bool:
+    """A client's other keys are passed over, so one that may be ours misspelled makes the file ours."""
+    ours = [name for name in Settings.model_fields if name != "pasted"]
+    has_ours = any(
+        get_close_matches(key, ours, cutoff=0.85) for key in document.value if (key,) not in SECTIONS
+    )
+    return _has_servers(document) and (document.is_toml or not (document.is_yaml or has_ours))
+
+
+def _has_servers(document: Document) -> bool:
+    return isinstance(document.value, dict) and any(section[0] in document.value for section in SECTIONS)
+
+
+def _client_servers(
+    document: Document, folder: Path, sections: tuple[tuple[str, ...], ...]
+) -> dict[str, McpServer]:
+    try:
+        entries = list(ClientSettings(document, folder).servers(sections))
+    except (TypeError, ValueError):
+        raise SetupError(
+            f"{document.name}: its MCP servers are not shaped as any known client's are"
+        ) from None
+    return {str(place[-1]): _validate(McpServer, entry, document, place, folder) for place, entry in entries}
 
 
 def _default_upstreams(flag: str | None) -> dict[str, Upstream]:
@@ -82,52 +141,34 @@ def _option(name: str, parse: Any, value: str) -> Any:
         raise SetupError(f"{name} {error}") from None
 
 
-def _expand(text: str) -> str:
-    def value_of(found: re.Match[str]) -> str:
-        if found[0] == "$${":
-            return "${"
-        if found["name"] is None:
-            raise ValueError(
-                "`${` must begin `${NAME}` or `${NAME:-default}`; write `$${` for the text itself"
-            )
-        value = os.environ.get(name := found["name"])
-        if found["default"] is not None:
-            return value or found["default"]
-        if value is None:
-            raise ValueError(f"the variable {name} is not set; set it, or write `${{{name}:-default}}`")
-        return value
-
-    return _VARIABLE.sub(value_of, text)
-
-
-def _validate(document: Document, folder: Path) -> Settings:
+def _validate(kind: type[S], value: Any, document: Document, place: Location, folder: Path) -> S:
+    """`value` is what stands at that place in the document."""
     while True:
         try:
-            return Settings.model_validate(document.value, context={"folder": folder})
+            return kind.model_validate(value, context={"folder": folder})
         except ValidationError as error:
             details = error.errors(include_url=False)
-        if not sum(_respell(document, detail) for detail in details):
-            raise SetupError("\n".join(dict.fromkeys(_word(document, detail) for detail in details)))
+        if not sum(_respell(value, document, place, detail) for detail in details):
+            problems = (
+                document.mistake((*place, *at), problem) for at, problem in map(word_problem, details)
+            )
+            raise SetupError("\n".join(dict.fromkeys(problems)))
 
 
-def _respell(document: Document, detail: ErrorDetails) -> bool:
+def _respell(value: Any, document: Document, place: Location, detail: ErrorDetails) -> bool:
     """Where text is wanted, `8080`, `1.10` and `true` are text, exactly as they were typed."""
-    _, steps, spelling = document.locate(detail["loc"])
-    if detail["type"] != "string_type" or spelling is None or not isinstance(detail["input"], int | float):
+    if detail["type"] != "string_type" or not isinstance(detail["input"], int | float):
         return False
-    parent = document.value
-    for step in steps[:-1]:
-        parent = parent[step]
-    changed: bool = parent[steps[-1]] != spelling
-    parent[steps[-1]] = spelling
-    return changed
-
-
-def _word(document: Document, detail: ErrorDetails) -> str:
-    location, problem = word_problem(detail)
-    line, steps, _ = document.locate(location)
-    key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
-    return f"{document.name}:{line}: {f'`{key}`' if key else 'the file'} {problem}"
+    parent: Any = None
+    key: Any = None
+    for step in detail["loc"]:  # which has the tags of unions among its steps
+        with contextlib.suppress(LookupError, TypeError):
+            parent, key, value = value, step, value[step]
+    if parent is None or isinstance(value, str):
+        return False
+    _, steps, spelling = document.locate((*place, *detail["loc"]))
+    parent[key] = spelling if spelling is not None and steps[-1] == key else to_text(value)
+    return True
 
 
 def word_problem(detail: ErrorDetails) -> tuple[list[str | int], str]:

@@ -33,10 +33,18 @@ class DeclaredTool(Section):
         return self
 
 
-class HttpServer(ServerOptions):
+class RemoteServer(ServerOptions):
+    headers: Headers = Field(default_factory=dict)
+    ca_file: LocalPath | None = None
+
+
+class RestServer(RemoteServer):
+    query: dict[Text, str] = Field(default_factory=dict)
+
+
+class HttpServer(RestServer):
     type: Literal["http"]
     url: Url
-    headers: Headers = Field(default_factory=dict)
     tools: tuple[DeclaredTool, ...] = ()
 
 
@@ -54,24 +62,22 @@ class SelfDefaultingServer(ServerOptions):
         return self.send_defaults
 
 
-class OpenApiServer(SelfDefaultingServer):
+class OpenApiServer(RestServer, SelfDefaultingServer):
     type: Literal["openapi"]
     spec: Annotated[Text, AfterValidator(_url_or_path)]
     url: Url | None = None
-    headers: Headers = Field(default_factory=dict)
     include: Patterns = ("*",)
     exclude: Patterns = ()
     refresh: Seconds = 60
 
 
-class McpServer(SelfDefaultingServer):
+class McpServer(RemoteServer, SelfDefaultingServer):
     type: Literal["mcp"]
     command: Text | None = None
     args: tuple[str, ...] = ()
     env: dict[str, str] = Field(default_factory=dict)
     cwd: Folder = Path()
     url: Url | None = None
-    headers: Headers = Field(default_factory=dict)
     transport: Literal["auto", "http", "sse"] = "auto"
     include: Patterns = ("*",)
     exclude: Patterns = ()
@@ -82,34 +88,6 @@ class McpServer(SelfDefaultingServer):
         if (self.command is None) == (self.url is None):
             raise mistake((), "needs either `command` or `url`, and not both")
         return self
-
-
-_PASTED_NAMES = {
-    "serverUrl": "url",
-    "httpUrl": "url",
-    "includeTools": "include",
-    "excludeTools": "exclude",
-    "disabledTools": "exclude",
-}
-
-
-class PastedMcpServer(McpServer):
-    """An entry from an MCP client's settings. Keys that only that client knows are passed over."""
-
-    disabled: bool = False
-
-    @model_validator(mode="before")
-    @classmethod
-    def _translate(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        entry = {_PASTED_NAMES.get(key, key): value for key, value in data.items()}
-        is_sse = "sse" in (data.get("type"), data.get("transport"), data.get("transportType"))
-        entry |= {"type": "mcp", "transport": "sse" if is_sse else "auto"}
-        entry["disabled"] = data.get("disabled") or data.get("enabled") is False
-        if isinstance(timeout := entry.get("timeout"), int) and timeout >= 5000:
-            entry["timeout"] = timeout / 1000  # some clients count in milliseconds
-        return {key: value for key, value in entry.items() if key in cls.model_fields}
 
 
 def _file_or_module(value: str, info: ValidationInfo) -> str:

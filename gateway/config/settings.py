@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from gateway.config.access import Approvals, ApproverKey, ClientKey, CorsOrigin, is_loopback
 from gateway.config.fields import Address, Headers, HeaderValue, Key, Listen, LocalPath, Url, resolve_path
-from gateway.config.servers import PastedMcpServer, Server
+from gateway.config.servers import McpServer, Server
 from gateway.core.policy.settings import (
     ADMIN,
     Agent,
@@ -35,6 +35,7 @@ class Upstream(Section):
     timeout: Seconds = 600
     retries: int = Field(default=2, ge=0, le=10)
     max_tools: int = Field(default=128, ge=2)
+    max_tool_bytes: int = Field(default=131_072, ge=1024)
     drop_fields: tuple[Text, ...] = ()
     rename_fields: dict[Text, Text] = Field(default_factory=dict)
     fill_fields: dict[Text, str] = Field(default_factory=dict)
@@ -76,7 +77,10 @@ class Settings(Section):
     approvals: Approvals = Field(default_factory=Approvals)
     upstreams: dict[Text, Upstream] = Field(default_factory=dict)
     tool_servers: dict[Text, Server] = Field(default_factory=dict)
-    pasted: dict[Text, PastedMcpServer] = Field(default_factory=dict, alias="mcpServers")
+    pasted: dict[Text, McpServer] = Field(
+        default_factory=dict, alias="mcpServers"
+    )  # with those of `mcp_files`
+    mcp_files: tuple[LocalPath, ...] = ()
     permissions: Permissions = Field(default_factory=Permissions)
     agents: dict[AgentId, Agent] = Field(default_factory=dict)
     keys: tuple[ClientKey, ...] = ()
@@ -89,9 +93,7 @@ class Settings(Section):
     @property
     def servers(self) -> dict[str, Server]:
         """The tool servers of both sections, in the file's order."""
-        pasted: dict[str, Server] = {
-            name: server for name, server in self.pasted.items() if not server.disabled
-        }
+        pasted: dict[str, Server] = dict(self.pasted)
         return pasted | self.tool_servers if self._pasted_first else self.tool_servers | pasted
 
     @model_validator(mode="wrap")

@@ -12,6 +12,8 @@ from gateway.core.native import NativeRequest
 
 ACCOUNT_HEADERS = ("Authorization", "Openai-Organization", "Openai-Project")  # they travel only together
 
+_BYTES_AROUND_A_TOOL = 80  # the most that a model API adds in declaring one
+
 
 class OfferedTool:
     """A gateway tool as the model is to see it."""
@@ -20,6 +22,7 @@ class OfferedTool:
         self.name = name
         self.description = description
         self.parameters = parameters
+        self.size = len(dumps([name, description, parameters])) + _BYTES_AROUND_A_TOOL
         self._encoded: dict[tuple[object, int | None], Fragment] = {}
 
     def encoded(
@@ -48,8 +51,15 @@ class Prompt(Struct):
     on_headers: Callable[[Mapping[str, str]], None] | None = None  # given those for the client's answer
 
 
+class Room(NamedTuple):
+    """How much a request may hold."""
+
+    tools: int
+    size: int  # of the gateway's tools, in bytes
+
+
 class ModelTraits(NamedTuple):
-    max_tools: int  # the least among the fallbacks, so that any of them can take a round
+    room: Room  # the least among the fallbacks, so that any of them can take a round
     takes_images: bool  # some upstream of the model is to be shown gateway tools' images
 
 

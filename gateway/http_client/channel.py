@@ -27,7 +27,7 @@ class Response(NamedTuple):
 
 class Channel:
     def __init__(self, url: str, headers: Mapping[str, str], *, ca_file: Path | None = None) -> None:
-        """These headers go with every request, and win over the request's own."""
+        """These headers go with every request, and win over the request's own. Cookies are joined."""
         base = URL(url)
         self.headers = {name.title(): value for name, value in headers.items()}
         self._session = open_session(url, ca_file=ca_file)
@@ -50,16 +50,25 @@ class Channel:
         self, method: str, url: URL, data: bytes | aiohttp.FormData | None, headers: Mapping[str, str]
     ) -> Response:
         """Once, and without following a redirect. Header names must be title-cased."""
+        cookies = "Cookie" in self.headers and headers.get("Cookie")
+        headers = {**headers, **self.headers}
+        if cookies:
+            headers["Cookie"] += f"; {cookies}"
         if (
             self._connector is None
             or not isinstance(data, bytes)
             or (url.scheme, url.raw_authority) != self._authority
         ):
             answer = await self._session.request(
-                method, url, data=data, headers={**headers, **self.headers}, allow_redirects=False
+                method,
+                url,
+                data=data,
+                headers=headers,
+                allow_redirects=False,
+                skip_auto_headers=("Content-Type",) if data is None else None,
             )
             return Response(answer.status, answer.headers, answer.content, answer.release)
-        fields = {**self._usual, **headers, **self.headers, "Content-Length": str(len(data))}
+        fields = {**self._usual, **headers, "Content-Length": str(len(data))}
         lines = "\r\n".join(map(": ".join, fields.items()))
         if not lines.count("\r") == lines.count("\n") == len(fields) - 1:
             raise ValueError("a header holds a line break")

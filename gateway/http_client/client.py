@@ -1,5 +1,7 @@
 """A client that is safe to share between callers, reads within limits, and never resends by itself."""
 
+import contextlib
+import ipaddress
 import os
 import ssl
 from pathlib import Path
@@ -78,8 +80,19 @@ def proxy_for(url: URL) -> str | None:
     proxies = getproxies_environment()
     if url.scheme not in proxies or proxy_bypass_environment(f"{url.host}:{url.port}", proxies):
         return None
+    if _is_in_a_range(url.host or "", proxies.get("no", "")):
+        return None
     proxy: str = proxies[url.scheme]
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_in_a_range(host: str, no_proxy: str) -> bool:
+    """The standard library knows names alone, where curl and Go take `10.0.0.0/8` too."""
+    for entry in no_proxy.split(","):
+        with contextlib.suppress(ValueError):
+            if ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip(), strict=False):
+                return True
+    return False
 
 
 def _trust(ca_file: Path | None) -> ssl.SSLContext | bool:

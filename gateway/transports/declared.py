@@ -7,12 +7,14 @@ from urllib.parse import quote
 from gateway.config.servers import DeclaredTool, HttpServer
 from gateway.core.tools.types import Invocation, Listing, Output, ToolSpec
 from gateway.transports.endpoint import Endpoint
-from gateway.transports.rest import PLACEHOLDER, Operation, Parameter
+from gateway.transports.rest.bodies import Body
+from gateway.transports.rest.operation import PLACEHOLDER, Operation
+from gateway.transports.rest.styles import Parameter
 
 
 class DeclaredTools:
     def __init__(self, name: str, settings: HttpServer) -> None:
-        self._endpoint = Endpoint(name, settings.url, settings.headers)
+        self._endpoint = Endpoint(name, settings.url, settings)
         self._operations = {tool.name: _operation(tool) for tool in reversed(settings.tools)}
         specs = [ToolSpec.from_json(tool.model_dump()) for tool in settings.tools]
         self._listing = Listing(
@@ -34,4 +36,4 @@ def _operation(tool: DeclaredTool) -> Operation:
     path = tool.path or "/tools/" + quote(tool.name, safe="")
     in_path = {name: Parameter(name, "path") for name in PLACEHOLDER.findall(path)}
     has_body = tool.method not in ("GET", "DELETE")
-    return Operation(tool.method, path, in_path, "body" if has_body else "query", needs_body=has_body)
+    return Operation(tool.method, path, in_path, "body" if has_body else "query", Body(required=has_body))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import aiohttp
 from yarl import URL
 
+from gateway.config.servers import RestServer
 from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.jsontext import loads
 from gateway.core.tools.types import MAX_REPLY_BYTES, Blob, Part, part_of
@@ -17,6 +18,7 @@ _BINARY = ("image/", "audio/", "video/", "font/", "application/pdf", "applicatio
 
 
 class Answer(NamedTuple):
+    status: int
     data: bytes
     headers: Mapping[str, str]
 
@@ -36,10 +38,10 @@ class Answer(NamedTuple):
 
 
 class Endpoint:
-    def __init__(self, name: str, url: str, headers: Mapping[str, str]) -> None:
+    def __init__(self, name: str, url: str, settings: RestServer) -> None:
         self._name = name
-        self._base = URL(url)
-        self._channel = Channel(url, headers)
+        self._base = URL(url).with_fragment(None).update_query(settings.query)
+        self._channel = Channel(url, settings.headers, ca_file=settings.ca_file)
         self._unreachable = False
 
     async def close(self) -> None:
@@ -60,13 +62,21 @@ class Endpoint:
             self._unreachable = False
 
     async def send(
-        self, method: str, url: URL, data: Any = None, headers: Mapping[str, str] | None = None
+        self,
+        method: str,
+        url: URL,
+        data: Any = None,
+        headers: Mapping[str, str] | None = None,
+        *,
+        also_ok: int = 200,
     ) -> Answer:
         """Redirects are not followed: that would send the call twice, and its credentials elsewhere."""
         try:
             response = await self._channel.send(method, url, data, headers or {})
             try:
-                answer = Answer(await read_body(response.content, MAX_REPLY_BYTES), response.headers)
+                answer = Answer(
+                    response.status, await read_body(response.content, MAX_REPLY_BYTES), response.headers
+                )
             finally:
                 response.release()
         except NOT_CONNECTED as error:
@@ -80,7 +90,7 @@ class Endpoint:
                 f"The tool server `{self._name}` gave no answer: {explain(error)}. The call may have run."
             )
             raise ToolFailure(Outcome.OUTCOME_UNKNOWN, message) from None
-        if not 200 <= response.status < 300:
+        if not (200 <= response.status < 300 or response.status == also_ok):
             message = f"The tool server answered {response.status}: {answer.data.decode(errors='replace')}"
             raise ToolFailure(Outcome.EXECUTION_FAILED, message, had_no_effect=400 <= response.status < 500)
         return answer

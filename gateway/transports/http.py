@@ -16,7 +16,7 @@ _STATE = "X-Gateway-State"
 
 class HttpTools:
     def __init__(self, name: str, settings: HttpServer) -> None:
-        self._endpoint = Endpoint(name, settings.url, settings.headers)
+        self._endpoint = Endpoint(name, settings.url, settings)
         self._url_of = functools.lru_cache(4096)(
             lambda tool: self._endpoint.url("/tools/" + quote(tool, safe=""))
         )

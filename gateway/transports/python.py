@@ -11,15 +11,16 @@ from gateway.core.errors import Outcome, SetupError, ToolFailure
 from gateway.core.jsontext import Json
 from gateway.core.tools.types import Blob, Invocation, Listing, Output, ToolSpec, part_of
 from tool_servers import Binary, Tool, ToolContext, ToolError
-from tool_servers.kit import InvalidArguments, ToolCrashed
+from tool_servers.kit import InvalidArguments, ToolBusy, ToolCrashed
 from tool_servers.loading import LoadError
 
 log = logging.getLogger(__name__)
 
 
 class PythonTools:
-    def __init__(self, load: Callable[[], list[Tool]]) -> None:
+    def __init__(self, load: Callable[[], list[Tool]], timeout: float) -> None:
         self._load = load
+        self._timeout = timeout
         self._tools: dict[str, Tool] = {}
         self._listing: Listing | None = None
 
@@ -45,7 +46,9 @@ class PythonTools:
         )
         try:
             # A copy, so that a tool that changes its arguments doesn't change the record of them.
-            value = await tool.run(copy.deepcopy(invocation.arguments), context)
+            value = await tool.run(copy.deepcopy(invocation.arguments), context, self._timeout / 2)
+        except ToolBusy as error:
+            raise ToolFailure(Outcome.UNAVAILABLE, str(error)) from None
         except InvalidArguments as error:
             raise ToolFailure(Outcome.INVALID_ARGUMENTS, str(error), had_no_effect=True) from None
         except (ToolError, ToolCrashed) as error:

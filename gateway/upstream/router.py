@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from gateway.core.errors import GatewayError, excerpt
 from gateway.core.events import Tell
 from gateway.core.jsontext import Json
-from gateway.core.model import ModelTraits, Prompt, Recipient, RelayRequest, Reply
+from gateway.core.model import ModelTraits, Prompt, Recipient, RelayRequest, Reply, Room
 from gateway.upstream.client import Client
 from gateway.upstream.faults import Fault, Unservable
 
@@ -66,10 +66,11 @@ class Router:
 
     def _find(self, model: str) -> _Route:
         if clients := [client for client in self._clients if _serves(client, model)]:
-            max_tools = min(client.settings.max_tools for client in clients)
-            return _Route(
-                clients, ModelTraits(max_tools, any(client.settings.tool_images for client in clients))
+            room = Room(
+                min(client.settings.max_tools for client in clients),
+                min(client.settings.max_tool_bytes for client in clients),
             )
+            return _Route(clients, ModelTraits(room, any(client.settings.tool_images for client in clients)))
         message = f"No upstream serves the model `{excerpt(model)}`."
         raise GatewayError(404, message, code="model_not_found", param="model")
 

@@ -58,7 +58,7 @@ def test_variables_and_values_that_only_look_like_numbers(read, monkeypatch):
         ("tool_servers:\n a:\n  type: htp", "the nearest to `htp` is `http`"),
         ("tool_servers:\n a:\n  type: http", ":2: `tool_servers.a` needs `url`"),
         ("limits: {}\nlimits: {}", ":2: `limits` is repeated"),
-        ("\nlisten: ${NOT_SET}", ":2: the variable NOT_SET is not set"),
+        ("\nlisten: ${NOT_SET}", ":2: `listen` can't be filled in: the variable NOT_SET is not set"),
         ("limits:\n  max_rounds: 0", ":2: `limits.max_rounds` must be greater than 0"),
         (
             "permissions:\n rules:\n - {tool: a, action: deny, when: 'args.x >'}",

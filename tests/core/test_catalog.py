@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.core.tools.naming import offered_names
-from tests.support.gateways import user
-from tests.support.servers import Shop, call, calls, eventually, free_port, listed, reply, shape
+from tests.support.servers import Shop, call, eventually, free_port, listed, reply, shape
 
 
 def http(server, **more):
@@ -68,18 +67,14 @@ async def test_concurrent_calls_are_capped(serve, shop, model):
     assert model.outcomes == ["ok"] * 5
 
 
-async def test_a_large_catalogue_is_searched(serve, shop, model):
-    shop.tools = [listed(f"filler_{number}") for number in range(200)]
-    shop.tools += [
-        listed("sendInvoice"),
-        listed("weather", description="查询城市天气"),
-        listed("hidden_invoice"),
-    ]
-    gateway = await serve(permissions={"rules": [{"tool": "hidden_*", "action": "deny"}]})
-    model.says(calls("find_tools", query="invoices"), calls("sendInvoice"), "Sent.")
-    await gateway.ask(user("北京的天气怎么样"))
-    assert model.offered(0)[:2] == ["find_tools", "weather"] and "sendInvoice" not in model.offered(0)
-    assert "hidden" not in model.results[0] and shop.names == ["sendInvoice"]
+async def test_one_flaw_does_not_cost_a_tool(serve, shop):
+    names = {"type": "object", "patternProperties": {r"^[\w-.]+$": {}}, "additionalProperties": False}
+    schema = shape(name={"type": "string", "pattern": r"^[\w-.]+$"}, code={"pattern": "^a$"}, names=names)
+    shop.tools = [listed("open", schema, output_schema={"type": "nonsense"})]
+    gateway = await serve()
+    calls = [{"name": "a-b.c", "names": {"a": 1}}, {"name": 7}, {"code": "b"}]
+    assert [(await gateway.tool("open", **arguments)).status for arguments in calls] == [200, 422, 422]
+    assert len((await gateway.admin("GET", "/admin/servers")).json["data"][0]["problems"]) == 3
 
 
 async def test_direct_calls_answer_with_the_documented_statuses(serve, shop):

@@ -68,6 +68,8 @@ async def test_weather(builtin, started):
         report = (await gateway.tool("get_weather", city=city)).json
         assert (report["temperature"], report["conditions"]) == (degrees, "overcast")
     assert (await gateway.tool("get_weather", city="Paris", unit="fahrenheit")).json["temperature"] == 148.9
+    unsure = (await gateway.tool("get_weather", city="Paris, TX")).json["error"]["message"]
+    assert "No place fits" in unsure and "Paris, Texas" in unsure
     assert "No place named" in (await gateway.tool("get_weather", city="Xyzzy")).text
     assert "out of range" in (await gateway.tool("get_weather", city="Offworld")).text
     await site.stop()

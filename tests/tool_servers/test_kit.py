@@ -93,3 +93,16 @@ async def test_a_tool_whose_own_task_is_cancelled_has_failed():
 
     with pytest.raises(ToolCrashed, match="CancelledError"):
         await fetch.run({}, ToolContext())
+
+
+async def test_a_call_that_gets_no_thread_is_known_not_to_have_run(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr("tool_servers.kit.MAX_THREADS", 1)
+    source = "import time\nfrom tool_servers import tool\n\n@tool\ndef stick() -> None:\n    time.sleep(30)\n"
+    (tmp_path / "sticky.py").write_text(source)
+    gateway = await serve(
+        tool_servers={"it": {"type": "python", "module": str(tmp_path / "sticky.py"), "timeout": 0.4}}
+    )
+    assert [(await gateway.tool("stick")).json["error"]["type"] for _ in range(2)] == [
+        "timeout",
+        "unavailable",
+    ]

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from tests.support.gateways import GatewayProcess
 from tests.support.processes import PROGRAMS, Program, installed, is_alive
 from tests.support.servers import calls, eventually
 
@@ -43,7 +44,7 @@ async def test_the_filesystem_server_from_npm(serve, tmp_path):
 
 
 async def test_pages_are_followed_and_changes_noticed(unruly):
-    assert await unruly.tool_names() == ["reply", "facts", "grow", "burst"]
+    assert await unruly.tool_names() == ["reply", "facts", "grow", "burst", "hang"]
     await unruly.tool("grow")
 
     async def has_grown():
@@ -54,7 +55,7 @@ async def test_pages_are_followed_and_changes_noticed(unruly):
 
 async def test_a_malformed_tool_costs_only_itself(serve):
     gateway = await serve(tool_servers=stdio(sys.executable, PROGRAMS / "unruly_mcp.py", "--malformed"))
-    assert await gateway.tool_names() == ["reply", "facts", "grow", "burst", "bare"]
+    assert await gateway.tool_names() == ["reply", "facts", "grow", "burst", "hang", "bare"]
 
 
 async def test_a_child_gets_no_secret_and_leaves_no_process(unruly):
@@ -82,12 +83,9 @@ async def test_every_kind_of_content_becomes_useful_text(unruly):
 
 
 async def test_an_oversized_message_costs_its_own_call(unruly):
-    assert "16 MiB" in (await unruly.tool("burst")).text
-
-    async def works():
-        return (await unruly.tool("facts")).status == 200
-
-    await eventually(works)
+    before = (await unruly.tool("facts")).json["pids"]
+    burst, other = await asyncio.gather(unruly.tool("burst"), unruly.tool("facts"))
+    assert "16 MiB" in burst.text and other.json["pids"] == before
 
 
 async def test_a_crash_is_an_unknown_outcome_and_the_child_comes_back(serve):
@@ -105,3 +103,76 @@ async def test_progress_is_passed_on(serve, started, model):
     gateway = await serve(tool_servers={"it": {"type": "mcp", "url": server.url + "/mcp"}})
     model.says(calls("climb"), "Done.")
     assert '"message":"halfway"' in (await gateway.chat({"x-gateway-trace": "1"}, stream=True)).text
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["stdio"], ["sse", "{port}"], ["streamable-http", "{port}"], ["streamable-http", "{port}", "stateless"]],
+    ids=" ".join,
+)
+async def test_a_server_on_the_sdk_1_9_works_and_is_not_harmed(serve, started, arguments):
+    command = [installed(f"{sys.prefix}/old-mcp/bin/python"), PROGRAMS / "old_mcp_server.py", *arguments]
+    servers = stdio(*command)
+    if arguments[1:]:
+        url = (await started(Program(*command))).url + ("/sse" if "sse" in arguments else "/mcp")
+        servers = {"it": {"type": "mcp", "url": url}}
+    gateways = [await serve(tool_servers=servers) for _ in range(2)]
+    assert [(await gateway.tool("add", a=40, b=2)).text for gateway in gateways * 2] == ["42"] * 4
+
+
+async def test_a_hung_child_is_replaced_while_calls_keep_coming(serve):
+    gateway = await serve(tool_servers=stdio(sys.executable, PROGRAMS / "unruly_mcp.py", timeout=1))
+    hung = (await gateway.tool("facts")).json["pids"]
+    sent = [asyncio.create_task(gateway.tool("hang"))]
+
+    async def one_has_worked():
+        await asyncio.sleep(0.3)
+        sent.append(asyncio.create_task(gateway.tool("facts")))
+        return any(call.done() and call.result().status == 200 for call in sent)
+
+    await eventually(one_has_worked)
+    await asyncio.gather(*sent)
+    await eventually(lambda: not any(map(is_alive, hung)))
+
+
+async def test_a_child_that_is_only_slow_is_kept(serve):
+    gateway = await serve(tool_servers=stdio(sys.executable, SDK, "stdio", timeout=1))
+    before = (await gateway.tool("pid")).text
+    assert [(await gateway.tool("nap")).status for _ in range(3)] == [504] * 3
+    assert (await gateway.tool("pid")).text == before
+
+
+async def test_children_end_with_a_killed_gateway(serve):
+    gateway = await serve(GatewayProcess, tool_servers=stdio(sys.executable, PROGRAMS / "unruly_mcp.py"))
+    pids = (await gateway.tool("facts")).json["pids"]
+    await gateway.kill()
+    await eventually(lambda: not any(map(is_alive, pids)))
+
+
+async def test_a_child_gets_the_proxy_and_the_certificates(serve, monkeypatch):
+    variables = {
+        "https_proxy": "http://127.0.0.1:9",
+        "NO_PROXY": "127.0.0.0/8",
+        "NODE_EXTRA_CA_CERTS": "ca.pem",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    gateway = await serve(tool_servers=stdio(sys.executable, PROGRAMS / "unruly_mcp.py"))
+    assert variables.items() <= (await gateway.tool("facts")).json["env"].items()
+
+
+@pytest.mark.parametrize(
+    ("texts", "structured", "added"),
+    [
+        (["2 orders"], {"orders": ["K7"]}, '\n{"orders":["K7"]}'),
+        (['{\n "n": 1\n}'], {"n": 1}, ""),
+        (["7"], {"result": 7}, ""),
+        (["a", "b"], {"result": ["a", "b"]}, ""),
+    ],
+)
+async def test_the_model_gets_structured_content_that_the_text_lacks(unruly, model, texts, structured, added):
+    answer = {"content": [{"type": "text", "text": text} for text in texts], "structuredContent": structured}
+    model.says(calls("reply", **answer), "Done.")
+    await unruly.ask()
+    assert model.results == ["\n".join(texts) + added]
+    assert (await unruly.tool("reply", **answer)).text == "\n".join(texts)

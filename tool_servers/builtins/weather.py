@@ -35,6 +35,8 @@ _LANGUAGES = {
     "ETHIOPIC": ("am",),
 }
 _OTHER_LATIN = ("de", "es", "fr", "it", "pt", "pl")
+_COUNTRY_CODES = {"uk": "gb", "usa": "us", "uae": "ae"}
+_NAMED_BY = ("name", "admin1", "country")
 
 _WMO_CODES = {
     (0,): "clear sky",
@@ -62,7 +64,7 @@ def tools(geocoding_url: str = GEOCODING_URL, forecast_url: str = FORECAST_URL) 
         """Get the current weather in a city.
 
         Args:
-            city: Its name, with its region or country after a comma if need be.
+            city: Its name, with its region or country in full after a comma if need be.
             unit: The unit of temperature.
         """
         async with aiohttp.ClientSession(trust_env=True) as session:
@@ -107,18 +109,28 @@ async def _find(session: aiohttp.ClientSession, url: str, city: str) -> Json:
             *(_get(session, url, name=text, language=code, count=10) for text, code in attempt)
         )
         places: list[Json] = [place for answer in answers for place in answer.get("results") or ()]
+        if fitting := [place for place in places if _lies_in(place, qualifiers)]:
+            return max(fitting, key=lambda place: _fit(place, name))
         if places:
-            return max(places, key=lambda place: _fit(place, name, qualifiers))
+            known = dict.fromkeys(", ".join(filter(None, map(place.get, _NAMED_BY))) for place in places)
+            raise ToolError(
+                f"No place fits {city!r}. If you mean one of these, name it so: {'; '.join(known)}."
+            )
     raise ToolError(f"No place named {city!r} was found. Check the spelling, or try its English name.")
 
 
-def _fit(place: Json, name: str, qualifiers: list[str]) -> tuple[int, float]:
-    """The search is fuzzy, so a larger place wins over an exact name only if it is far larger."""
+def _lies_in(place: Json, qualifiers: list[str]) -> bool:
     regions = {str(place.get(key)).casefold() for key in ("admin1", "admin2", "country", "country_code")}
-    exact = str(place.get("name")).casefold() == name.casefold()
-    return sum(word.casefold() in regions for word in qualifiers), ((place.get("population") or 0) + 1) * (
-        100 if exact else 1
+    words = (qualifier.casefold().replace(".", "") for qualifier in qualifiers if qualifier)
+    return all(
+        _COUNTRY_CODES.get(word, word) in {region.replace(".", "") for region in regions} for word in words
     )
+
+
+def _fit(place: Json, name: str) -> float:
+    """The search is fuzzy, so a larger place wins over an exact name only if it is far larger."""
+    is_exact = str(place.get("name")).casefold() == name.casefold()
+    return float((place.get("population") or 0) + 1) * (100 if is_exact else 1)
 
 
 async def _get(session: aiohttp.ClientSession, url: str, **query: str | float) -> Json:

@@ -93,7 +93,7 @@ class Dispatch:
         invocation, began = self._invocation(), time.perf_counter()
         state = None
         try:
-            output = await tool.server.call(invocation)
+            output = await tool.server.call(invocation, read_only=tool.read_only)
             result, images = results.of_output(output, tool.checked.output_schema)
             with_it = [marks.image(*image, self._context.journals.retention) for image in images.items()]
             if result.outcome == Outcome.OK:

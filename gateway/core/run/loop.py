@@ -66,7 +66,7 @@ class Run(Attempt):
         """Find the earlier turns in the request's history, and the run that it repeats, if any."""
         body = request.body | {"model": request.agent.model_id} if request.agent else request.body
         traits = snapshot.model.traits(body["model"])
-        offer = Offer(body, snapshot.toolbox.catalog, request.scope, traits.max_tools, request.unwrap)
+        offer = Offer(body, snapshot.toolbox.catalog, request.scope, traits.room, request.unwrap)
         if request.sdk_retries is not None and not offer.tools:
             request = request._replace(sdk_retries=None)  # it has no call to repeat, and need wait for nobody
         prints = Fingerprints(request)
@@ -188,7 +188,7 @@ class Run(Attempt):
             calls = [call for record in history.through(self._record) for call in record.calls.values()][::-1]
             awaited = [call.name for call in calls if not call.is_settled]
             found = history.state(self._record, finder.SERVER).get("found", ())
-            self._offer.include([*awaited, *found, *(call.name for call in calls)])
+            self._offer.include(awaited, found, [call.name for call in calls])
 
     async def _tell_all(self, events: Sequence[Event]) -> None:
         if self._tell is not None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gateway.core.errors import ToolFailure
+from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.jsontext import Json
 from gateway.core.model import OfferedTool
 from gateway.core.policy.callers import Scope
@@ -13,10 +13,12 @@ from gateway.core.policy.patterns import Names, matches_any
 from gateway.core.policy.rules import Policy
 from gateway.core.tools.aliases import argument_aliases, explained, named_back, tool_alias, with_aliases
 from gateway.core.tools.arguments import normalise, parse
+from gateway.core.tools.checked import CheckedTool
 from gateway.core.tools.defaults import without_optional_defaults
 from gateway.core.tools.naming import offered_names
 from gateway.core.tools.search import Index
-from gateway.core.tools.supervisor import CheckedTool, SupervisedServer
+from gateway.core.tools.shortlist import Shortlister
+from gateway.core.tools.supervisor import SupervisedServer
 
 
 class Arguments(NamedTuple):
@@ -39,6 +41,11 @@ class CatalogTool:
     def for_model(self) -> OfferedTool:
         parameters = with_aliases(self.checked.offered_schema, self._argument_aliases)
         return OfferedTool(self.alias or self.names.offered, self.checked.spec.description, parameters)
+
+    @functools.cached_property
+    def size(self) -> int | None:
+        """What it takes in a prompt, or None if its schema can't be used."""
+        return None if self.checked.flaw else self.for_model.size
 
     @functools.cached_property
     def _argument_aliases(self) -> dict[str, str]:
@@ -67,6 +74,8 @@ class CatalogTool:
 
     def read_arguments(self, text: str) -> Arguments:
         """Read and validate the arguments that a model wrote, or raise a ToolFailure."""
+        if flaw := self.checked.flaw:
+            raise ToolFailure(Outcome.UNKNOWN_TOOL, f"{flaw}.")
         if not (aliases := self._argument_aliases):
             return self._validated(parse(text))
         arguments = named_back(parse(text), aliases)
@@ -112,10 +121,26 @@ class Catalog:
         }
         self._policy = policy
         self.select = functools.lru_cache(maxsize=256)(self._select)
+        self.all_within = functools.lru_cache(maxsize=256)(self._all_within)
 
     @functools.cached_property
-    def index(self) -> Index:
-        return Index({name: tool.checked.terms for name, tool in self.tools.items()})
+    def shortlister(self) -> Shortlister:
+        index = Index({name: tool.checked.terms for name, tool in self.tools.items()})
+        return Shortlister(index, self.select, lambda name: self.tools[name].size)
+
+    @functools.cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.tools)}
+
+    def _all_within(self, scope: Scope, size: int) -> dict[str, CatalogTool] | None:
+        """The scope's usable tools, or None if they take more than so many bytes."""
+        usable = {}
+        for name, tool in self.select(scope).items():
+            if tool.size is not None:
+                usable[name], size = tool, size - tool.size
+            if size < 0:
+                return None
+        return usable
 
     def _select(self, scope: Scope) -> dict[str, CatalogTool]:
         """The tools within the scope that some call could get past the rules."""

@@ -4,22 +4,22 @@ It is an ordinary stateful tool, so what it has found follows the conversation l
 """
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Sequence
 
 from gateway.core.errors import excerpt
-from gateway.core.jsontext import Json
-from gateway.core.own_words import Unwrap, own_words
+from gateway.core.model import Room
+from gateway.core.policy.callers import Scope
 from gateway.core.policy.patterns import Names
 from gateway.core.policy.settings import ServerOptions
 from gateway.core.redaction import Redactor
 from gateway.core.tools.catalog import Catalog, CatalogTool
-from gateway.core.tools.supervisor import CheckedTool, SupervisedServer
+from gateway.core.tools.checked import CheckedTool
+from gateway.core.tools.supervisor import SupervisedServer
 from gateway.core.tools.types import Data, Invocation, Listing, Output, ToolSpec
 
 SERVER = "(gateway)"
 
 _RESULTS = 10
-_GUESSES = 24
 _MAX_REMEMBERED = 256
 _OPTIONS = ServerOptions.model_construct()
 _SPEC = ToolSpec(
@@ -36,23 +36,39 @@ _SPEC = ToolSpec(
 
 
 class Finder:
-    def __init__(self, name: str, catalog: Catalog, permitted: Mapping[str, CatalogTool]) -> None:
-        self._catalog = catalog
-        self._permitted = permitted
+    """One request's view of a catalogue that is too large."""
+
+    def __init__(self, name: str, catalog: Catalog, scope: Scope, room: Room, said: Sequence[str]) -> None:
+        """`said` has the user's own words in each of their messages."""
         self.tool = CatalogTool(
             Names(SERVER, _SPEC.name, name),
             SupervisedServer(SERVER, "builtin", _OPTIONS, self, Redactor()),
             _checked(),
         )
+        self._catalog = catalog
+        self._scope = scope
+        self._room = Room(room.tools - 1, room.size - self.tool.for_model.size)
+        self._shortlist = catalog.shortlister.for_conversation(said, scope, self._room)
 
-    def guess(self, messages: list[Json], unwrap: Unwrap | None) -> list[str]:
-        """The tools that best match the conversation, going by the user's latest words first."""
-        said = [own_words(message, unwrap)[:500] for message in messages[:-7:-1] if message["role"] == "user"]
-        return self._catalog.index.search(" ".join(said), self._permitted, _GUESSES, depth=_GUESSES)
+    def offer(
+        self, awaited: Sequence[str], found: Sequence[str], called: Sequence[str], *, but: Container[str]
+    ) -> dict[str, CatalogTool]:
+        """Itself, and what else fits, in the catalogue's order. Each list has its newest first."""
+        needed, shortlisted = self._shortlist
+        found_before = found[_RESULTS : self._room.tools // 2]
+        wanted = [*awaited, *found[:_RESULTS], *needed, *called, *found_before, *shortlisted]
+        permitted = self._catalog.select(self._scope)
+        usable = (name for name in wanted if name in permitted and name not in but)
+        names = sorted(
+            self._catalog.shortlister.fill(usable, self._room), key=self._catalog.positions.__getitem__
+        )
+        return {self.tool.names.offered: self.tool} | {name: permitted[name] for name in names}
 
     async def call(self, invocation: Invocation) -> Output:
-        names = self._catalog.index.search(invocation.arguments["query"], self._permitted, _RESULTS)
-        offered = [self._permitted[name].for_model for name in names]
+        shortlister = self._catalog.shortlister
+        matching = shortlister.matching(invocation.arguments["query"], self._scope)
+        names = shortlister.fill(matching, self._room._replace(tools=min(_RESULTS, self._room.tools)))
+        offered = [self._catalog.tools[name].for_model for name in names]
         tools = [{"name": tool.name, "description": excerpt(tool.description)} for tool in offered]
         found = list(dict.fromkeys([*names, *invocation.state.get("found", ())]))[:_MAX_REMEMBERED]
         answer = Data({"tools": tools}) if tools else "No tool matches. Try other words."
@@ -67,4 +83,4 @@ class Finder:
 
 @functools.cache
 def _checked() -> CheckedTool:
-    return CheckedTool.of(_SPEC)
+    return CheckedTool(_SPEC)

@@ -1,13 +1,12 @@
 """What the model is offered in each round, and which of its calls that entitles it to."""
 
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 from gateway.core.errors import GatewayError, Outcome, ToolFailure, bad_request, excerpt
 from gateway.core.jsontext import Json
 from gateway.core.messages import detail_of, name_of
-from gateway.core.model import OfferedTool
-from gateway.core.own_words import Unwrap
+from gateway.core.model import OfferedTool, Room
+from gateway.core.own_words import Unwrap, is_aside, own_words
 from gateway.core.policy.callers import Scope
 from gateway.core.tools.catalog import Catalog, CatalogTool
 from gateway.core.tools.finder import Finder
@@ -21,17 +20,16 @@ class Offer:
         body: Json,
         catalog: Catalog,
         scope: Scope,
-        max_tools: float = math.inf,
+        room: Room | None = None,
         unwrap: Unwrap | None = None,
     ) -> None:
+        """With no `room` there is no model, and all of the caller's tools may be called."""
         self._client_tools: list[Json] = body.get("tools") or []
         self._client_names = set(filter(None, map(name_of, self._client_tools)))
         self._choice: str | Json | None = body.get("tool_choice")
         # Providers refuse `tools` beside the old `functions`, so such a request is the client's alone.
         self._permitted: Mapping[str, CatalogTool] = {} if body.get("functions") else catalog.select(scope)
-        self._room = max_tools - len(self._client_tools)
         self._finder: Finder | None = None
-        self._guessed: list[str] = []
         self.tools = self._permitted
         clashes, self._aliases = self._client_names & self._permitted.keys(), {}
         for name, alias in catalog.aliases.items():
@@ -40,10 +38,9 @@ class Offer:
             elif name in self._permitted and name not in clashes:
                 self._aliases[name] = alias
         self._clashes = clashes
-        if len(self._permitted) - len(clashes) > max(self._room, 0):
-            self._start_searching(catalog, body["messages"], unwrap)
-        elif clashes:
-            self.tools = {name: tool for name, tool in self.tools.items() if name not in clashes}
+        if room is not None and self._permitted:
+            left = Room(room.tools - len(self._client_tools), room.size)
+            self._fit(catalog, scope, left, body["messages"], unwrap)
         if self._choice is not None or "n" in body:
             self._check(body)
 
@@ -51,25 +48,32 @@ class Offer:
     def is_searching(self) -> bool:
         return self._finder is not None
 
-    def include(self, wanted: Iterable[str]) -> None:
-        """Where there is no room for all tools, offer these, and then the best guesses."""
-        if self._finder is None:
-            return
-        names = dict.fromkeys([*(self._chosen() or ()), *wanted, *self._guessed])
-        usable = [name for name in names if name in self._permitted and name not in self._clashes]
-        finder = self._finder.tool
-        self.tools = {finder.names.offered: finder} | {
-            n: self._permitted[n] for n in usable[: int(self._room) - 1]
-        }
+    def include(
+        self, awaited: Sequence[str] = (), found: Sequence[str] = (), called: Sequence[str] = ()
+    ) -> None:
+        """Where there is no room for all tools, offer these among the best matches."""
+        if self._finder is not None:
+            self.tools = self._finder.offer(
+                [*(self._chosen() or ()), *awaited], found, called, but=self._clashes
+            )
 
-    def _start_searching(self, catalog: Catalog, messages: list[Json], unwrap: Unwrap | None) -> None:
-        if self._room < 2:
+    def _fit(
+        self, catalog: Catalog, scope: Scope, room: Room, messages: list[Json], unwrap: Unwrap | None
+    ) -> None:
+        is_few = len(self._permitted) - len(self._clashes) <= max(room.tools, 0)
+        if is_few and (tools := catalog.all_within(scope, room.size)) is not None:
+            clashes = self._clashes
+            self.tools = (
+                {name: tool for name, tool in tools.items() if name not in clashes} if clashes else tools
+            )
+            return
+        if room.tools < 2:
             message = f"`tools` leaves no room for gateway tools under the upstream's max_tools. {TURN_OFF}"
             raise GatewayError(400, message, param="tools")
         taken = "find_tools" in self._permitted or "find_tools" in self._client_names
-        self._finder = Finder("gateway__find_tools" if taken else "find_tools", catalog, self._permitted)
-        self._guessed = self._finder.guess(messages, unwrap)
-        self.include(())
+        said = [own_words(one, unwrap) for one in messages if one["role"] == "user" and not is_aside(one)]
+        self._finder = Finder("gateway__find_tools" if taken else "find_tools", catalog, scope, room, said)
+        self.include()
 
     def __contains__(self, name: object) -> bool:
         return name in self.tools or name in self._client_names or name in self._aliases.values()
@@ -110,7 +114,7 @@ class Offer:
 
     def admit(self, name: str) -> CatalogTool:
         """The tool that a call names, if the call may be considered at all."""
-        if (tool := self.tools.get(name)) is None:
+        if (tool := self.tools.get(name)) is None or tool.checked.flaw:
             message = f"No tool named `{excerpt(name)}` was offered. Call only the tools that you were given."
             raise ToolFailure(Outcome.UNKNOWN_TOOL, message)
         if (chosen := self._chosen()) is not None and name not in chosen:

@@ -29,6 +29,12 @@ class JsonPart(Struct, frozen=True, tag="json"):
     text: str
 
 
+class NotePart(Struct, frozen=True, tag="note"):
+    """What came beside a tool's own answer, such as the address of what it made."""
+
+    text: str
+
+
 class BlobPart(Struct, frozen=True, omit_defaults=True, tag="blob"):
     media_type: str | None
     size: int
@@ -39,7 +45,7 @@ class BlobPart(Struct, frozen=True, omit_defaults=True, tag="blob"):
         return f"[binary data, not shown: {self.media_type or 'unknown type'}, {self.size} bytes]"
 
 
-StoredPart = TextPart | JsonPart | BlobPart
+StoredPart = TextPart | JsonPart | NotePart | BlobPart
 
 
 class Result(Struct, frozen=True):
@@ -59,6 +65,12 @@ class Result(Struct, frozen=True):
     @property
     def images(self) -> list[str]:
         return [part.image for part in self.parts if isinstance(part, BlobPart) and part.image]
+
+    def without_notes(self) -> "Result":
+        """The tool's own answer, unless it gave none."""
+        return Result(
+            self.outcome, [part for part in self.parts if not isinstance(part, NotePart)] or self.parts
+        )
 
     @classmethod
     def of_failure(cls, outcome: Outcome, message: str) -> "Result":
@@ -87,6 +99,7 @@ class ResultPath:
                 parts.append(BlobPart(part.media_type, len(part.content), image))
             elif part != "":
                 parts.append(self._redacted(part))
+        parts += [NotePart(self._redactor.result(note)) for note in output.notes]
         return Result(Outcome.OK.value, self._cut(parts)), images
 
     def of_failure(self, failure: ToolFailure) -> Result:
@@ -115,11 +128,8 @@ class ResultPath:
         for at, part in enumerate(parts):
             if len(part.text) > room:
                 images = [later for later in parts[at + 1 :] if isinstance(later, BlobPart) and later.image]
-                return [
-                    *parts[:at],
-                    TextPart(part.text[: max(room, 0)] + _cut_note(self._max_chars)),
-                    *images,
-                ]
+                kind = NotePart if isinstance(part, NotePart) else TextPart
+                return [*parts[:at], kind(part.text[: max(room, 0)] + _cut_note(self._max_chars)), *images]
             room -= len(part.text) + len("\n")
         return parts
 

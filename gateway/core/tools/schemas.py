@@ -1,6 +1,6 @@
-"""A tool's JSON Schema: checked once when it is registered, then used on every call."""
+"""A tool's JSON Schema: compiled once, and then used on every call."""
 
-import functools
+import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
@@ -8,9 +8,15 @@ from urllib.parse import unquote
 import jsonschema_rs
 
 from gateway.core.errors import excerpt
-from gateway.core.jsontext import Json, dumps, loads
+from gateway.core.jsontext import Json, dumps
 
 Path = tuple[str | int, ...]  # the keys and indexes that lead to a place in a value
+
+SUBSCHEMAS = frozenset(
+    {"items", "prefixItems", "additionalItems", "additionalProperties", "propertyNames", "contains"}
+    | {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "unevaluatedItems", "unevaluatedProperties"}
+)
+NAMED_SUBSCHEMAS = frozenset({"properties", "patternProperties", "dependentSchemas"})
 
 # Plain patterns match in linear time. Only look-around and back-references backtrack, and this bounds them.
 _PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000)
@@ -20,16 +26,17 @@ _MAX_PROBLEMS = 20
 class Schema:
     def __init__(self, source: Json) -> None:
         """Compile, or raise a ValueError that says what is broken. No `$ref` is ever fetched."""
-        self.source = source
-        _check_against_its_draft(text := dumps(source))
-        self.has_defaults = b'"default"' in text
-        self.properties = frozenset(source.get("properties", ()))
+        if not isinstance(source, dict):
+            raise ValueError("a schema must be a JSON object")
+        self.skipped_patterns: list[str] = []  # JavaScript takes more than any other engine does
         try:
-            self.validator = jsonschema_rs.validator_for(
-                source, offline=True, validate_formats=False, pattern_options=_PATTERNS
-            )
-        except (ValueError, jsonschema_rs.ReferencingError) as error:
-            raise ValueError(excerpt(str(error).partition("\n")[0])) from None
+            self.validator = _compile(source)
+        except ValueError:
+            source = _without_unusable_patterns(source, self.skipped_patterns)
+            self.validator = _compile(source)
+        self.source = source
+        self.has_defaults = b'"default"' in dumps(source)
+        self.properties = frozenset(source.get("properties", ()))
 
     def problems(self, value: Any) -> list[str]:
         """Each way in which the value breaks the schema, with the field that does."""
@@ -117,20 +124,44 @@ def resolve(document: Any, reference: Any) -> Any:
     return document
 
 
-@functools.lru_cache(maxsize=1024)
-def _check_against_its_draft(text: bytes) -> None:
-    import jsonschema  # 0.1 s that a gateway with no tools yet need not pay
-
-    source = loads(text)
-    if not isinstance(source, dict) or not isinstance(source.get("$schema", ""), str):
-        raise ValueError("a schema must be a JSON object")
-    draft: Any = jsonschema.validators.validator_for(source, default=jsonschema.Draft202012Validator)
+def _compile(source: Json) -> jsonschema_rs.Validator:
     try:
-        draft.check_schema(source, format_checker=None)  # patterns are ECMA-262's, not Python's
-    except jsonschema.SchemaError as error:
-        raise ValueError(f"at {error.json_path}, {excerpt(error.message)}") from None
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+        return jsonschema_rs.validator_for(
+            source, offline=True, validate_formats=False, pattern_options=_PATTERNS
+        )
+    except jsonschema_rs.ValidationError as error:
+        raise ValueError(excerpt(_describe(error), 400)) from None
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise ValueError(excerpt(str(error).partition("\n")[0])) from None
+
+
+def _without_unusable_patterns(node: Any, skipped: list[str]) -> Any:
+    if isinstance(node, list):
+        return [_without_unusable_patterns(inner, skipped) for inner in node]
+    if not isinstance(node, dict):
+        return node
+    copy = dict(node)
+    for key, value in node.items():
+        if key in SUBSCHEMAS:
+            copy[key] = _without_unusable_patterns(value, skipped)
+        elif key in (*NAMED_SUBSCHEMAS, "$defs", "definitions") and isinstance(value, dict):
+            copy[key] = {name: _without_unusable_patterns(inner, skipped) for name, inner in value.items()}
+    if isinstance(node.get("pattern"), str) and not _is_usable(node["pattern"]):
+        skipped.append(copy.pop("pattern"))
+    named = copy.get("patternProperties")
+    for pattern in (
+        [pattern for pattern in named if not _is_usable(pattern)] if isinstance(named, dict) else ()
+    ):
+        skipped.append(pattern)
+        del copy["patternProperties"][pattern]
+        copy.pop("additionalProperties", None)  # which would now cover what the pattern did
+    return copy
+
+
+def _is_usable(pattern: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return _compile({"pattern": pattern}) is not None
+    return False
 
 
 def _describe(error: jsonschema_rs.ValidationError) -> str:

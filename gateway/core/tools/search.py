@@ -1,68 +1,47 @@
 """BM25 over the tools' names, descriptions and parameters."""
 
-import heapq
+import contextlib
 import itertools
 import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Mapping
+
+from Stemmer import Stemmer
 
 from gateway.core.jsontext import Json
+from gateway.core.tools.schemas import parts
 
 _K1, _B = 1.2, 0.75
 _NAME_WEIGHT = 3
-_MAX_QUERY_CHARS, _MAX_QUERY_TERMS = 1000, 16
+# A search reads the rarest terms, and each one's strongest tools, whatever the catalogue's size.
+_MAX_QUERY_TERMS, _MAX_TOOLS_A_TERM = 200, 300
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, kana, Han, Hangul
-_CAMEL = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
-_WORD = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
-_ENDING = re.compile(r"(?<=\w{3})(?:ies|ied|ing|ed|es|(?<!s)s|e|y)$")
-_COMMON = frozenset(
-    [
-        "a",
-        "an",
-        "and",
-        "are",
-        "at",
-        "be",
-        "by",
-        "can",
-        "do",
-        "for",
-        "from",
-        "i",
-        "in",
-        "is",
-        "it",
-        "me",
-        "my",
-        "of",
-        "on",
-        "or",
-        "please",
-        "the",
-        "this",
-        "to",
-    ]
-)
+_CAMEL = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s\b)[a-z])")  # `IDs` is one word
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
+_WORD = re.compile(rf"[^\W_{_UNSPACED}]+")
+_COMMON = re.compile("a|an|and|are|at|be|by|can|do|for|from|i|in|is|it|me|my|of|on|or|please|the|this|to")
 
 
-def terms(text: str) -> Iterator[str]:
+def terms(text: str) -> list[str]:
     """Words without their endings; in scripts that don't space words, characters and their pairs."""
-    for unspaced, word in _WORD.findall(_CAMEL.sub(" ", unicodedata.normalize("NFKC", text)).casefold()):
-        if unspaced:
-            yield from unspaced
-            yield from map("".join, itertools.pairwise(unspaced))
-        elif word not in _COMMON:
-            stem = _ENDING.sub("", word)
-            yield stem[:-1] if len(stem) > 3 and stem[-1] == stem[-2] else stem  # cancelled, shipping
+    text = _CAMEL.sub(" ", unicodedata.normalize("NFKC", text)).casefold()
+    words = [word for word in _WORD.findall(text) if not _COMMON.fullmatch(word)]
+    found: list[str] = Stemmer("english", 0).stemWords(words)
+    for run in _UNSPACED_RUN.findall(text):
+        found += [*run, *map("".join, itertools.pairwise(run))]
+    return found
 
 
 def tool_terms(name: str, description: str, parameters: Json) -> Counter[str]:
+    """The schema has not been checked yet, and may be anything."""
     texts = [name] * _NAME_WEIGHT + [description]
-    for key, declared in parameters["properties"].items():
-        texts += [key, str(declared.get("description", "")) if isinstance(declared, dict) else ""]
+    with contextlib.suppress(AttributeError, TypeError):
+        for part in parts(parameters, parameters, possible=True):
+            for key, declared in part.get("properties", {}).items():
+                texts += [key, str(declared.get("description", "")) if isinstance(declared, dict) else ""]
     return Counter(terms(" ".join(texts)))
 
 
@@ -79,16 +58,19 @@ class Index:
         for postings in self._postings.values():
             postings.sort(key=lambda posting: -posting[0])
 
-    def search(self, query: str, among: Container[str], count: int, *, depth: int | None = None) -> list[str]:
-        """The best matches. `depth` reads only each term's strongest tools, whatever the catalogue's size."""
-        found = {
-            term: self._postings[term] for term in terms(query[:_MAX_QUERY_CHARS]) if term in self._postings
-        }
+    def known_terms(self, query: str) -> tuple[str, ...]:
+        """Those of the query's terms that some tool has, the rarest first."""
+        known = sorted(
+            (len(self._postings[term]), term) for term in {*terms(query)} if term in self._postings
+        )
+        return tuple(term for _, term in known[:_MAX_QUERY_TERMS])
+
+    def search(self, known_terms: Iterable[str], among: Container[str]) -> list[tuple[str, float]]:
+        """The names of the tools that match, each with its score, the best first."""
         scores: dict[str, float] = {}
-        for postings in sorted(found.values(), key=len)[:_MAX_QUERY_TERMS]:
+        for postings in (self._postings[term] for term in known_terms):
             rarity = math.log(1 + (self._size - len(postings) + 0.5) / (len(postings) + 0.5))
-            for weight, name in itertools.islice(
-                (posting for posting in postings if posting[1] in among), depth
-            ):
+            allowed = (posting for posting in postings if posting[1] in among)
+            for weight, name in itertools.islice(allowed, _MAX_TOOLS_A_TERM):
                 scores[name] = scores.get(name, 0) + rarity * weight
-        return heapq.nlargest(count, scores, key=scores.__getitem__)
+        return sorted(scores.items(), key=lambda scored: -scored[1])

@@ -3,41 +3,21 @@
 import asyncio
 import contextlib
 import logging
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 
 from gateway.core.errors import Outcome, SetupError, ToolFailure, excerpt
-from gateway.core.jsontext import Json
 from gateway.core.policy.settings import ServerOptions
 from gateway.core.redaction import Redactor
 from gateway.core.tasks import watched
-from gateway.core.tools.mending import mend
-from gateway.core.tools.schemas import Schema
-from gateway.core.tools.search import tool_terms
-from gateway.core.tools.types import Invocation, Listing, Output, ToolServer, ToolSpec
+from gateway.core.tools.checked import CheckedTool
+from gateway.core.tools.types import Invocation, Listing, Output, ToolServer
 
 log = logging.getLogger(__name__)
 
 LIST_TIMEOUT = 20.0
+_CHECKED_AT_ONCE = 128  # the schemas of a longer list wait until they are needed
 _MAX_ERROR_CHARS = 1500
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4.0
-
-
-@dataclass(frozen=True, slots=True)
-class CheckedTool:
-    spec: ToolSpec
-    schema: Schema
-    offered_schema: Json
-    output_schema: Schema | None
-    terms: Counter[str]
-
-    @classmethod
-    def of(cls, spec: ToolSpec) -> "CheckedTool":
-        schema = Schema(spec.parameters)
-        offered = mend(schema)
-        output_schema = None if spec.output_schema is None else Schema(spec.output_schema)
-        return cls(spec, schema, offered, output_schema, tool_terms(spec.name, spec.description, offered))
 
 
 class SupervisedServer:
@@ -48,7 +28,6 @@ class SupervisedServer:
         self.kind = kind
         self.options = options
         self.tools: tuple[CheckedTool, ...] = ()
-        self.problems: tuple[str, ...] = ()
         self.up = False
         self.last_error: str | None = None
         self.on_change: Callable[[], object] = lambda: None
@@ -56,9 +35,18 @@ class SupervisedServer:
         self._redactor = redactor
         self._slots = asyncio.Semaphore(options.max_concurrent_calls)
         self._listing: Listing | None = None
+        self._listed: dict[str, CheckedTool] = {}  # also those that are left out
         self._stale = asyncio.Event()
         self._tried = asyncio.Event()
         self._supervisor: asyncio.Task[None] | None = None
+
+    @property
+    def problems(self) -> list[str]:
+        """What is wrong with its list, and with the tools that have been checked."""
+        of_tools = [problem for tool in self._listed.values() for problem in tool.problems]
+        return list(
+            map(self._redactor.error, [*(self._listing.problems if self._listing else ()), *of_tools])
+        )
 
     async def start(self) -> None:
         """Returns once the server has been tried, whatever came of it."""
@@ -86,11 +74,11 @@ class SupervisedServer:
     def free_slot(self) -> None:
         self._slots.release()
 
-    async def call(self, invocation: Invocation) -> Output:
-        """Send one call, once. Whatever goes wrong is a ToolFailure."""
+    async def call(self, invocation: Invocation, *, read_only: bool = False) -> Output:
+        """Send one call. Whatever goes wrong is a ToolFailure. Only a read is sent again, if it gets lost."""
         try:
             async with asyncio.timeout(self.options.timeout):
-                return await self._server.call(invocation)
+                return await (self._read(invocation) if read_only else self._server.call(invocation))
         except TimeoutError:
             message = f"The tool gave no answer within {self.options.timeout:g} s. It may have run."
             raise ToolFailure(Outcome.TIMEOUT, message) from None
@@ -105,6 +93,18 @@ class SupervisedServer:
             log.exception("A call to tool server %s failed unexpectedly", self.name)
             message = f"The call failed unexpectedly ({type(error).__name__}). It may have run."
             raise ToolFailure(Outcome.OUTCOME_UNKNOWN, message) from None
+
+    async def _read(self, invocation: Invocation) -> Output:
+        try:
+            return await self._server.call(invocation)
+        except ToolFailure as failure:
+            if failure.outcome is not Outcome.OUTCOME_UNKNOWN:
+                raise
+            lost = failure
+        try:
+            return await self._server.call(invocation)
+        except ToolFailure as again:
+            raise (lost if again.outcome is Outcome.UNAVAILABLE else again) from None
 
     async def _supervise(self) -> None:
         pause = _FIRST_PAUSE
@@ -140,27 +140,26 @@ class SupervisedServer:
     async def adopt(self, listing: Listing) -> None:
         if listing == self._listing:
             return
-        checked = await asyncio.to_thread(list, self._check(listing))  # a millisecond for each new schema
+        self._listed, self.tools = await asyncio.to_thread(self._check, listing)
         self._listing = listing
-        self.tools = tuple(tool for tool in checked if isinstance(tool, CheckedTool))
-        problems = (*listing.problems, *(problem for problem in checked if isinstance(problem, str)))
-        self.problems = tuple(map(self._redactor.error, problems))
         self.on_change()
-        for problem in self.problems:
-            log.warning("Tool server %s: %s", self.name, problem)
+        for problem in listing.problems:
+            self._warn(problem)
 
-    def _check(self, listing: Listing) -> Iterator[CheckedTool | str]:
-        known = {tool.spec.name: tool for tool in self.tools}
-        seen: set[str] = set()
+    def _check(self, listing: Listing) -> tuple[dict[str, CheckedTool], tuple[CheckedTool, ...]]:
+        """All its tools by name, and those that are not known to be unusable."""
+        listed: dict[str, CheckedTool] = {}
         for spec in listing.tools:
-            if spec.name in seen:
-                continue
-            seen.add(spec.name)
-            try:
-                before = known.get(spec.name)
-                yield before if before is not None and before.spec == spec else CheckedTool.of(spec)
-            except (ValueError, RecursionError) as error:
-                yield f"`{spec.name}` is left out, as its schema can't be used: {error}"
+            if spec.name not in listed:
+                before = self._listed.get(spec.name)
+                listed[spec.name] = (
+                    before if before and before.spec == spec else CheckedTool(spec, self._warn)
+                )
+        is_long = len(listed) > _CHECKED_AT_ONCE
+        return listed, tuple(tool for tool in listed.values() if is_long or not tool.flaw)
+
+    def _warn(self, problem: str) -> None:
+        log.warning("Tool server %s: %s", self.name, self._redactor.error(problem))
 
     def _set_health(self, error: str | None) -> None:
         was_up, self.up = self.up, error is None

@@ -56,7 +56,7 @@ class ToolSpec:
 @dataclass(frozen=True, slots=True)
 class Listing:
     tools: Sequence[ToolSpec]
-    problems: Sequence[str] = ()  # one for each tool that had to be left out
+    problems: Sequence[str] = ()  # such as a tool that had to be left out
 
 
 class Invocation(NamedTuple):
@@ -108,6 +108,7 @@ class Output(NamedTuple):
     parts: Sequence[Part]
     structured: Any = None  # what the output schema describes, where that is not among the parts
     state: Json | None = None
+    notes: Sequence[str] = ()  # what the model is told besides, and a direct call's body leaves out
 
 
 class ToolServer(Protocol):

@@ -1,5 +1,6 @@
 """`GET /v1/tools` and `POST /v1/tools/{name}`: a caller's own tools, in the `http` protocol."""
 
+import asyncio
 from urllib.parse import unquote
 
 from aiohttp import web
@@ -24,7 +25,8 @@ _STATUSES: dict[str, int] = {
 async def list_tools(client: ClientRequest) -> web.Response:
     catalog = client.snapshot.toolbox.catalog
     tools = {tool: None for scope in _scopes(client).values() for tool in catalog.select(scope).values()}
-    return json_response({"tools": [tool.describe() for tool in tools]})
+    usable = await asyncio.to_thread(list, (tool for tool in tools if not tool.checked.flaw))
+    return json_response({"tools": [tool.describe() for tool in usable]})
 
 
 async def call_tool(client: ClientRequest) -> web.StreamResponse:
@@ -58,5 +60,6 @@ def _status_of(result: Result) -> int:
 
 
 def _response(result: Result) -> web.Response:
+    result = result.without_notes()
     kind, body = "application/json" if result.is_json else "text/plain", result.text.encode(errors="replace")
     return web.Response(body=body, status=_status_of(result), content_type=kind, charset="utf-8")

@@ -1,5 +1,9 @@
 """MCP servers, on the official SDK.
 
-The SDK speaks the protocol. The bytes are carried by `stdio` and `http` here, which bound what is read
-and know for sure whether a call was sent.
+tools       the tool server: lists and calls, and replaces a connection that has ended
+connection  one connection's life
+opening     finds the transport and the revision that a server speaks
+stdio, http carry the bytes: they bound what is read, and know for sure whether a call was sent
+shortcut    an ordinary call over HTTP, without the SDK
+listing, results  what a server says, in the gateway's terms
 """

@@ -3,25 +3,21 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
-import httpx2
-from mcp import Client, MCPError
-from mcp.client.sse import sse_client
-from mcp.client.streamable_http import streamable_http_client
-from mcp.types import ToolListChangedNotification
+from mcp import Client, MCPError, types
 
 from gateway.config.servers import McpServer
 from gateway.core.errors import SetupError
-from gateway.core.tasks import watched
-from gateway.core.tools.types import MAX_REPLY_BYTES
-from gateway.transports.mcp.http import Carrier, NotSent
-from gateway.transports.mcp.listing import sift
-from gateway.transports.mcp.stdio import child_process
+from gateway.core.tasks import Tasks, watched
+from gateway.core.tools.types import Invocation
+from gateway.transports.mcp.opening import Opener, explain
+from gateway.transports.mcp.shortcut import LeftToTheSdk, Shortcut
 
 _OPEN_TIMEOUT = 120.0  # a first `npx` or `uvx` downloads its package
 _CLOSE_TIMEOUT = 3.0
+_PING_TIMEOUT = 5.0
 
 
 class McpConnection:
@@ -31,11 +27,12 @@ class McpConnection:
         self.began = time.monotonic()
         self._settings = settings
         self._changed = changed
-        self._carrier: Carrier | None = None
         self._client: Client | None = None
+        self._shortcut: Shortcut | None = None
         self._lost_early: str | None = None
         self._settled = asyncio.Event()
         self._release = asyncio.Event()
+        self._errands = Tasks()
         self.task = watched(self._hold())
 
     @property
@@ -48,11 +45,21 @@ class McpConnection:
             raise SetupError(self.ended)
         return self._client
 
-    @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
+    async def call(self, invocation: Invocation, *, is_ordinary: bool) -> types.CallToolResult:
+        """It must be open. Raises the SDK's errors."""
+        assert self._client is not None
         self.calls += 1
         try:
-            yield
+            if self._shortcut is None or not is_ordinary:
+                return await _through_the_sdk(self._client, invocation)
+            try:
+                return await self._shortcut.call(invocation)
+            except LeftToTheSdk as left:
+                return await _through_the_sdk(self._client, invocation, left.request_state)
+        except asyncio.CancelledError:
+            if self._settings.command is not None and self.ended is None:
+                self._errands.spawn(self._retire_if_hung(self._client))
+            raise
         finally:
             self.calls -= 1
             if self.ended is not None and not self.calls:
@@ -72,83 +79,33 @@ class McpConnection:
         self.task.cancel()
         await asyncio.wait([self.task])
 
-    def explain(self, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        if isinstance(error, MCPError) and isinstance(error.__cause__, httpx2.RequestError):
-            error = error.__cause__
-        if self._carrier and self._carrier.refusal:
-            return f"it answered {self._carrier.refusal}"
-        if isinstance(error, httpx2.HTTPStatusError):
-            return f"it answered {error.response.status_code}"
-        return str(error) or type(error).__name__
-
     async def _hold(self) -> None:
         try:
             async with contextlib.AsyncExitStack() as stack:
                 async with asyncio.timeout(_OPEN_TIMEOUT):
-                    self._client = client = await self._open(stack)
+                    opened = await Opener(self._settings, self._notice, self._lost).open(stack)
+                stack.push_async_callback(self._errands.close)
+                if opened.carrier is not None:
+                    self._shortcut = Shortcut(opened.carrier, opened.envelope, self._changed, self._errands)
+                self._client = opened.client
                 self._settled.set()
-                listener = watched(self._listen(client))
-                stack.callback(listener.cancel)
+                self._errands.spawn(self._listen(opened.client))
                 await self._release.wait()
         except Exception as error:
-            self.ended = self.ended or self._lost_early or self.explain(error)
+            self.ended = self.ended or self._lost_early or explain(error)
         finally:
             self.ended = self.ended or "it was closed"
             self._settled.set()
             if self._client is not None:
                 self._changed()
 
-    async def _open(self, stack: contextlib.AsyncExitStack) -> Client:
-        settings = self._settings
-        if settings.url is None:
-            return await stack.enter_async_context(self._speak(child_process(settings, self._lost)))
-        order = (
-            ["sse", "http"] if httpx2.URL(settings.url).path.rstrip("/").endswith("/sse") else ["http", "sse"]
-        )
-        reasons = []
-        for transport in order if settings.transport == "auto" else [settings.transport]:
-            try:
-                async with contextlib.AsyncExitStack() as attempt:
-                    client = await attempt.enter_async_context(
-                        self._speak(await self._over_http(transport, attempt))
-                    )
-                    stack.push_async_exit(attempt.pop_all())
-                    return client
-            except Exception as error:
-                reasons.append(self.explain(error))
-                if isinstance(error.__cause__, NotSent):
-                    break
-        raise SetupError(reasons[0])
-
-    async def _over_http(self, transport: str, stack: contextlib.AsyncExitStack) -> Any:
-        url = self._settings.url
-        assert url is not None
-        # The older SSE transport lives and dies with its one stream. A newer server may have restarted.
-        ended = (lambda: self._lost("its event stream ended")) if transport == "sse" else (lambda: None)
-        self._carrier = Carrier(url, ended)
-        http = httpx2.AsyncClient(
-            transport=self._carrier, headers=self._settings.headers, timeout=None, trust_env=False
-        )
-        stack.push_async_callback(http.aclose)
-        if transport == "sse":
-            return sse_client(
-                url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=MAX_REPLY_BYTES
-            )
-        return streamable_http_client(
-            url, http_client=http, max_sse_event_size=MAX_REPLY_BYTES, keep_open_on_network_error=True
-        )
-
-    def _speak(self, transport: Any) -> Client:
-        """The gateway keeps the lists and checks the results itself, for every kind of server alike."""
-        return Client(
-            transport,
-            message_handler=self._notice,
-            middleware=[sift],
-            cache=None,
-            validate_tool_results=False,
-        )
+    async def _retire_if_hung(self, client: Client) -> None:
+        """A call has timed out. Any answer to a ping, even a refusal, shows that only that call was slow."""
+        try:
+            with contextlib.suppress(MCPError, ValueError):
+                await asyncio.wait_for(client.session.send_ping(), min(self._settings.timeout, _PING_TIMEOUT))
+        except TimeoutError:
+            self._lost("it stopped answering")
 
     def _lost(self, reason: str) -> None:
         if self._client is None:
@@ -158,7 +115,7 @@ class McpConnection:
             self._changed()
 
     async def _notice(self, message: object) -> None:
-        if isinstance(message, ToolListChangedNotification):
+        if isinstance(message, types.ToolListChangedNotification):
             self._changed()  # listing from here would block the task that reads the answer
 
     async def _listen(self, client: Client) -> None:
@@ -168,3 +125,18 @@ class McpConnection:
                 async for _ in changes:
                     self._changed()
             self._changed()
+
+
+async def _through_the_sdk(
+    client: Client, invocation: Invocation, request_state: str | None = None
+) -> types.CallToolResult:
+    async def report(progress: float, total: float | None, message: str | None) -> None:
+        invocation.progress({"progress": progress, "total": total, "message": message})
+
+    return await client.call_tool(
+        invocation.tool,
+        invocation.arguments,
+        progress_callback=report,
+        request_state=request_state,
+        meta=cast(Any, invocation.headers()),
+    )

@@ -1,15 +1,26 @@
 """Carries the SDK's HTTP requests over the gateway's own client, with its limits and its proxy settings."""
 
-from collections.abc import AsyncIterator, Callable
+import contextlib
+import re
+from collections.abc import AsyncIterator, Callable, Mapping
+from pathlib import Path
 
 import aiohttp
 import httpx2
+from mcp.types import INTERNAL_ERROR
 from yarl import URL
 
+from gateway.core.jsontext import Json, object_in
 from gateway.core.tools.types import MAX_REPLY_BYTES
 from gateway.http_client.channel import Channel, Response
-from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain
+from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain, read_body
 
+SESSION_HEADER, _VERSION_HEADER = "Mcp-Session-Id", "Mcp-Protocol-Version"
+
+_PING = b'{"jsonrpc":"2.0","id":0,"method":"ping"}'
+_SOME_REQUEST = httpx2.Request("POST", "/")  # httpx wants one to name in its errors
+_MAX_REFUSAL_BYTES = 1024 * 1024
+_OF_ONE_MESSAGE = re.compile("Mcp-(Method|Name|Param-)")
 _LEFT_TO_AIOHTTP = ("host", "accept-encoding", "connection", "content-length")
 _OF_THE_CONNECTION = (
     "content-encoding",
@@ -26,30 +37,91 @@ class NotSent(httpx2.ConnectError):
 
 
 class Carrier(httpx2.AsyncBaseTransport):
-    def __init__(self, url: str, stream_ended: Callable[[], None]) -> None:
-        self._channel = Channel(url, {})
+    """For one connection, whose cookies it keeps: with them a balancer ties the session to one node."""
+
+    def __init__(self, url: str, ca_file: Path | None, stream_ended: Callable[[], None]) -> None:
+        # Where the SDK's last message of the session went, after any redirect, and with which headers.
+        self.session: tuple[URL, dict[str, str]] | None = None
+        self._channel = Channel(url, {}, ca_file=ca_file)
+        self._cookies = aiohttp.CookieJar(unsafe=True, quote_cookie=False)
         self._stream_ended = stream_ended
-        self.refusal: int | None = None  # the status of the latest POST, if it was an error
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         headers = {
             name.title(): value for name, value in request.headers.items() if name not in _LEFT_TO_AIOHTTP
         }
         url, data = URL(str(request.url), encoded=True), await request.aread() or None
-        try:
-            response = await self._channel.send(request.method, url, data, headers)
-        except (aiohttp.ClientError, OSError) as error:
-            not_sent = isinstance(error, NOT_CONNECTED) and request.method == "POST"
-            raise (NotSent if not_sent else httpx2.ReadError)(explain(error), request=request) from None
-        ok = response.status < 400
-        if request.method == "POST":
-            self.refusal = None if ok else response.status
-        kept = [pair for pair in response.headers.items() if pair[0].lower() not in _OF_THE_CONNECTION]
-        body = _Body(response, self._stream_ended if request.method == "GET" and ok else None)
-        return httpx2.Response(response.status, headers=httpx2.Headers(kept, encoding="utf-8"), stream=body)
+        response = await self.send(request.method, url, data, headers)
+        if request.method != "POST":
+            return _as_httpx(
+                response, self._stream_ended if request.method == "GET" and response.status < 400 else None
+            )
+        if response.status < 300 and _VERSION_HEADER in headers:
+            self.session = (
+                url,
+                {name: value for name, value in headers.items() if not _OF_ONE_MESSAGE.match(name)},
+            )
+        if response.status < 400:
+            return _as_httpx(response)
+        error = {"jsonrpc": "2.0", "id": None, "error": await read_refusal(response)}
+        kept = [pair for pair in _kept_headers(response) if pair[0].lower() != "content-type"]
+        return httpx2.Response(response.status, headers=httpx2.Headers(kept, encoding="utf-8"), json=error)
+
+    async def send(self, method: str, url: URL, data: bytes | None, headers: Mapping[str, str]) -> Response:
+        """A session that the server has lost is always a 404, as the specification has it."""
+        response = await self._send(method, url, data, headers)
+        if response.status == 400 and method == "POST" and SESSION_HEADER in headers:
+            with contextlib.suppress(httpx2.RequestError):
+                (ping := await self._send(method, url, _PING, headers)).release()
+                if ping.status in (400, 404):  # so it was not the message that was refused
+                    return response._replace(status=404)
+        return response
 
     async def aclose(self) -> None:
         await self._channel.close()
+
+    async def _send(self, method: str, url: URL, data: bytes | None, headers: Mapping[str, str]) -> Response:
+        if self._cookies and (cookies := self._cookies.filter_cookies(url)):
+            pairs = [f"{name}={cookie.coded_value}" for name, cookie in cookies.items()]
+            headers = {**headers, "Cookie": "; ".join(filter(None, [headers.get("Cookie"), *pairs]))}
+        try:
+            response = await self._channel.send(method, url, data, headers)
+        except (aiohttp.ClientError, OSError) as error:
+            not_sent = isinstance(error, NOT_CONNECTED) and method == "POST"
+            raise (NotSent if not_sent else httpx2.ReadError)(explain(error)) from None
+        if "Set-Cookie" in response.headers:
+            given = [value for name, value in response.headers.items() if name.lower() == "set-cookie"]
+            self._cookies.update_cookies_from_headers(given, url)
+        return response
+
+
+def events_in(response: Response) -> httpx2.EventSource:
+    (stream := _as_httpx(response)).request = _SOME_REQUEST
+    return httpx2.EventSource(stream, max_event_size=MAX_REPLY_BYTES)
+
+
+def _as_httpx(response: Response, ended: Callable[[], None] | None = None) -> httpx2.Response:
+    headers = httpx2.Headers(_kept_headers(response), encoding="utf-8")
+    return httpx2.Response(response.status, headers=headers, stream=_Body(response, ended))
+
+
+async def read_refusal(response: Response) -> Json:
+    """A JSON-RPC error that has the status in its message, and the server's own words if it gave any."""
+    error = None
+    try:
+        with contextlib.suppress(aiohttp.ClientError, OSError, TooLarge):
+            body = await read_body(response.content, _MAX_REFUSAL_BYTES)
+            error = object_in(body.decode(errors="replace")).get("error")
+    finally:
+        response.release()
+    message = f"it answered {response.status}"
+    if isinstance(error, dict) and isinstance(error.get("code"), int):
+        return error | {"message": f"{message}: {error.get('message')}"}
+    return {"code": INTERNAL_ERROR, "message": message}
+
+
+def _kept_headers(response: Response) -> list[tuple[str, str]]:
+    return [pair for pair in response.headers.items() if pair[0].lower() not in _OF_THE_CONNECTION]
 
 
 class _Body(httpx2.AsyncByteStream):

@@ -1,10 +1,12 @@
 """An MCP result as typed parts."""
 
 import base64
+from typing import Any
 
 from mcp import types
 
 from gateway.core.errors import Outcome, ToolFailure
+from gateway.core.jsontext import loads, to_text
 from gateway.core.tools.results import text_of_parts
 from gateway.core.tools.types import Blob, Output, Part, part_of
 
@@ -12,13 +14,31 @@ from gateway.core.tools.types import Blob, Output, Part, part_of
 def to_output(result: types.CallToolResult) -> Output:
     structured = result.structured_content
     parts = [part for block in result.content for part in _parts_of(block)]
-    has_text = any(isinstance(block, types.TextContent) and block.text for block in result.content)
-    if structured is not None and not has_text:
+    texts = [block.text for block in result.content if isinstance(block, types.TextContent) and block.text]
+    notes = []
+    if structured is not None and not texts:
         parts.insert(0, part_of(structured))
+    elif structured and not _is_held_in(texts, structured):
+        notes.append(to_text(structured))
     if result.is_error:
-        message = text_of_parts(parts) or "The tool reported an error, and gave no reason."
+        message = text_of_parts([*parts, *notes]) or "The tool reported an error, and gave no reason."
         raise ToolFailure(Outcome.EXECUTION_FAILED, message)
-    return Output(parts, structured)
+    return Output(parts, structured, notes=notes)
+
+
+def _is_held_in(texts: list[str], structured: Any) -> bool:
+    """Servers should repeat it as text. SDKs wrap a lone value in an object, and split a list into blocks."""
+    values = [_value_of(text) for text in texts]
+    said = [*texts, *values, texts, values, "\n".join(texts)]
+    wrapped = list(structured.values()) if isinstance(structured, dict) and len(structured) == 1 else []
+    return any(value in said for value in (structured, *wrapped))
+
+
+def _value_of(text: str) -> Any:
+    try:
+        return loads(text)
+    except ValueError:
+        return text
 
 
 def _parts_of(block: types.ContentBlock) -> list[Part]:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import signal
 from collections.abc import AsyncIterator, Callable
 from typing import Any
@@ -11,16 +12,30 @@ import anyio
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
-from mcp.types import jsonrpc_message_adapter
+from mcp.types import INTERNAL_ERROR, ErrorData, JSONRPCError, jsonrpc_message_adapter
 
 from gateway.config.servers import McpServer
 from gateway.core.errors import SetupError
-from gateway.core.jsontext import loads
+from gateway.core.jsontext import given, loads
 from gateway.core.tasks import watched
 from gateway.core.tools.types import MAX_REPLY_BYTES
 
 _STDERR_TAIL = 1000
 _EXIT_GRACE = 1.0
+_INHERITED = (
+    *(
+        spelled
+        for name in ("HTTP", "HTTPS", "ALL", "NO")
+        for spelled in (f"{name}_PROXY", f"{name}_proxy".lower())
+    ),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+    "NODE_USE_ENV_PROXY",
+)
+# Its input closes when the gateway ends, however that comes about. It then ends the child's process group.
+_WATCHDOG = 'read -r _; kill -s TERM -- "-$0"; sleep 1; kill -s KILL -- "-$0"'
+# Python's SDK writes a message's id before the result, and TypeScript's after it.
+_ID_AT_THE_START = re.compile(rb'\s*\{\s*(?:"jsonrpc":\s*"2.0",\s*)?"id":\s*(\d+)')
+_ID_AT_THE_END = re.compile(rb'"id":\s*(\d+)\s*(?:,\s*"jsonrpc":\s*"2.0"\s*)?\}\s*$')
 
 
 @contextlib.asynccontextmanager
@@ -31,6 +46,7 @@ async def child_process(settings: McpServer, lost: Callable[[str], None]) -> Asy
     for_writing, outgoing = anyio.create_memory_object_stream[SessionMessage](0)
     pumps = [watched(pump) for pump in (child.drain(), child.read(incoming, lost), child.write(outgoing))]
     try:
+        await child.tie_to_the_gateway()
         with for_reading, for_writing:
             yield for_reading, for_writing
     finally:
@@ -49,7 +65,7 @@ async def _spawn(settings: McpServer) -> asyncio.subprocess.Process:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
-            env=get_default_environment() | settings.env,
+            env=get_default_environment() | given(os.environ, *_INHERITED) | settings.env,
             cwd=settings.cwd,
             limit=MAX_REPLY_BYTES,
             start_new_session=True,
@@ -64,21 +80,49 @@ class _Child:
         self._process = process
         self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
         self._tail = b""
+        self._watchdog: asyncio.subprocess.Process | None = None
+
+    async def tie_to_the_gateway(self) -> None:
+        quiet = asyncio.subprocess.DEVNULL
+        self._watchdog = await asyncio.create_subprocess_exec(
+            *("/bin/sh", "-c", _WATCHDOG, str(self._process.pid)),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=quiet,
+            stderr=quiet,
+            env={"PATH": os.defpath},
+            start_new_session=True,
+        )
 
     async def read(self, incoming: MemoryObjectSendStream[Any], lost: Callable[[str], None]) -> None:
         with incoming, contextlib.suppress(anyio.BrokenResourceError):
-            try:
-                while line := await self._stdout.readline():
-                    if (message := _parse(line)) is not None:
+            with contextlib.suppress(asyncio.IncompleteReadError):
+                while True:
+                    if (message := await self._next_message()) is not None:
                         await incoming.send(message)
                     else:
                         await asyncio.sleep(0)  # a babbling child must not hold the event loop
-            except ValueError:
-                lost(f"it wrote a message larger than {MAX_REPLY_BYTES >> 20} MiB")
-                return
             await asyncio.sleep(0.05)  # for its last words
             said = self._tail.decode(errors="replace").strip()
             lost("its process ended" + (f"; its stderr ends with: {said}" if said else ""))
+
+    async def _next_message(self) -> SessionMessage | None:
+        """A line that is too long is passed over, and fails only the request that it answers."""
+        start, end = None, b""
+        while not end.endswith(b"\n"):
+            try:
+                piece = await self._stdout.readuntil()
+            except asyncio.LimitOverrunError as overrun:
+                piece = await self._stdout.readexactly(overrun.consumed)
+                start = start or piece[:100]
+            if start is None:
+                return _parse(piece)
+            end = (end + piece[-100:])[-100:]
+        if not (found := _ID_AT_THE_START.match(start or b"") or _ID_AT_THE_END.search(end)):
+            return None
+        error = ErrorData(
+            code=INTERNAL_ERROR, message=f"its answer is larger than {MAX_REPLY_BYTES >> 20} MiB"
+        )
+        return SessionMessage(JSONRPCError(jsonrpc="2.0", id=int(found[1]), error=error))
 
     async def write(self, outgoing: MemoryObjectReceiveStream[SessionMessage]) -> None:
         with outgoing, contextlib.suppress(OSError, RuntimeError):
@@ -104,6 +148,9 @@ class _Child:
             await self._wait()
         finally:
             self._signal(signal.SIGKILL)
+            if self._watchdog is not None and self._watchdog.returncode is None:
+                self._watchdog.kill()
+                await self._watchdog.wait()
 
     async def _wait(self) -> None:
         with contextlib.suppress(TimeoutError):

@@ -5,10 +5,10 @@ import logging
 import time
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from typing import Any, cast
 
-from mcp import Client, MCPError
+from mcp import MCPError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.inbound import x_mcp_header_map
 from pydantic import ValidationError
 
 from gateway.config.servers import McpServer
@@ -17,6 +17,7 @@ from gateway.core.tools.types import Invocation, Listing, Output
 from gateway.transports.mcp.connection import McpConnection
 from gateway.transports.mcp.http import NotSent
 from gateway.transports.mcp.listing import list_all
+from gateway.transports.mcp.opening import explain
 from gateway.transports.mcp.results import to_output
 
 _STEADY_AFTER = 10.0  # a connection that ends sooner counts towards the back-off
@@ -33,6 +34,7 @@ class McpTools:
         self._changed: Callable[[], None] = lambda: None
         self._connections: list[McpConnection] = []  # the last is current; earlier ones are draining
         self._pause = 0.0
+        self._with_headers: set[str] = set()  # the tools that want arguments repeated in headers
 
     async def list_tools(self, changed: Callable[[], None]) -> Listing:
         self._changed = changed
@@ -73,32 +75,26 @@ class McpTools:
         connection = self._current()
         client = await connection.client()
         try:
-            return await list_all(client, self._is_wanted)
+            listing = await list_all(client, self._is_wanted)
         except (MCPError, ValidationError, asyncio.CancelledError) as error:
             cancelled = isinstance(error, asyncio.CancelledError)
-            reason = "it stopped answering" if cancelled else connection.explain(error)
+            reason = "it stopped answering" if cancelled else explain(error)
             if not connection.calls or isinstance(error, SessionNotFoundError):  # else it may just be busy
                 connection.retire(reason)
             if cancelled:
                 raise
             raise SetupError(connection.ended or reason) from None
+        self._with_headers = {tool.name for tool in listing.tools if x_mcp_header_map(tool.parameters)}
+        return listing
 
     def _is_wanted(self, name: str) -> bool:
         included = any(fnmatchcase(name, pattern) for pattern in self._settings.include)
         return included and not any(fnmatchcase(name, pattern) for pattern in self._settings.exclude)
 
     async def _call(self, invocation: Invocation) -> Output:
-        connection, client = await self._ready()
-
-        async def report(progress: float, total: float | None, message: str | None) -> None:
-            invocation.progress({"progress": progress, "total": total, "message": message})
-
+        connection = await self._ready()
         try:
-            with connection.in_use():
-                meta = cast(Any, invocation.headers())
-                result = await client.call_tool(
-                    invocation.tool, invocation.arguments, progress_callback=report, meta=meta
-                )
+            result = await connection.call(invocation, is_ordinary=invocation.tool not in self._with_headers)
         except SessionNotFoundError:
             connection.retire("its session expired")
             raise
@@ -106,27 +102,24 @@ class McpTools:
             self._changed()
             if isinstance(error.__cause__, NotSent):
                 raise self._unavailable(str(error.__cause__)) from None
-            cause = _without_stderr(connection.ended or connection.explain(error))
+            cause = _without_stderr(connection.ended or explain(error))
             message = f"The tool server `{self._name}` gave no answer: {cause}. The call may have run."
             raise ToolFailure(Outcome.OUTCOME_UNKNOWN, message) from None
         except MCPError as error:
             self._changed()
-            raise ToolFailure(
-                Outcome.EXECUTION_FAILED, f"The call failed: {connection.explain(error)}"
-            ) from None
+            raise ToolFailure(Outcome.EXECUTION_FAILED, f"The call failed: {explain(error)}") from None
         except ValidationError:
             raise ToolFailure(
                 Outcome.INVALID_OUTPUT, "The tool answered with something that is not MCP."
             ) from None
         return to_output(result)
 
-    async def _ready(self) -> tuple[McpConnection, Client]:
+    async def _ready(self) -> McpConnection:
         try:
-            connection = self._current()
-            if connection.is_open:
-                return connection, await connection.client()
-            async with asyncio.timeout(self._settings.timeout / 2):
-                return connection, await connection.client()
+            if not (connection := self._current()).is_open:
+                async with asyncio.timeout(self._settings.timeout / 2):
+                    await connection.client()
+            return connection
         except TimeoutError:
             raise self._unavailable("it is still starting") from None
         except SetupError as error:

@@ -1,21 +1,24 @@
 """One operation as one tool, with its parameters and its body's properties side by side."""
 
 import re
-from collections.abc import Container
 from typing import Any
+from urllib.parse import parse_qs
 
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json
 from gateway.core.tools.schemas import parts
 from gateway.core.tools.types import ToolSpec
-from gateway.transports.openapi.schemas import Converter, follow
-from gateway.transports.rest import FORM, MULTIPART, PLACEHOLDER, Operation, Parameter
+from gateway.transports.openapi import swagger
+from gateway.transports.openapi.configured import Configured
+from gateway.transports.openapi.request_bodies import as_sent, best_media_type, encodings_of, styled
+from gateway.transports.openapi.schemas import Converter
+from gateway.transports.openapi.spec import Spec
+from gateway.transports.rest.bodies import FORM, MULTIPART, Body, essence
+from gateway.transports.rest.operation import PLACEHOLDER, Operation
+from gateway.transports.rest.styles import JSON, PLAIN, Parameter
 
 _PLACES = ("path", "query", "header", "cookie")
 _MAX_DESCRIPTION = 1000  # Azure refuses more than 1,024 characters
-_OWN_HEADERS = re.compile(
-    r"accept|authorization|content-(type|length)|host|idempotency-key|x-gateway-.*", re.I
-)
 # A body with any of these can't be spread into separate arguments without losing a constraint.
 _WHOLE_ONLY = frozenset({"not", "if", "patternProperties", "minProperties", "dependentRequired"})
 
@@ -25,11 +28,13 @@ def default_name(method: str, path: str) -> str:
 
 
 class ToolBuilder:
-    def __init__(self, spec: Json, configured_headers: Container[str]) -> None:
+    def __init__(self, spec: Spec, converter: Converter, configured: Configured) -> None:
         self._spec = spec
-        self._configured_headers = configured_headers
-        self._converter = Converter(spec)
+        self._converter = converter
+        self._configured = configured
+        self._used: set[str] = set()  # the definitions that its schemas refer to
         self._parameters: dict[str, Parameter] = {}
+        self._taken: set[str] = set()  # the arguments' names, in lower case
         self._schema: Json = {
             "type": "object",
             "properties": {},
@@ -37,37 +42,53 @@ class ToolBuilder:
             "additionalProperties": False,
         }
 
-    def build(self, name: str, method: str, path: str, item: Json) -> tuple[ToolSpec, Operation]:
+    def build(
+        self, name: str, method: str, path: str, item: Json, operation: Json
+    ) -> tuple[ToolSpec, Operation]:
         """Raises whatever a malformed operation trips."""
-        operation = item[method]
-        listed = [
-            follow(self._spec, reference)
-            for reference in (*item.get("parameters", ()), *operation.get("parameters", ()))
-        ]
-        declared = {
-            ("path", placeholder): {"name": placeholder, "in": "path", "schema": {"type": "string"}}
-            for placeholder in PLACEHOLDER.findall(path)
-        }
-        declared |= {(parameter["in"], parameter["name"]): parameter for parameter in listed}
-        for parameter in sorted(declared.values(), key=lambda one: _PLACES.index(one["in"])):
-            self._add_parameter(parameter)
-        body = follow(self._spec, operation.get("requestBody")) or {}
-        media_type = self._add_body(body) if body.get("content") else "application/json"
-        if definitions := self._converter.definitions():
+        parameters, body = self._inputs(path, item, operation)
+        in_path = parse_qs(path.partition("#")[0].partition("?")[2], keep_blank_values=True)
+        for parameter in sorted(parameters, key=lambda one: _PLACES.index(one["in"])):
+            if not (parameter["in"] == "query" and parameter["name"] in in_path):
+                self._add_parameter(parameter)
+        sent = self._add_body(body) if body.get("content") else Body()
+        if definitions := self._converter.definitions(self._used):
             self._schema["$defs"] = definitions
-        needs_body = bool(body.get("required"))
-        request = Operation(method.upper(), path, self._parameters, "body", media_type, needs_body)
-        said = dict.fromkeys(
-            str(operation[key]).strip() for key in ("summary", "description") if operation.get(key)
+        request = Operation(method.upper(), path, self._parameters, "body", sent)
+        said = (
+            str(self._spec.follow(operation.get(key)) or "").strip() for key in ("summary", "description")
         )
-        description = excerpt("\n".join(said) or f"{method.upper()} {path}", _MAX_DESCRIPTION)
-        return ToolSpec(name, description, self._schema, refine=request.check), request
+        description = "\n".join(filter(None, dict.fromkeys(said))) or f"{method.upper()} {path}"
+        return ToolSpec(
+            name, excerpt(description, _MAX_DESCRIPTION), self._schema, refine=request.check
+        ), request
+
+    def _inputs(self, path: str, item: Json, operation: Json) -> tuple[list[Json], Json]:
+        """The parameters, of which an operation's own replace its path's; and the request's body."""
+        follow = self._spec.follow
+        listed = [
+            follow(one) for holder in (item, operation) for one in follow(holder.get("parameters")) or ()
+        ]
+        listed = list({(one["in"], one["name"]): one for one in listed}.values())
+        body = follow(operation.get("requestBody")) or {}
+        if self._spec.is_swagger:
+            consumes = operation.get("consumes") or self._spec.root.get("consumes") or []
+            listed, body = swagger.parameters_and_body(listed, consumes)
+        for one in (one for one in listed if one["in"] not in _PLACES):
+            raise ValueError(f"its parameter `{one['name']}` is in `{one['in']}`, which is not supported")
+        in_path = {
+            name: {"name": name, "in": "path", "schema": {"type": "string"}}
+            for name in PLACEHOLDER.findall(path)
+        }
+        in_path |= {one["name"]: one for one in listed if one["in"] == "path"}
+        return [*in_path.values(), *(one for one in listed if one["in"] != "path")], body
 
     def _add(self, parameter: Parameter, schema: Any, *, required: bool) -> str:
         """Of two inputs with one name, the later takes its place as a prefix: `id` and `body_id`."""
         argument = parameter.name
-        while argument.casefold() in (taken.casefold() for taken in self._parameters):
+        while argument.casefold() in self._taken:
             argument = f"{parameter.place.split()[-1]}_{argument}"
+        self._taken.add(argument.casefold())
         self._parameters[argument] = parameter
         self._schema["properties"][argument] = schema
         if required:
@@ -76,44 +97,40 @@ class ToolBuilder:
 
     def _add_parameter(self, declared: Json) -> None:
         name, place = declared["name"], declared["in"]
-        if place == "header" and (_OWN_HEADERS.fullmatch(name) or name.lower() in self._configured_headers):
+        if self._configured.is_ours_to_set(place, name):
             return
-        holder = next(iter(declared["content"].values())) if declared.get("content") else declared
-        schema = self._converter.convert(holder.get("schema", {}))
+        parameter, holder = styled(name, place, declared), declared
+        if declared.get("content"):
+            media_type, holder = next(iter(declared["content"].items()))
+            parameter = Parameter(name, place, JSON if "json" in media_type else PLAIN)
+        schema = self._converter.convert(holder.get("schema", {}), self._used)
         if declared.get("description") and isinstance(schema, dict):
-            schema["description"] = declared["description"]
-        style = declared.get("style", "form")
-        explode = declared.get("explode", style == "form")
-        if style == "form" and explode and holder is declared:
-            style = "spread"
-        self._add(
-            Parameter(name, place, style, explode),
-            schema,
-            required=place == "path" or bool(declared.get("required")),
-        )
+            schema["description"] = str(self._spec.follow(declared["description"]))
+        self._add(parameter, schema, required=place == "path" or bool(declared.get("required")))
 
-    def _add_body(self, body: Json) -> str:
-        ranked = sorted(
-            body["content"], key=lambda kind: ("json" not in kind, kind != FORM, kind != MULTIPART)
-        )
-        schema = (body["content"][ranked[0]] or {}).get("schema", {})
-        required = bool(body.get("required"))
-        if not self._spread(schema, required=required):
-            self._add(Parameter("body", "whole body"), self._converter.convert(schema), required=required)
-        return "application/json" if "*" in ranked[0] else ranked[0]
-
-    def _spread(self, schema: Any, *, required: bool) -> bool:
-        follow(self._spec, schema)
-        pieces = [
-            self._converter.convert({k: v for k, v in part.items() if k not in ("$ref", "allOf", "nullable")})
-            for part in parts(self._spec, schema)
-        ]
+    def _add_body(self, body: Json) -> Body:
+        media_type, required = best_media_type(list(body["content"])), bool(body.get("required"))
+        content, kind = self._spec.follow(body["content"][media_type]) or {}, essence(media_type)
+        schema = self._converter.convert(content.get("schema", {}), used := set[str]())
+        definitions = {"$defs": self._converter.definitions(used)}
+        pieces = list(parts(definitions, schema))
+        is_text = any(piece.get("type") == "string" for piece in pieces) or not schema
+        if kind.endswith("xml") and not is_text:
+            schema, pieces, is_text = {"type": "string", "description": f"A document of {kind}."}, [], True
         properties: dict[str, list[Any]] = {}
-        for piece in pieces:
-            for name, declared in piece.get("properties", {}).items():
-                properties.setdefault(name, []).append(declared)
-        if not properties or any(_must_stay_whole(piece) for piece in pieces):
-            return False
+        for name, declared in (pair for piece in pieces for pair in piece.get("properties", {}).items()):
+            properties.setdefault(name, []).append(declared)
+        if properties and not any(map(_must_stay_whole, pieces)):
+            self._spread(properties, pieces, required=required)
+        elif properties or not any(piece.get("additionalProperties") is False for piece in pieces):
+            self._add(Parameter("body", "whole body"), schema, required=required)
+        self._used |= used
+        if kind not in (FORM, MULTIPART):
+            return Body(as_sent(media_type, is_text=is_text), required)
+        described = {name: _with_items(definitions, schemas) for name, schemas in properties.items()}
+        return Body(media_type, required, encodings_of(content.get("encoding") or {}, described))
+
+    def _spread(self, properties: dict[str, list[Any]], pieces: list[Json], *, required: bool) -> None:
         needed = {name for piece in pieces for name in piece.get("required", ())}
         arguments = {
             name: self._add(
@@ -128,7 +145,12 @@ class ToolBuilder:
         for piece in pieces:
             if piece.get("additionalProperties", False) is not False:
                 self._schema["additionalProperties"] = piece["additionalProperties"]
-        return True
+
+
+def _with_items(definitions: Json, schemas: list[Any]) -> list[Json]:
+    """The parts of a property's schemas, and of their items'."""
+    own = list(parts(definitions, {"allOf": schemas}))
+    return own + [part for one in own for part in parts(definitions, one.get("items"))]
 
 
 def _must_stay_whole(piece: Json) -> bool:

@@ -1,71 +1,84 @@
 """A spec's schemas as JSON Schema 2020-12 that stands alone."""
 
+import re
 from typing import Any
 
 from gateway.core.jsontext import Json
-from gateway.core.tools.mending import NAMED_SUBSCHEMAS, SUBSCHEMAS
-from gateway.core.tools.schemas import resolve
+from gateway.core.tools.schemas import NAMED_SUBSCHEMAS, SUBSCHEMAS
+from gateway.transports.openapi.spec import Spec
 
-_OPENAPI_ONLY = frozenset({"nullable", "discriminator", "xml", "externalDocs", "example", "$id", "$schema"})
-
-
-def follow(spec: Json, node: Any) -> Any:
-    """What a chain of references leads to. Other files are never read."""
-    for _ in range(32):
-        if not isinstance(node, dict) or "$ref" not in node:
-            return node
-        if (target := resolve(spec, node["$ref"])) is None:
-            raise ValueError(f"`{node['$ref']}` is not in this file")
-        siblings = {key: value for key, value in node.items() if key != "$ref"}
-        node = target | siblings if isinstance(target, dict) else target
-    raise ValueError("its references go round in a circle")
+_OPENAPI_ONLY = frozenset(
+    {"nullable", "discriminator", "xml", "externalDocs", "example", "collectionFormat"}
+    | {"$id", "$schema", "$defs", "definitions"}
+)
 
 
 class Converter:
-    """Converts the schemas of one tool, and gathers all that they refer to in `definitions`."""
+    """Converts the schemas of one spec. One that is referred to is converted once for all its tools."""
 
-    def __init__(self, spec: Json) -> None:
+    def __init__(self, spec: Spec) -> None:
         self._spec = spec
-        self._names: dict[str, str] = {}
-        self._pending: list[str] = []
+        self._names: dict[str, str] = {}  # in `$defs`, by reference
+        self._references: dict[str, str] = {}  # by name
+        self._converted: dict[str, tuple[Any, set[str]]] = {}  # each, and the names that it uses
 
-    def definitions(self) -> Json:
-        converted: Json = {}
-        while self._pending:
-            reference = self._pending.pop()
-            converted[self._names[reference]] = self.convert(resolve(self._spec, reference))
-        return converted
+    def definitions(self, used: set[str]) -> Json:
+        """The `$defs` of a tool whose own schemas use these names."""
+        definitions, pending = {}, list(used)
+        while pending:
+            if (name := pending.pop()) not in definitions:
+                if name not in self._converted:
+                    uses = set[str]()
+                    self._converted[name] = (
+                        self.convert(self._spec.target(self._references[name]), uses),
+                        uses,
+                    )
+                definitions[name], uses = self._converted[name]
+                pending += uses
+        return dict(sorted(definitions.items()))
 
-    def convert(self, node: Any) -> Any:
+    def convert(self, node: Any, used: set[str]) -> Any:
+        """Adds to `used` the names of the definitions that the schema refers to."""
         if isinstance(node, list):
-            return [self.convert(inner) for inner in node]
+            return [self.convert(inner, used) for inner in node]
         if not isinstance(node, dict):
             return node
         schema: Json = {}
         for key, value in node.items():
             if key == "$ref":
-                schema[key] = self._refer(value)
+                used.add(name := self._name_of(value))
+                schema[key] = f"#/$defs/{name}"
             elif key in NAMED_SUBSCHEMAS:
-                schema[key] = {name: self.convert(inner) for name, inner in value.items()}
+                writable = {name: inner for name, inner in value.items() if not self._is_read_only(inner)}
+                schema[key] = {name: self.convert(inner, used) for name, inner in writable.items()}
             elif key not in _OPENAPI_ONLY and not key.startswith("x-"):
-                schema[key] = self.convert(value) if key in SUBSCHEMAS else value
-        self._drop_read_only(schema, node)
+                schema[key] = self.convert(value, used) if key in SUBSCHEMAS else value
+        _mend_required(schema, node)
         _modernise_bounds(schema)
-        return _or_null(schema) if node.get("nullable") is True else schema
+        if schema.get("type") == "file":  # Swagger's
+            schema |= {"type": "string", "format": "binary"}
+        return _or_null(schema) if node.get("nullable", node.get("x-nullable")) is True else schema
 
-    def _refer(self, reference: str) -> str:
+    def _name_of(self, reference: str) -> str:
         if reference not in self._names:
-            follow(self._spec, {"$ref": reference})
-            self._names[reference] = f"d{len(self._names)}"
-            self._pending.append(reference)
-        return "#/$defs/" + self._names[reference]
+            self._spec.follow({"$ref": reference})
+            name = re.sub(r"[^\w.-]", "_", reference.rpartition("/")[2].partition("?")[0], flags=re.ASCII)
+            if name in self._references:
+                name = f"{name}:{len(self._names)}"
+            self._names[reference], self._references[name] = name, reference
+        return self._names[reference]
 
-    def _drop_read_only(self, schema: Json, node: Json) -> None:
-        """The server fills these in, so a request need not have them even if they are `required`."""
-        for name, declared in node.get("properties", {}).items():
-            if isinstance(target := follow(self._spec, declared), dict) and target.get("readOnly"):
-                del schema["properties"][name]
-                schema["required"] = [needed for needed in schema.get("required", ()) if needed != name]
+    def _is_read_only(self, declared: Any) -> bool:
+        return isinstance(target := self._spec.follow(declared), dict) and bool(target.get("readOnly"))
+
+
+def _mend_required(schema: Json, original: Json) -> None:
+    """The server fills in what is `readOnly`, so a request need not have it even if it is `required`."""
+    if isinstance(required := schema.get("required"), list):
+        read_only = original.get("properties", {}).keys() - schema.get("properties", {}).keys()
+        schema["required"] = [name for name in dict.fromkeys(required) if name not in read_only]
+    elif isinstance(required, bool):  # as a parameter has it; in a schema it means nothing
+        del schema["required"]
 
 
 def _modernise_bounds(schema: Json) -> None:

@@ -51,6 +51,11 @@ async def climb(context: Context) -> str:
 
 
 @server.tool()
+def pid() -> int:
+    return os.getpid()
+
+
+@server.tool()
 def crash() -> str:
     os._exit(1)
 

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 
 OBJECT = {"type": "object"}
 child = subprocess.Popen(["sleep", "600"], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
@@ -12,7 +13,7 @@ pages = {
         "tools": [{"name": "reply", "inputSchema": OBJECT}, {"name": "facts", "inputSchema": OBJECT}],
         "nextCursor": "",
     },
-    "": {"tools": [{"name": name, "inputSchema": OBJECT} for name in ("grow", "burst")]},
+    "": {"tools": [{"name": name, "inputSchema": OBJECT} for name in ("grow", "burst", "hang")]},
 }
 if "--malformed" in sys.argv:
     pages[""]["tools"] += [{"name": "bare"}, {"name": "odd", "inputSchema": "text"}]
@@ -25,6 +26,8 @@ def send(**message):
 def call(name, arguments):
     if name == "reply":
         return arguments
+    if name == "hang":
+        time.sleep(600)
     if name == "grow":
         pages[""]["tools"].append({"name": "grown", "inputSchema": OBJECT})
         send(method="notifications/tools/list_changed")

@@ -1,0 +1,95 @@
+"""Which tools of a catalogue that is too large are offered, going by what the user has said.
+
+Providers cache a prompt by its beginning, where the tools are. So a list stays as it is until a message
+needs a tool that it lacks. It is worked out from the messages alone, so every replica makes the same.
+"""
+
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from gateway.core.digests import digest
+from gateway.core.model import Room
+from gateway.core.policy.callers import Scope
+from gateway.core.tools.search import Index
+
+Query = tuple[str, ...]
+
+_NEEDED, _NEARLY_THE_BEST = 3, 0.8  # a message needs up to so many tools, with this share of the best score
+# Servers list related tools together, so each of the best matches lends a share of its score to those nearby.
+_BEST, _NEARBY, _LENT = 10, 10, 0.2
+_MAX_MISFITS = 16
+_READ_AT_EACH_END = 20_000  # characters of a message
+_MESSAGES_A_STEP = 16  # the last 17 to 32 are read, so that the first of them seldom changes
+_REMEMBERED = 1024
+
+
+class Shortlist(NamedTuple):
+    needed: Sequence[str]  # by the newest message
+    names: Sequence[str]  # the most wanted first
+
+
+class Shortlister:
+    def __init__(
+        self, index: Index, select: Callable[[Scope], Collection[str]], size_of: Callable[[str], int | None]
+    ) -> None:
+        """`select` gives a caller's tools in the catalogue's order. One that can't be used has no size."""
+        self._index = index
+        self._select = select
+        self._size_of = size_of
+        self._queries: dict[str, Query] = {}  # by the digest of a message
+        self._after = functools.lru_cache(_REMEMBERED)(self._work_out)
+
+    def for_conversation(self, said: Sequence[str], scope: Scope, room: Room) -> Shortlist:
+        steps_unread = max((len(said) - 1) // _MESSAGES_A_STEP - 1, 0)
+        queries = tuple(map(self._query, said[steps_unread * _MESSAGES_A_STEP :]))
+        return self._after(queries or ((),), scope, room)
+
+    def matching(self, text: str, scope: Scope) -> list[str]:
+        return [name for name, _ in self._index.search(self._query(text), self._select(scope))]
+
+    def fill(self, wanted: Iterable[str], room: Room) -> list[str]:
+        """As many of these as fit, first come first."""
+        names: dict[str, None] = {}
+        left, misfits = room.size, set[str]()
+        for name in wanted:
+            if len(names) >= room.tools or len(misfits) > _MAX_MISFITS:
+                break
+            if name not in names and (size := self._size_of(name)) is not None:
+                if size <= left:
+                    names[name], left = None, left - size
+                else:
+                    misfits.add(name)
+        return list(names)
+
+    def _query(self, text: str) -> Query:
+        if len(text) > 2 * _READ_AT_EACH_END:
+            text = f"{text[:_READ_AT_EACH_END]} {text[-_READ_AT_EACH_END:]}"
+        if (query := self._queries.get(key := digest(text))) is None:
+            if len(self._queries) >= 4 * _REMEMBERED:
+                del self._queries[next(iter(self._queries))]
+            query = self._queries[key] = self._index.known_terms(text)
+        return query
+
+    def _work_out(self, queries: tuple[Query, ...], scope: Scope, room: Room) -> Shortlist:
+        before = self._after(queries[:-1], scope, room).names if len(queries) > 1 else ()
+        tools = self._select(scope)
+        matches = self._index.search(queries[-1], tools)
+        needed = [name for name, score in matches[:_NEEDED] if score >= _NEARLY_THE_BEST * matches[0][1]]
+        if before and all(name in before or self._size_of(name) is None for name in needed):
+            return Shortlist(needed, before)
+        ranked = _with_neighbours(matches, list(tools))
+        newest = self.fill(ranked, Room(room.tools // 2, room.size // 2))
+        wanted = itertools.chain(needed, newest, before[: len(before) // 2], ranked, before, tools)
+        return Shortlist(needed, self.fill(wanted, room))
+
+
+def _with_neighbours(matches: list[tuple[str, float]], in_order: list[str]) -> list[str]:
+    scores = defaultdict(float, matches)
+    for name, score in matches[:_BEST]:
+        at = in_order.index(name)
+        for nearby in in_order[max(at - _NEARBY, 0) : at + _NEARBY + 1]:
+            scores[nearby] += _LENT * score
+    return [*(name for name, _ in matches[:_BEST]), *sorted(scores, key=lambda name: -scores[name])]

@@ -1,0 +1,47 @@
+"""What the operator has put into every request already. It is not asked of the model."""
+
+import re
+
+from yarl import URL
+
+from gateway.config.servers import OpenApiServer
+from gateway.core.jsontext import Json
+
+_OWN_HEADERS = re.compile(
+    r"accept|authorization|content-(type|length)|host|idempotency-key|x-gateway-.*", re.I
+)
+
+
+class Configured:
+    def __init__(self, settings: OpenApiServer, base_url: str) -> None:
+        url, headers = URL(base_url), {name.lower(): value for name, value in settings.headers.items()}
+        self._names = {
+            "header": {*headers, *(["authorization"] if url.user is not None else [])},
+            "query": {*settings.query, *url.query},
+            "cookie": {pair.partition("=")[0].strip() for pair in headers.get("cookie", "").split(";")},
+        }
+
+    def is_set(self, place: str, name: str) -> bool:
+        return (name.lower() if place == "header" else name) in self._names.get(place, ())
+
+    def is_ours_to_set(self, place: str, name: str) -> bool:
+        return self.is_set(place, name) or (place == "header" and bool(_OWN_HEADERS.fullmatch(name)))
+
+    def missing_credentials(self, security: list[Json], schemes: Json) -> str | None:
+        """What an operation's `security` asks for, if none of its alternatives is there."""
+        alternatives = []
+        for requirement in security:
+            places = dict.fromkeys(_place_of(schemes.get(name) or {}) for name in requirement)
+            missing = [
+                f"the {place} parameter `{name}`" for place, name in places if not self.is_set(place, name)
+            ]
+            if not missing:
+                return None
+            alternatives.append(" and ".join(missing))
+        return " or ".join(dict.fromkeys(alternatives)) or None
+
+
+def _place_of(scheme: Json) -> tuple[str, str]:
+    if scheme.get("type") == "apiKey":
+        return str(scheme.get("in")), str(scheme.get("name"))
+    return "header", "Authorization"

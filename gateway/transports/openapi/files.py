@@ -1,0 +1,74 @@
+"""Reads a spec's files: those under its folder, or on its origin. A spec must not lead us to any other."""
+
+import asyncio
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import aiohttp
+from yarl import URL
+
+from gateway.config.servers import OpenApiServer
+from gateway.core.errors import SetupError, excerpt
+from gateway.http_client.client import TooLarge, explain, open_session, read_body
+
+MAX_BYTES = 32 * 1024 * 1024  # of one file
+_FETCH_TIMEOUT = aiohttp.ClientTimeout(total=20)
+
+
+class SpecFiles:
+    """Files are named by URI. Make it in the event loop, and read in another thread."""
+
+    def __init__(self, settings: OpenApiServer) -> None:
+        self.url = URL(settings.spec).with_fragment(None) if "://" in settings.spec else None
+        self.root = str(self.url) if self.url else Path(settings.spec).absolute().as_uri()
+        self._settings = settings
+        self._loop = asyncio.get_running_loop()
+        self._session = open_session(self.root, ca_file=settings.ca_file) if self.url else None
+
+    async def close(self) -> None:
+        if self._session is not None:
+            await self._session.close()
+
+    def label(self, uri: str) -> str:
+        """Its name in a message, with no credential."""
+        parts = urlsplit(uri)
+        place = "" if parts.scheme == "file" else f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        return excerpt(place + unquote(parts.path))
+
+    def read(self, uri: str) -> bytes:
+        if self.url is None:
+            return self._read_file(uri)
+        if not URL(uri).absolute or URL(uri).origin() != self.url.origin():
+            raise SetupError(f"{self.label(uri)} is not on the spec's own origin")
+        return asyncio.run_coroutine_threadsafe(self._fetch(uri), self._loop).result()
+
+    def _read_file(self, uri: str) -> bytes:
+        parts, folder = urlsplit(uri), Path(self._settings.spec).parent.resolve()
+        path = Path(unquote(parts.path))
+        if uri != self.root and (parts[:2] != ("file", "") or not path.resolve().is_relative_to(folder)):
+            raise SetupError(f"{self.label(uri)} is not under the spec's folder")
+        try:
+            with path.open("rb") as file:
+                data = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise SetupError(f"{self.label(uri)} can't be read: {error.strerror}") from None
+        if len(data) > MAX_BYTES:
+            raise SetupError(f"{self.label(uri)} is larger than {MAX_BYTES >> 20} MiB")
+        return data
+
+    async def _fetch(self, uri: str) -> bytes:
+        url, settings, headers = URL(uri), self._settings, {}
+        if self._session is None or self._session.closed:
+            raise SetupError("the tool server has been closed")
+        if settings.url is None or URL(settings.url).origin() == url.origin():  # the API serves its own spec
+            url, headers = url.update_query(settings.query), settings.headers
+        follows = uri == self.root and not headers
+        try:
+            async with self._session.get(
+                url, headers=headers, allow_redirects=follows, timeout=_FETCH_TIMEOUT
+            ) as got:
+                if got.status != 200:
+                    raise SetupError(f"{self.label(uri)} answered {got.status}")
+                return await read_body(got.content, MAX_BYTES)
+        except (aiohttp.ClientError, TooLarge, TimeoutError) as error:
+            raise SetupError(f"{self.label(uri)} can't be read: {explain(error)}") from None

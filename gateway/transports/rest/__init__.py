@@ -1,0 +1,1 @@
+"""REST requests, as the `openapi` transport and declared `http` tools make them."""
