@@ -85,9 +85,7 @@ async def run(name, case, folder):
         sys.exit(f"{name}: {sent} was sent, and the model was told {model.results}")
     tools = model.requests[0]["tools"]
     size = len(json.dumps(tools, separators=(",", ":"))) / 1000
-    print(
-        f"{name}: listens after {spent:.1f} s of CPU, {megabytes:.0f} MB; offers {len(tools)} tools, {size:.0f} kB"
-    )
+    print(f"{name}: {spent:.1f} s of CPU, {megabytes:.0f} MB; offers {len(tools)} tools, {size:.0f} kB")
     await asyncio.gather(model.stop(), api.stop())
 
 

@@ -6,7 +6,7 @@ server is sent that only once it has shown that it is of 2026-07-28 or later, or
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, Literal, NamedTuple
 
 import httpx2
@@ -16,6 +16,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 from mcp_types.version import LATEST_MODERN_VERSION
+from pydantic import ValidationError
 
 from gateway.config.servers import McpServer
 from gateway.core.errors import SetupError
@@ -76,12 +77,21 @@ class Opener(NamedTuple):
         raise SetupError("; ".join(f"over `{transport}`, {reason}" for transport, reason in reasons.items()))
 
     async def _is_modern(self) -> bool:
-        """Every revision knows `tools/list`, and only the new ones give a result a type."""
-        with contextlib.suppress(Exception):
+        """Every revision knows `tools/list`. Only the new ones give a result a type, or have this error."""
+        answers: list[Json] = []
+
+        async def keep(message: Any, send: Callable[[Any], Awaitable[Json]]) -> Json:
+            answers.append(await send(message))
+            return answers[-1]
+
+        try:
             async with asyncio.timeout(_PROBE_TIMEOUT), contextlib.AsyncExitStack() as stack:
-                client, _ = await self._enter(stack, "http", LATEST_MODERN_VERSION)
-                return "result_type" in (await client.list_tools()).model_fields_set
-        return False
+                client, _ = await self._enter(stack, "http", LATEST_MODERN_VERSION, keep)
+                await client.list_tools()
+        except Exception as error:
+            if isinstance(cause := _innermost(error), MCPError):
+                return cause.code == types.UNSUPPORTED_PROTOCOL_VERSION
+        return any("resultType" in answer for answer in answers)
 
     async def _shake_hands(self, stack: contextlib.AsyncExitStack, transport: Transport) -> Opened:
         try:
@@ -95,7 +105,9 @@ class Opener(NamedTuple):
                 raise
         return await self._enter(stack, transport, "auto")
 
-    async def _enter(self, stack: contextlib.AsyncExitStack, transport: Transport, mode: str) -> Opened:
+    async def _enter(
+        self, stack: contextlib.AsyncExitStack, transport: Transport, mode: str, middleware: Any = sift
+    ) -> Opened:
         """The gateway keeps the lists and checks the results itself, for every kind of server alike."""
         async with contextlib.AsyncExitStack() as attempt:
             streams, carrier = self._streams(attempt, transport)
@@ -104,7 +116,7 @@ class Opener(NamedTuple):
                 mode=mode,
                 client_info=types.Implementation.model_validate(_OURSELVES),
                 message_handler=self.on_message,
-                middleware=[sift],
+                middleware=[middleware],
                 cache=None,
                 validate_tool_results=False,
             )
@@ -138,6 +150,8 @@ def explain(error: BaseException) -> str:
         error = error.__cause__
     if isinstance(error, httpx2.HTTPStatusError):
         return f"it answered {error.response.status_code}"
+    if isinstance(error, ValidationError):
+        return "its answer is not valid MCP"
     return str(error) or type(error).__name__
 
 
