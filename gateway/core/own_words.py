@@ -25,13 +25,19 @@ def without_reminders(content: Any) -> Any:
 def is_aside(message: Json) -> bool:
     """Whether the message is the client's own note, and no part of the exchange between user and model."""
     if message["role"] == "user":
-        return bool(message.get("content")) and without_reminders(message["content"]) == []
+        content = message.get("content")
+        if isinstance(content, str):
+            return "<" in content and _is_reminder(content)
+        return bool(content) and without_reminders(content) == []
     return message["role"] in SYSTEM_ROLES or message["role"] == ITEM_ROLE
 
 
 def last_spoken(messages: list[Json], before: int) -> int | None:
     """The index of the last message before this index that is no aside."""
-    return next((at for at in reversed(range(before)) if not is_aside(messages[at])), None)
+    for at in reversed(range(before)):
+        if not is_aside(messages[at]):
+            return at
+    return None
 
 
 def own_words(message: Json, unwrap: Unwrap | None = None) -> str:

@@ -9,6 +9,8 @@ from typing import TextIO
 from gateway.core.jsontext import Json, to_text
 from gateway.core.redaction import Redactor
 
+_UNLESS_IT_FAILS = contextlib.suppress(OSError, ValueError)  # a full disk or a closed pipe must fail no run
+
 
 class Log(logging.Handler):
     """Takes the `logging` module's records, and each run's line directly, which costs a tenth as much."""
@@ -36,7 +38,7 @@ class Log(logging.Handler):
         self._write(self._format(line))
 
     def _write(self, text: str) -> None:
-        with contextlib.suppress(OSError, ValueError):  # a full disk or a closed pipe must not fail a run
+        with _UNLESS_IT_FAILS:
             self._stream.write(text + "\n")
             self._stream.flush()
 

@@ -1,5 +1,6 @@
 """What a model API must provide: one round's request in its terms, and its answer in the loop's."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -8,6 +9,8 @@ from gateway.core.digests import digest
 from gateway.core.events import Delta
 from gateway.core.jsontext import Json
 from gateway.core.model import Prompt, Reply
+
+_FOR_THE_CLIENT = re.compile("x-request-id|x-ratelimit-", re.IGNORECASE).match
 
 
 class Decoder(Protocol):
@@ -66,11 +69,7 @@ class ModelApi:
 
     def headers_for_client(self, headers: Mapping[str, str]) -> dict[str, str]:
         """The request's id and the rate limits, under OpenAI's names."""
-        return {
-            name: headers[name]
-            for name in headers
-            if name.lower().startswith(("x-request-id", "x-ratelimit-"))
-        }
+        return {name: headers[name] for name in filter(_FOR_THE_CLIENT, headers)}
 
     def models_for_client(self, listed: list[Json]) -> list[Json]:
         return listed

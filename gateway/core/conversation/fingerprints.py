@@ -90,7 +90,8 @@ class _Chain:
             text, rest = text_of(text), beside_text(message)
         if "-" in text and ID_PREFIX in text and (approval_id := id_in(message)):
             self.questions[index] = approval_id
-        self.hash.update(_framed("assistant", without_thinking(text)) + rest)
+        text = without_thinking(text) if "<" in text or "\n" in text else text.strip()
+        self.hash.update(_framed("assistant", text) + rest)
         self.answers[index] = self.hash.hexdigest()[:DIGEST_LENGTH]
 
     def _add_item(self, message: Json) -> None:

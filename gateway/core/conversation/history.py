@@ -11,6 +11,8 @@ from gateway.core.journal.journal import Journal
 from gateway.core.journal.record import Call, Record, tools_that_ran
 from gateway.core.jsontext import Json
 
+_NONE: Counter[str] = Counter()  # shared, since a Counter is slow to make
+
 
 class Match(StrEnum):
     """How a run was tied to a place in the history. The values are labels of a metric."""
@@ -58,7 +60,7 @@ class History:
     turns: list[Turn] = field(default_factory=list)  # in order; most plain answers need none
     # Runs out of sight, with a tool's state or a call that may start.
     ancestors: list[Journal] = field(default_factory=list)
-    inherited: Counter[str] = field(default_factory=Counter)  # how often each tool ran, in sight or not
+    inherited: Counter[str] = field(default_factory=lambda: _NONE)  # how often each tool ran, in sight or not
     known: bool = True  # no other tool can have run in the turns that led here
     abridged: bool = False  # it may leave turns out, and no later history will show that it does
     readable: bool = True  # the store answered

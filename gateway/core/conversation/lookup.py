@@ -28,6 +28,11 @@ UNRECOGNISED = "none"  # beside the values of Match, in the count of answers
 _MAX_BROKEN_OFF = 8  # at one place, the newest
 
 
+def is_a_first_turn(request: RunRequest, prints: Fingerprints) -> bool:
+    """Whether nothing can have come before the request, so that there is no history to look up."""
+    return not (request.thread or request.native or prints.exact.answers or len(prints.history.places) > 1)
+
+
 class HistoryLookup:
     """`keys` go to the store together with the retry's."""
 

@@ -73,7 +73,8 @@ class Memory:
         made = [
             marks.answer(history, hidden, "" if is_plain else record.id, seconds) for history in histories
         ]
-        return made + self._clues_to(forms, hidden, seconds)
+        has_clues = calls or self._clues.thread_id or self._clues.has_user
+        return made + self._clues_to(forms, hidden, seconds) if has_clues else made
 
     def _carried(self) -> dict[str, int]:
         """The runs since the last answer that will stay in the history as it is."""

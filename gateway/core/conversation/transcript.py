@@ -47,7 +47,10 @@ class Transcript:
         return True
 
     def _build(self) -> list[Json]:
-        messages = _Restoration(self._history, self._trimming).messages()
+        history = self._history
+        messages = (
+            _Restoration(history, self._trimming).messages() if history.turns else list(history.visible)
+        )
         for made in self._rounds:
             messages += replay(made, self._trimming)
         return messages

@@ -19,7 +19,8 @@ from gateway.core.calls.scheduler import CallScheduler
 from gateway.core.conversation.attempt import Attempt
 from gateway.core.conversation.clues import Clues
 from gateway.core.conversation.fingerprints import Fingerprints
-from gateway.core.conversation.lookup import HistoryLookup
+from gateway.core.conversation.history import History
+from gateway.core.conversation.lookup import HistoryLookup, is_a_first_turn
 from gateway.core.conversation.memory import Memory
 from gateway.core.conversation.replies import Verdict
 from gateway.core.conversation.retries import open_journal
@@ -71,10 +72,13 @@ class Run(Attempt):
             request = request._replace(sdk_retries=None)  # it has no call to repeat, and need wait for nobody
         prints = Fingerprints(request)
         clues = Clues(request, prints)
-        lookup = HistoryLookup(request, prints, clues, snapshot.wording)
-        found = await journals.find([prints.request, *lookup.keys])
-        history = await lookup.history(journals, found)
-        watcher.recognised(history.matches)
+        if is_a_first_turn(request, prints):
+            found, history = await journals.find([prints.request]), History(request.body["messages"])
+        else:
+            lookup = HistoryLookup(request, prints, clues, snapshot.wording)
+            found = await journals.find([prints.request, *lookup.keys])
+            history = await lookup.history(journals, found)
+            watcher.recognised(history.matches)
         journal = await open_journal(request, journals, prints, found, clues.of_own_place())
         journal.store_was_down |= not history.readable
         context = CallContext(request, snapshot, journals, watcher, offer, history)

@@ -91,8 +91,9 @@ class Offer:
 
     def with_real_names(self, message: Json) -> Json:
         """A reply, with each call under the name that its tool has everywhere but for the model."""
-        real = {alias: name for name, alias in self._aliases.items()}
-        return _with_names(message, real) if real else message
+        if not self._aliases:
+            return message
+        return _with_names(message, {alias: name for name, alias in self._aliases.items()})
 
     def _last_choice(self) -> str | Json | None:
         choice = self._choice

@@ -49,7 +49,11 @@ def _declare(name: str, description: str, parameters: Json) -> Json:
 def _messages(prompt: Prompt, upstream: Upstream) -> list[Json]:
     messages: list[Json] = prompt.body["messages"]
     # Histories are long, and most have only messages that can go as they are.
-    if any(len(message) > 2 and (NATIVE in message or _is_result_in_parts(message)) for message in messages):
+    if [
+        message
+        for message in messages
+        if len(message) > 2 and (NATIVE in message or _is_result_in_parts(message))
+    ]:
         messages = list(_translated(portable_messages(messages), prompt, upstream))
     if prompt.system_prompt or prompt.native:
         messages = _with_one_system_message(messages, prompt)
