@@ -26,11 +26,13 @@ from gateway.core.journal.journals import Journals
 from gateway.core.journal.store import StoreDown
 from gateway.core.run.agents import REFRESH_EVERY, Agents
 from gateway.core.tasks import Tasks
+from gateway.core.usage.ledger import FLUSH_EVERY, Ledger
 from gateway.server.admin import routes as admin
 from gateway.server.openai import routes as api
 from gateway.server.shared.gate import ClientConnection, guarded, make_app
 from gateway.server.shared.service import Service
 from gateway.server.shared.worker_signals import WorkerSignals, new_shared_memory
+from gateway.server.sign_in import routes as sign_in
 from gateway.telemetry.log import Log
 from gateway.telemetry.metrics import Metrics
 
@@ -77,6 +79,7 @@ class Gateway:
         self._metrics = Metrics()
         self._journals = Journals(make_store(settings.store), settings.limits.retention)
         self._agents = Agents(self._journals)
+        self._ledger = Ledger(self._journals)
         self._snapshots = SnapshotBuilder(
             self._journals, self._agents, run_log.redactor, self._metrics.attempted
         )
@@ -88,8 +91,9 @@ class Gateway:
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self._journals.close)
             await self._journals.start()
+            stack.push_async_callback(self._ledger.flush)
             stack.push_async_callback(self._snapshots.close)
-            watch = stack.enter_context(watching(self._metrics, self._log))
+            watch = stack.enter_context(watching(self._metrics, self._log, self._ledger))
             signals = WorkerSignals(
                 replica.signal_memory, {"file": self._reload_if_good, "agents": self._refresh_agents}
             )
@@ -98,6 +102,7 @@ class Gateway:
                 self._snapshots.in_force,
                 self._journals,
                 self._agents,
+                self._ledger,
                 signals,
                 watch,
                 self._reload_all,
@@ -109,6 +114,7 @@ class Gateway:
             await self._listen(stack)
             stack.push_async_callback(self._chores.close)
             self._chores.repeat(self._refresh_agents, REFRESH_EVERY)
+            self._chores.repeat(lambda: asyncio.shield(self._ledger.flush()), FLUSH_EVERY)
             if not replica.is_for_one_command:
                 self._chores.repeat(deferred.sweep, SWEEP_EVERY)
             self._chores.spawn(replica.source.watch(loaded, self.reload_soon))
@@ -123,7 +129,10 @@ class Gateway:
 
     async def _listen(self, stack: contextlib.AsyncExitStack) -> None:
         service, loop = self.service, asyncio.get_running_loop()
-        others = guarded(service, [*admin.routes(service), *probes.routes(service, self._metrics)])
+        others = guarded(
+            service,
+            [*admin.routes(service), *sign_in.routes(service), *probes.routes(service, self._metrics)],
+        )
         self.app = make_app(service, [*api.routes(service), *others])
         runner = web.AppRunner(self.app, handler_cancellation=True, shutdown_timeout=0.1)
         await runner.setup()

@@ -6,8 +6,9 @@ from functools import partial
 from typing import Protocol, TypeVar, cast
 
 from gateway.app.known_tools import start_with_known_tools
-from gateway.app.wiring import make_tool_server
+from gateway.app.wiring import make_links, make_token_checker, make_tool_server, sign_in_of
 from gateway.config import Settings
+from gateway.config.access import proof_of
 from gateway.config.credentials import credentials_in
 from gateway.core.journal.journals import Journals
 from gateway.core.policy.access import Access
@@ -15,10 +16,12 @@ from gateway.core.policy.rules import Policy
 from gateway.core.policy.settings import ADMIN, KeyGrants, Section
 from gateway.core.redaction import Redactor
 from gateway.core.run.agents import Agents
+from gateway.core.sign_in.sign_ins import SignIns
 from gateway.core.tasks import Tasks
 from gateway.core.tools.catalog import Toolbox
 from gateway.core.tools.results import ResultPath
 from gateway.server.admin.webhook import Webhook
+from gateway.server.shared.lineage import Lineage
 from gateway.server.shared.service import ServedSnapshot
 from gateway.upstream.attempt import OnAttempt
 from gateway.upstream.client import Client
@@ -52,8 +55,11 @@ class SnapshotBuilder:
         self._redactor.learn(credentials_in(settings))
         wanted: dict[Identity, Part] = {}
 
+        links = make_links(settings, self._journals.store)
+
         def part(name: str, section: Section, make: Callable[[], P]) -> P:
-            identity = name, repr(section)
+            sign_in = (settings.address, settings.secret_key) if getattr(section, "oauth", None) else ()
+            identity = name, repr((section, sign_in))
             wanted[identity] = self._parts.get(identity) or make()
             return cast(P, wanted[identity])
 
@@ -63,9 +69,14 @@ class SnapshotBuilder:
                 for name, upstream in settings.upstreams.items()
             ]
             servers = [
-                part(name, server, partial(make_tool_server, name, server, self._redactor))
+                part(name, server, partial(make_tool_server, name, server, self._redactor, links))
                 for name, server in settings.servers.items()
             ]
+            checkers = {
+                key.name: part(key.name, key.jwt, partial(make_token_checker, key.jwt))
+                for key in settings.keys
+                if key.jwt
+            }
             hook, secret = settings.approvals, settings.approvals.secret or admin_key
             webhook = part(secret, hook, partial(Webhook, hook.webhook, secret)) if hook.webhook else None
             new_servers = (server for server in servers if server not in self._open)
@@ -73,9 +84,14 @@ class SnapshotBuilder:
         except BaseException:
             await self._close({*wanted.values()} - self._open)
             raise
+        lineage = Lineage(self._journals.store)
+        for key in settings.keys:  # now, since a rotation may be over before the key is next used
+            await lineage.first_secret(key)
         keeps_images = any(upstream.tool_images for upstream in settings.upstreams.values())
         policy = Policy(settings.permissions)
-        keys = {key.key: key for key in settings.keys} | {admin_key: KeyGrants(name=ADMIN)}
+        keys: dict[str, KeyGrants] = {proof: key for key in settings.keys for proof in key.proofs.values()}
+        keys[proof_of(ADMIN, admin_key)] = KeyGrants(name=ADMIN)
+        providers = {server.name: provider for server in servers if (provider := sign_in_of(server))}
         snapshot = ServedSnapshot(
             model=Router(clients),
             toolbox=Toolbox(servers, policy),
@@ -84,10 +100,13 @@ class SnapshotBuilder:
             limits=settings.limits,
             wording=settings.approvals,
             results=ResultPath(self._redactor, settings.limits.max_result_chars, keeps_images=keeps_images),
+            sign_ins=SignIns(links, providers) if links else None,
             announce=webhook.announce if webhook else lambda _: None,
             newest=self.in_force,
             settings=settings,
             admin_key=admin_key,
+            lineage=lineage,
+            token_checkers=checkers,
         )
         self._replace(snapshot, wanted)
 

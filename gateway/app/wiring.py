@@ -6,13 +6,19 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from gateway.config import servers
+from gateway.config import Settings, servers
+from gateway.config.access import Jwt
 from gateway.core.errors import SetupError
+from gateway.core.journal.sealed import SealedValues
 from gateway.core.journal.store import Store
 from gateway.core.redaction import Redactor
+from gateway.core.sign_in.links import Links
+from gateway.core.sign_in.sign_ins import Provider
 from gateway.core.tools.supervisor import SupervisedServer
 from gateway.core.tools.types import ToolServer
+from gateway.core.usage.ledger import Ledger
 from gateway.core.watcher import Watcher
 from gateway.store.sqlite import SqliteStore
 from gateway.telemetry.log import Log
@@ -24,10 +30,15 @@ from gateway.transports.openapi.tools import OpenApiTools
 from gateway.transports.python import PythonTools
 from tool_servers.loading import load_builtin, load_module
 
+if TYPE_CHECKING:
+    from gateway.server.shared.tokens import TokenChecker
+
 
 @contextlib.contextmanager
-def watching(metrics: Metrics, log: Log) -> Iterator[Callable[[str, Mapping[str, str]], Watcher]]:
-    watch: Callable[[str, Mapping[str, str]], Watcher] = partial(RunWatcher, metrics, log)
+def watching(
+    metrics: Metrics, log: Log, ledger: Ledger
+) -> Iterator[Callable[[str, Mapping[str, str]], Watcher]]:
+    watch: Callable[[str, Mapping[str, str]], Watcher] = partial(RunWatcher, metrics, log, ledger)
     with contextlib.ExitStack() as stack:
         if any(os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") for name in ("ENDPOINT", "TRACES_ENDPOINT")):
             try:
@@ -38,7 +49,7 @@ def watching(metrics: Metrics, log: Log) -> Iterator[Callable[[str, Mapping[str,
                 )
             else:
                 stack.callback((provider := make_provider()).shutdown)
-                watch = partial(TracingWatcher, provider.get_tracer("tool-gateway"), metrics, log)
+                watch = partial(TracingWatcher, provider.get_tracer("tool-gateway"), metrics, log, ledger)
         yield watch
 
 
@@ -54,21 +65,54 @@ def make_store(location: str) -> Store:
     return RedisStore(location)
 
 
-def make_tool_server(name: str, settings: servers.Server, redactor: Redactor) -> SupervisedServer:
-    return SupervisedServer(name, settings.type, settings, _transport(name, settings), redactor)
+def make_links(settings: Settings, store: Store) -> Links | None:
+    """None if no server has a sign-in."""
+    if not any(getattr(server, "oauth", None) for server in settings.servers.values()):
+        return None
+    return Links(SealedValues(store, settings.secret_key), settings.address)
 
 
-def _transport(name: str, settings: servers.Server) -> ToolServer:
+def make_token_checker(settings: Jwt) -> "TokenChecker":
+    from gateway.server.shared.tokens import TokenChecker
+
+    return TokenChecker(settings)
+
+
+def make_tool_server(
+    name: str, settings: servers.Server, redactor: Redactor, links: Links | None
+) -> SupervisedServer:
+    return SupervisedServer(name, settings.type, settings, _transport(name, settings, links), redactor)
+
+
+def sign_in_of(server: SupervisedServer) -> Provider | None:
+    provider: Provider | None = getattr(server.transport, "provider", None)
+    return provider
+
+
+def _transport(name: str, settings: servers.Server, links: Links | None) -> ToolServer:
     match settings:
         case servers.HttpServer():
             return DeclaredTools(name, settings) if settings.tools else HttpTools(name, settings)
         case servers.OpenApiServer():
             return OpenApiTools(name, settings)
         case servers.McpServer():
-            from gateway.transports.mcp.tools import McpTools  # the SDK takes a second to import
-
-            return McpTools(name, settings)
+            return _mcp_transport(name, settings, links)
         case servers.PythonServer():
             return PythonTools(partial(load_module, settings.module), settings.timeout)
     options = settings.model_dump(exclude=set(servers.Builtin.model_fields), exclude_none=True)
     return PythonTools(partial(load_builtin, **options), settings.timeout)
+
+
+def _mcp_transport(name: str, settings: servers.McpServer, links: Links | None) -> ToolServer:
+    """The SDK takes a second to import."""
+    if settings.oauth is not None:
+        from gateway.transports.mcp.oauth.tools import OAuthTools
+
+        assert links is not None
+        return OAuthTools(name, settings, links)
+    from gateway.transports.mcp.sessions import UserSessions, settings_for
+    from gateway.transports.mcp.tools import McpTools
+
+    if settings.is_per_user:
+        return UserSessions(name, settings, lambda person: McpTools(name, settings_for(person, settings)))
+    return McpTools(name, settings)

@@ -1,20 +1,46 @@
 """Who may call the gateway."""
 
 import base64
-import ipaddress
+import functools
 import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, PositiveInt, model_validator
 
-from gateway.config.fields import HeaderName, Key, Url
+from gateway.config.fields import HeaderName, Key, Keys, LocalPath, Url, is_private
+from gateway.core.digests import digest
 from gateway.core.policy.settings import KeyGrants, QuestionWording, Section, Text, mistake
 
 _FOR_OPEN_WEBUI = {"user_header": "X-OpenWebUI-User-Id", "require_user": True, "usage": "last_round"}
 
 
+class Jwt(Section):
+    jwks_url: Url | None = None
+    secret: Text | None = None  # for HS256
+    issuer: Text | None = None
+    audience: Text | None = None
+    header: HeaderName = "Authorization"
+    user_claim: Text = "sub"
+    groups_claim: Text = "groups"
+    ca_file: LocalPath | None = None
+
+    @model_validator(mode="after")
+    def _check_signer(self) -> Self:
+        if (self.jwks_url is None) == (self.secret is None):
+            raise mistake((), "needs either `jwks_url` or `secret`, and not both")
+        if self.jwks_url and not (self.issuer and self.audience):
+            raise mistake(
+                "jwks_url", "needs `issuer` and `audience`, or a token for any other service would do"
+            )
+        if self.jwks_url and not is_private(self.jwks_url):
+            raise mistake("jwks_url", "must be https, unless it is on loopback")
+        return self
+
+
 class ClientKey(KeyGrants):
-    key: Key
+    key: Keys = ()
+    jwt: Jwt | None = None
+    groups_header: HeaderName | None = None
     requests_per_minute: PositiveInt | None = None
     user_header: HeaderName | None = None
     usage: Literal["sum", "last_round"] = "sum"
@@ -27,6 +53,33 @@ class ClientKey(KeyGrants):
         if isinstance(data, dict) and data.get("client") == "open-webui":
             return _FOR_OPEN_WEBUI | {name: value for name, value in data.items() if value is not None}
         return data
+
+    @model_validator(mode="after")
+    def _check_proof(self) -> Self:
+        if not (self.key or self.jwt):
+            raise mistake((), "needs `key`, `jwt` or both")
+        if self.key and self.jwt and self.jwt.header.lower() == "authorization":
+            raise mistake(
+                "jwt", "goes with a `key`, which takes the Authorization, so it needs another `header`"
+            )
+        return self
+
+    @property
+    def names_users(self) -> bool:
+        return bool(self.user_header or self.jwt)
+
+    @functools.cached_property
+    def proofs(self) -> dict[str, str]:
+        """By each secret, a digest that stands for it. With no `key`, one for whoever signs the tokens."""
+        if self.jwt is None or self.key:
+            return {secret: proof_of(self.name, secret) for secret in self.key}
+        return {
+            "": digest([self.name, self.jwt.jwks_url, self.jwt.secret, self.jwt.issuer, self.jwt.audience])
+        }
+
+
+def proof_of(key_name: str, secret: str) -> str:
+    return digest(["proof", key_name, secret])
 
 
 class ApproverKey(Section):
@@ -55,10 +108,3 @@ def _check_origin(value: str) -> str:
 
 
 CorsOrigin = Annotated[str, AfterValidator(_check_origin)]
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower().rstrip(".").rpartition(".")[2] == "localhost"

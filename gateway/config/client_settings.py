@@ -86,6 +86,8 @@ class ClientSettings:
             name: self._expanded(value, (*place, key))
             for key, value in entry.items()
             if (name := _OUR_NAMES.get(key, key)) in McpServer.model_fields and name not in _THEIRS_DIFFER
+            if name != "oauth"
+            or (isinstance(value, dict) and "as" in value)  # or it is the client's own sign-in
         }
         is_sse = "sse" in (entry.get("type"), entry.get("transport"), entry.get("transportType"))
         ours |= {"type": "mcp", "transport": "sse" if is_sse else "auto"}

@@ -45,7 +45,9 @@ _HOLDS_PAIRS = re.compile(r"(?:^|[;, ])[\w-]*(?:password|pwd|key|token|authoriza
 
 def credentials_in(settings: Settings) -> set[Credential]:
     keys = [settings.admin_key, settings.approvals.secret]
-    keys += [key.key for key in settings.keys] + [approver.key for approver in settings.approvers]
+    keys += [*settings.secret_key, *(approver.key for approver in settings.approvers)]
+    keys += (secret for key in settings.keys for secret in key.key)
+    keys += (key.jwt.secret for key in settings.keys if key.jwt)
     urls = [settings.store, settings.approvals.webhook, *getproxies_environment().values()]
     found: list[Credential] = []
     for upstream in settings.upstreams.values():
@@ -58,6 +60,7 @@ def credentials_in(settings: Settings) -> set[Credential]:
         if isinstance(server, McpServer):
             found += (known for name, value in server.env.items() for known in _in_value(name, value))
             found += _in_arguments(server.args)
+            keys += [server.oauth.client_secret, server.oauth.private_key] if server.oauth else []
     found += (known for key in keys if key for known in _secret(key))
     found += (known for url in urls if url for known in _in_url(url))
     return set(found)

@@ -1,11 +1,12 @@
 """Kinds of value that several sections share."""
 
+import ipaddress
 import re
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, PlainValidator, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
 
 
 class Address(NamedTuple):
@@ -34,6 +35,19 @@ def check_url(value: str) -> str:
     if not usable:
         raise ValueError("must be a URL that starts with http:// or https://")
     return value
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower().rstrip(".").rpartition(".")[2] == "localhost"
+
+
+def is_private(url: str) -> bool:
+    """Whether nobody on the way can read or change what travels to it."""
+    parts = urlsplit(url)
+    return parts.scheme == "https" or is_loopback(parts.hostname or "")
 
 
 def resolve_path(value: Path, info: ValidationInfo) -> Path:
@@ -65,7 +79,12 @@ def _check_key(value: str) -> str:
     return value
 
 
+def _as_a_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
 Key = Annotated[str, AfterValidator(_check_key)]
+Keys = Annotated[tuple[Key, ...], BeforeValidator(_as_a_list), Field(min_length=1)]  # the newest first
 Listen = Annotated[Address, PlainValidator(parse_address)]
 Url = Annotated[str, AfterValidator(check_url)]
 LocalPath = Annotated[Path, AfterValidator(resolve_path)]

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, ValidationInfo, model_validator
 
-from gateway.config.fields import Headers, LocalPath, Url, check_url, resolve_path
+from gateway.config.fields import Headers, LocalPath, Url, check_url, is_private, resolve_path
 from gateway.core.policy.settings import Patterns, Seconds, Section, ServerOptions, Text, mistake
 
 Folder = Annotated[LocalPath, Field(validate_default=True)]
@@ -71,6 +71,34 @@ class OpenApiServer(RestServer, SelfDefaultingServer):
     refresh: Seconds = 60
 
 
+def _words(value: Any) -> Any:
+    return value.split() if isinstance(value, str) else value
+
+
+class OAuth(Section):
+    acts_as: Literal["gateway", "user"] = Field(default="gateway", alias="as")
+    grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
+    client_id: Text | None = None
+    client_secret: Text | None = None
+    private_key: Text | None = None
+    client_metadata_url: Url | None = None
+    issuer: Url | None = None
+    scopes: Annotated[tuple[Text, ...], BeforeValidator(_words)] | None = None
+
+    @model_validator(mode="after")
+    def _check_client(self) -> Self:
+        if self.client_secret and (self.private_key or not self.client_id):
+            raise mistake("client_secret", "needs `client_id`, and can't go with `private_key`")
+        if self.private_key and not (self.client_id or self.client_metadata_url):
+            raise mistake("private_key", "needs `client_id` or `client_metadata_url`")
+        has_secret = self.client_id and (self.client_secret or self.private_key)
+        if self.grant == "client_credentials" and (self.acts_as == "user" or not has_secret):
+            raise mistake(
+                "grant", "needs `client_id` with `client_secret` or `private_key`, and `as: gateway`"
+            )
+        return self
+
+
 class McpServer(RemoteServer, SelfDefaultingServer):
     type: Literal["mcp"]
     command: Text | None = None
@@ -82,6 +110,22 @@ class McpServer(RemoteServer, SelfDefaultingServer):
     include: Patterns = ("*",)
     exclude: Patterns = ()
     refresh: Seconds = 30
+    session: Literal["shared", "user"] | None = None  # None: shared, unless `oauth` is as the user
+    idle_timeout: Seconds = 600
+    max_sessions: PositiveInt = 50
+    oauth: OAuth | None = None
+
+    @property
+    def is_per_user(self) -> bool:
+        return self.session == "user" or (self.oauth is not None and self.oauth.acts_as == "user")
+
+    @model_validator(mode="after")
+    def _check_oauth(self) -> Self:
+        if self.oauth and not (self.url and is_private(self.url)):
+            raise mistake("oauth", "needs a `url` that is https, or on loopback")
+        if self.session == "shared" and self.is_per_user:
+            raise mistake("session", "can't be `shared` under `oauth: {as: user}`")
+        return self
 
     @model_validator(mode="after")
     def _check_target(self) -> Self:

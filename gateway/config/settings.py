@@ -7,8 +7,20 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
-from gateway.config.access import Approvals, ApproverKey, ClientKey, CorsOrigin, is_loopback
-from gateway.config.fields import Address, Headers, HeaderValue, Key, Listen, LocalPath, Url, resolve_path
+from gateway.config.access import Approvals, ApproverKey, ClientKey, CorsOrigin
+from gateway.config.fields import (
+    Address,
+    Headers,
+    HeaderValue,
+    Key,
+    Keys,
+    Listen,
+    LocalPath,
+    Url,
+    is_loopback,
+    is_private,
+    resolve_path,
+)
 from gateway.config.servers import McpServer, Server
 from gateway.core.policy.settings import (
     ADMIN,
@@ -22,6 +34,16 @@ from gateway.core.policy.settings import (
     Text,
     mistake,
 )
+
+Dollars = Annotated[float, Field(ge=0, le=1e6)]
+
+
+class Price(Section):
+    """In dollars for a million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cached: Dollars | None = None  # None: as `input`
 
 
 class Upstream(Section):
@@ -41,6 +63,7 @@ class Upstream(Section):
     fill_fields: dict[Text, str] = Field(default_factory=dict)
     recover_text_calls: bool = False
     body: dict[Text, Any] = Field(default_factory=dict)
+    prices: dict[Text, Price] = Field(default_factory=dict)  # by a glob over models; the first that matches
     tool_images: bool = False
     max_description_chars: int | None = Field(default=None, ge=1)
 
@@ -72,6 +95,8 @@ class Settings(Section):
     store: Annotated[Text, AfterValidator(_locate_store)] = Field(
         ".tool-gateway/state.db", validate_default=True, repr=False
     )
+    public_url: Url | None = None
+    secret_key: Keys = Field(default=(), repr=False)
     admin_key: Key | None = None
     approvers: tuple[ApproverKey, ...] = ()
     approvals: Approvals = Field(default_factory=Approvals)
@@ -96,6 +121,11 @@ class Settings(Section):
         pasted: dict[str, Server] = dict(self.pasted)
         return pasted | self.tool_servers if self._pasted_first else self.tool_servers | pasted
 
+    @property
+    def address(self) -> str:
+        """Where a browser reaches the gateway."""
+        return (self.public_url or f"http://{self.listen}").rstrip("/")
+
     @model_validator(mode="wrap")
     @classmethod
     def _read_sections(cls, data: Any, validate: Callable[[Any], Self]) -> Self:
@@ -109,6 +139,7 @@ class Settings(Section):
             raise mistake(("mcpServers", name), "is also in `tool_servers`; rename one of the two")
         settings._check_holders()
         settings._check_rules()
+        settings._check_sign_ins()
         if "://" in settings.store and settings.admin_key is None:
             raise mistake("store", "is shared by replicas, so they need an `admin_key` in common")
         for name, agent in settings.agents.items():
@@ -129,14 +160,28 @@ class Settings(Section):
                 problem = "is longer than `limits.retention_days`, for which the call is kept"
                 raise mistake(("permissions", "rules", at, "timeout"), problem)
 
+    def _check_sign_ins(self) -> None:
+        if any(len(secret) < 32 for secret in self.secret_key):
+            raise mistake("secret_key", "must have 32 characters or more; `openssl rand -hex 32` makes one")
+        if set("?#{}") & set(self.public_url or ""):
+            raise mistake("public_url", "can't have a query, a fragment or braces")
+        for name, server in self.servers.items():
+            if isinstance(server, McpServer) and server.oauth:
+                place = ("tool_servers" if name in self.tool_servers else "mcpServers", name, "oauth")
+                if not self.secret_key:
+                    raise mistake(place, "needs a `secret_key` at the top of the file, to encrypt its tokens")
+                if server.oauth.grant == "authorization_code" and not is_private(self.address):
+                    raise mistake(place, "needs a `public_url` that is https, or on loopback")
+
     def _check_holders(self) -> None:
         """A key or a name that two holders share would let one pass for the other."""
         secrets, names = {self.admin_key}, {("approvers", ADMIN), ("approvers", "user")}
         for section in ("approvers", "keys"):
             for at, holder in enumerate(getattr(self, section)):
-                if holder.key in secrets:
+                own = holder.key if section == "keys" else [holder.key]
+                if not secrets.isdisjoint(own):
                     raise mistake((section, at, "key"), "is already another's key")
                 if (section, holder.name) in names:
                     raise mistake((section, at, "name"), "is taken")
-                secrets.add(holder.key)
+                secrets.update(own)
                 names.add((section, holder.name))

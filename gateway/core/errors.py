@@ -20,6 +20,10 @@ class Outcome(StrEnum):
     INVALID_OUTPUT = "invalid_output"
     OUTCOME_UNKNOWN = "outcome_unknown"
     PENDING = "pending"  # it awaits an operator, and the request does not
+    SIGN_IN_REQUIRED = "sign_in_required"
+
+
+NOT_SENT = (Outcome.UNAVAILABLE, Outcome.SIGN_IN_REQUIRED)  # how a call can end that was to be sent
 
 
 class ToolFailure(Exception):
@@ -29,7 +33,7 @@ class ToolFailure(Exception):
         super().__init__(message)
         self.outcome = outcome
         self.message = message
-        self.had_no_effect = had_no_effect or outcome is Outcome.UNAVAILABLE
+        self.had_no_effect = had_no_effect or outcome in NOT_SENT
 
     def __str__(self) -> str:
         return self.message

@@ -35,6 +35,14 @@ class OfferedTool:
         return encoded
 
 
+class Spending(Struct):
+    """What one request to an upstream has used: as reported or, with no report, by estimate."""
+
+    upstream: str
+    tokens: int
+    cost: float | None  # in dollars, if the model has a price
+
+
 class Prompt(Struct):
     """One round's request."""
 
@@ -49,6 +57,7 @@ class Prompt(Struct):
     has_fallbacks: bool = False  # more than one upstream serves the model
     is_fallback: bool = False  # an upstream earlier in the list has been tried
     on_headers: Callable[[Mapping[str, str]], None] | None = None  # given those for the client's answer
+    on_spent: Callable[[Spending], None] | None = None  # told also of a round that is cut short
 
 
 class Room(NamedTuple):
@@ -72,6 +81,7 @@ class Reply(Struct):
     envelope: Json
     choice: Json
     upstream: str
+    cost: float | None = None
 
 
 class RelayRequest(NamedTuple):
@@ -81,6 +91,7 @@ class RelayRequest(NamedTuple):
     model: str | None
     data: bytes
     headers: Mapping[str, str]
+    on_spent: Callable[[Spending], None]
 
 
 class Recipient(Protocol):
@@ -100,5 +111,8 @@ class Model(Protocol):
 
     def traits(self, model: str) -> ModelTraits:
         """Raises a GatewayError if no upstream serves the model."""
+
+    async def upstream_without_price(self, model: str) -> str | None:
+        """The name of an upstream that may serve the model, and has no price for it."""
 
     async def list_models(self, headers: Mapping[str, str]) -> list[Json]: ...

@@ -8,7 +8,7 @@ from gateway.core.messages import detail_of
 from gateway.core.native import NativeRequest
 from gateway.core.own_words import Unwrap
 from gateway.core.policy.callers import Caller, Scope
-from gateway.core.policy.settings import Agent
+from gateway.core.policy.settings import Agent, Quota
 
 
 class RunRequest(NamedTuple):
@@ -31,6 +31,7 @@ class RunRequest(NamedTuple):
     also: tuple[Json, ...] = ()  # what else tells it from another request, where the body is a translation
     native: NativeRequest | None = None
     on_headers: Callable[[Mapping[str, str]], None] | None = None  # given each round's, for the client
+    quotas: tuple[Quota, ...] = ()
     pinned: Mapping[int, str] = {}  # the run that gave a message, by its index
 
     @property

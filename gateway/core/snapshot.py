@@ -10,6 +10,7 @@ from gateway.core.model import Model
 from gateway.core.policy.access import Access
 from gateway.core.policy.rules import Policy
 from gateway.core.policy.settings import Limits, QuestionWording
+from gateway.core.sign_in.sign_ins import SignIns
 from gateway.core.tools.catalog import Toolbox
 from gateway.core.tools.results import ResultPath
 
@@ -31,6 +32,7 @@ class Snapshot:
     limits: Limits
     wording: QuestionWording
     results: ResultPath
+    sign_ins: SignIns | None  # None: no server has `oauth`
     announce: Callable[[Json], None]  # told of each approval that waits for an operator
     newest: Callable[[], "Snapshot"]  # gives the one in force
     _holders: _Holders = field(default_factory=_Holders, init=False)

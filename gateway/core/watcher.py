@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from gateway.core.journal.record import Call
-from gateway.core.model import Reply
+from gateway.core.model import Reply, Spending
 from gateway.core.policy.callers import Caller
 
 
@@ -19,6 +19,10 @@ class Watcher(Protocol):
     def round_began(self) -> Mapping[str, str]: ...
 
     def round_ended(self, reply: Reply) -> None: ...
+
+    def spent(self, spending: Spending) -> None: ...
+
+    def over_quota(self, measure: str) -> None: ...
 
     def call_began(self, call: Call) -> Mapping[str, str]: ...
 

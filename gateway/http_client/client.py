@@ -31,7 +31,7 @@ class NotHttp(aiohttp.ClientError):
 
 def open_session(url: str, *, ca_file: Path | None = None) -> aiohttp.ClientSession:
     """A session for one server. The proxy is looked up once: `trust_env` costs a thread hop a request."""
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE, ssl=_trust(ca_file))
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE, ssl=trust(ca_file))
     session = aiohttp.ClientSession(
         connector=connector,
         cookie_jar=aiohttp.DummyCookieJar(),
@@ -95,7 +95,7 @@ def _is_in_a_range(host: str, no_proxy: str) -> bool:
     return False
 
 
-def _trust(ca_file: Path | None) -> ssl.SSLContext | bool:
+def trust(ca_file: Path | None) -> ssl.SSLContext | bool:
     if ca_file is None:
         return True
     context = ssl.create_default_context()

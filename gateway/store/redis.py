@@ -11,6 +11,7 @@ migration only raises the number. Expiry goes by the server's clock, so replicas
 """
 
 import asyncio
+import itertools
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
@@ -22,7 +23,17 @@ from redis.exceptions import AuthenticationError, RedisError
 from redis.exceptions import TimeoutError as RedisTimeoutError
 
 from gateway.core.errors import SetupError
-from gateway.core.journal.store import Change, Conflict, Found, StoreDown, Taken, newer_format
+from gateway.core.journal.store import (
+    Change,
+    Conflict,
+    Count,
+    Found,
+    Mark,
+    Spent,
+    StoreDown,
+    Taken,
+    newer_format,
+)
 
 FORMAT = 2
 TIMEOUT = 2.0
@@ -51,13 +62,29 @@ local found = {}
 for i, key in ipairs(KEYS) do found[i] = live(key) end
 return found
 """
-# KEYS: the claims' and then the marks'. ARGV: run, version, batch, how many claims, and then for each key
-# its field, value and milliseconds, which are -1 to remove it.
+# KEYS: those of the claims, the marks, the counts and the expected marks, in that order. ARGV: run, version,
+# batch, where each of the first three kinds ends, and then for each key its field, value, milliseconds and
+# limit. A mark to remove, or to be absent, has -1 milliseconds.
 _COMMIT = """
-for i = 1, tonumber(ARGV[4]) do
-  local held = live(KEYS[i])
+local claims, marks, counts = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
+local function item(i) return KEYS[i], unpack(ARGV, 3 + 4 * i, 6 + 4 * i) end
+local function get(key, field)
+  local ends, value = string.match(redis.call('HGET', key, field) or '0:', '^(%d+):(.*)$')
+  return tonumber(ends) > now and value
+end
+for i = 1, claims do
+  local key, field = item(i)
+  local held = live(key)
   for at = 1, #held, 2 do
-    if held[at] ~= ARGV[2 + 3 * i] then return 'taken' end
+    if held[at] ~= field then return 'taken' end
+  end
+end
+for i = marks + 1, #KEYS do
+  local key, field, value, lasts, limit = item(i)
+  if i > counts then
+    if get(key, field) ~= (lasts ~= '-1' and value) then return 'conflict' end
+  elseif limit ~= '' and tonumber(get(key, field) or 0) >= tonumber(limit) then
+    return i - marks - 1
   end
 end
 if ARGV[1] ~= '' then
@@ -66,8 +93,9 @@ if ARGV[1] ~= '' then
   redis.call('RPUSH', journal, ARGV[3])
   if ARGV[2] == '0' then redis.call('ZADD', 'tg:runs', 0, ARGV[1]) end
 end
-for i, key in ipairs(KEYS) do
-  local field, value, lasts = ARGV[2 + 3 * i], ARGV[3 + 3 * i], ARGV[4 + 3 * i]
+for i = 1, counts do
+  local key, field, value, lasts = item(i)
+  if i > marks then value = string.format('%.0f', (get(key, field) or 0) + value) end
   if lasts == '-1' then
     redis.call('HDEL', key, field)
   else
@@ -137,11 +165,23 @@ class RedisStore:
         await self._redis.aclose()
 
     async def commit(self, change: Change) -> None:
-        marks = [*change.claims, *change.marks]
-        values: list[str | bytes | int] = [change.run or "", change.version, change.batch, len(change.claims)]
-        for _, field, value, seconds in marks:
-            values += (field, value or "", -1 if value is None else max(1, int(seconds * 1000)))
-        if refusal := await self._ask(self._commit, [f"tg:mark:{mark.key}" for mark in marks], values):
+        kinds = change.claims, change.marks, change.counts, change.expected
+        values: list[Any] = [
+            change.run or "",
+            change.version,
+            change.batch,
+            *itertools.accumulate(map(len, kinds[:3])),
+        ]
+        items: list[Mark | Count] = [item for kind in kinds for item in kind]
+        for item in items:
+            field, value = item.field, item.amount if isinstance(item, Count) else item.value
+            limit = item.limit if isinstance(item, Count) else None
+            values += (field, "", -1) if value is None else (field, value, max(1, int(item.seconds * 1000)))
+            values.append("" if limit is None else limit)
+        refusal = await self._ask(self._commit, [f"tg:mark:{item.key}" for item in items], values)
+        if isinstance(refusal, int):
+            raise Spent(refusal)
+        if refusal:
             raise Taken if refusal == b"taken" else Conflict
 
     async def lookup(self, keys: Sequence[str]) -> Found:

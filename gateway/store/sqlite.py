@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway.core.errors import SetupError
-from gateway.core.journal.store import Change, Conflict, Found, StoreDown, Taken
+from gateway.core.journal.store import Change, Conflict, Found, Spent, StoreDown, Taken
 from gateway.core.jsontext import to_text
 from gateway.store.sqlite_format import LARGE_BATCH_BYTES, LARGE_MARK_CHARS, connect
 from gateway.store.sqlite_upkeep import Upkeep
@@ -25,6 +25,9 @@ _GATHER = 0.002  # under load, a write waits this long for others to share its t
 _MARK = """marks.key, field, coalesce(marks.value,
     (SELECT value FROM large_marks AS large WHERE large.key = marks.key AND large.field = marks.field))"""
 _LOOK_UP_ONE = f"SELECT {_MARK} FROM marks WHERE key = ? AND expires > ?"
+_LOOK_UP_FIELD = f"{_LOOK_UP_ONE} AND field = ?"
+_ADD = """INSERT INTO marks VALUES (?1, ?2, ?3, ?4) ON CONFLICT (key, field)
+    DO UPDATE SET expires = ?3, value = ?4 + CASE WHEN expires > ?5 THEN value ELSE 0 END"""
 _LOOK_UP_MANY = f"""SELECT {_MARK} FROM json_each(?) AS wanted
     CROSS JOIN marks ON marks.key = wanted.value WHERE expires > ?"""
 _READ = """SELECT run, version, coalesce(body,
@@ -148,10 +151,8 @@ class SqliteStore:
 
 def _commit(database: sqlite3.Connection, now: float, change: Change) -> Exception | None:
     """A refusal is returned, since the rest of the transaction stands."""
-    for claim in change.claims:
-        query = "SELECT 1 FROM marks WHERE key = ? AND field != ? AND expires > ?"
-        if database.execute(query, (claim.key, claim.field, now)).fetchone():
-            return Taken()
+    if (change.claims or change.counts or change.expected) and (refusal := _refusal(database, now, change)):
+        return refusal
     if change.run is not None and not _append(database, change.run, change.version, change.batch):
         return Conflict()
     for key, field, value, seconds in (*change.marks, *change.claims):
@@ -162,7 +163,27 @@ def _commit(database: sqlite3.Connection, now: float, change: Change) -> Excepti
             database.execute("REPLACE INTO large_marks VALUES (?, ?, ?)", (key, field, value))
         row = key, field, now + seconds, None if is_large else value
         database.execute("REPLACE INTO marks VALUES (?, ?, ?, ?)", row)
+    for key, field, amount, seconds, _ in change.counts:
+        if amount:
+            database.execute(_ADD, (key, field, now + seconds, amount, now))
     return None
+
+
+def _refusal(database: sqlite3.Connection, now: float, change: Change) -> Exception | None:
+    def value_of(key: str, field: str) -> str | None:
+        row = database.execute(_LOOK_UP_FIELD, (key, now, field)).fetchone()
+        return str(row[2]) if row else None
+
+    for claim in change.claims:
+        query = "SELECT 1 FROM marks WHERE key = ? AND field != ? AND expires > ?"
+        if database.execute(query, (claim.key, claim.field, now)).fetchone():
+            return Taken()
+    for position, count in enumerate(change.counts):
+        if count.limit is not None and int(value_of(count.key, count.field) or 0) >= count.limit:
+            return Spent(position)
+    return (
+        Conflict() if any(value_of(mark.key, mark.field) != mark.value for mark in change.expected) else None
+    )
 
 
 def _append(database: sqlite3.Connection, run: str, version: int, batch: bytes) -> bool:

@@ -69,6 +69,12 @@ class Metrics:
         self.attempts = counter("upstream_requests_total", "Attempts at an upstream.", "upstream", "status")
         self.attempt_seconds = histogram("upstream_duration_seconds", "Time for an attempt.", "upstream")
         self.tokens = counter("tokens_total", "Tokens that upstreams reported.", "upstream", "agent", "kind")
+        self.cost = counter(
+            "cost_usd_total", "Dollars spent on models with a known price.", "upstream", "agent"
+        )
+        self.quota_refusals = counter(
+            "quota_refusals_total", "Requests and calls over a quota.", "key", "quota"
+        )
         self.earlier_answers = counter(
             "earlier_answers_total", "Answers in clients' histories, by how each was known.", "agent", "match"
         )
@@ -82,16 +88,23 @@ class Metrics:
         self.attempts(upstream, status).inc()
         self.attempt_seconds(upstream).observe(seconds)
 
-    def render(self, servers: Mapping[str, bool], approvals: int, *, store_up: bool) -> bytes:
+    def render(
+        self, servers: Mapping[str, bool], logins: Mapping[str, bool], approvals: int, *, store_up: bool
+    ) -> bytes:
         """What is read at each scrape is the same for every worker, so it is not summed."""
         health = GaugeMetricFamily("gateway_tool_server_up", "1 if the server answers.", labels=["server"])
         for name, up in servers.items():
             health.add_metric([name], up)
+        needs_login = GaugeMetricFamily(
+            "gateway_tool_server_needs_login", "1 if an operator must sign in.", labels=["server"]
+        )
+        for name, is_needed in logins.items():
+            needs_login.add_metric([name], is_needed)
         waiting = GaugeMetricFamily(
             "gateway_approvals_pending", "Calls that wait for an operator.", approvals
         )
         store = GaugeMetricFamily("gateway_store_up", "1 if the store can be written.", store_up)
-        return generate_latest(_Families([*self._registry.collect(), health, waiting, store]))
+        return generate_latest(_Families([*self._registry.collect(), health, needs_login, waiting, store]))
 
 
 @dataclass

@@ -16,6 +16,7 @@ from gateway.core.errors import Outcome, excerpt
 from gateway.core.journal.record import Call
 from gateway.core.model import Reply
 from gateway.core.policy.callers import Caller
+from gateway.core.usage.ledger import Ledger
 from gateway.telemetry.log import Log
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.watcher import OTHER, RunWatcher
@@ -33,9 +34,9 @@ def make_provider() -> TracerProvider:
 
 class TracingWatcher(RunWatcher):
     def __init__(
-        self, tracer: Tracer, metrics: Metrics, log: Log, api: str, headers: Mapping[str, str]
+        self, tracer: Tracer, metrics: Metrics, log: Log, ledger: Ledger, api: str, headers: Mapping[str, str]
     ) -> None:
-        super().__init__(metrics, log, api, headers)
+        super().__init__(metrics, log, ledger, api, headers)
         self._tracer = tracer
         self._run = tracer.start_span(api, _PROPAGATOR.extract(headers), SpanKind.SERVER)
         self._round: Span | None = None

@@ -3,11 +3,12 @@
 import time
 from collections.abc import Mapping
 
-from gateway.core.errors import excerpt
+from gateway.core.errors import Outcome, excerpt
 from gateway.core.journal.record import Call
 from gateway.core.jsontext import Json
-from gateway.core.model import Reply
+from gateway.core.model import Reply, Spending
 from gateway.core.policy.callers import Caller
+from gateway.core.usage.ledger import Ledger
 from gateway.telemetry.log import Log
 from gateway.telemetry.metrics import Metrics
 
@@ -17,15 +18,20 @@ _NO_HEADERS: Mapping[str, str] = {}
 
 
 class RunWatcher:
-    def __init__(self, metrics: Metrics, log: Log, api: str, headers: Mapping[str, str]) -> None:
+    def __init__(
+        self, metrics: Metrics, log: Log, ledger: Ledger, api: str, headers: Mapping[str, str]
+    ) -> None:
         self._metrics = metrics
         self._log = log
+        self._ledger = ledger
         self._api = api
         self._began = time.perf_counter()
         self._caller = _NOBODY
         self._model = ""
         self._rounds = 0
         self._tokens = 0
+        self._has_spent = False
+        self._was_refused = False
         self._calls: list[str] = []
         metrics.in_flight.inc()
 
@@ -44,6 +50,16 @@ class RunWatcher:
         if reply.usage:
             self._count_tokens(reply.upstream, reply.usage)
 
+    def spent(self, spending: Spending) -> None:
+        self._has_spent = True
+        self._ledger.add_spending(self._caller, self._model, spending)
+        if spending.cost is not None:
+            self._metrics.cost(spending.upstream, self._caller.agent_id).inc(spending.cost)
+
+    def over_quota(self, measure: str) -> None:
+        self._was_refused = measure != "calls"
+        self._metrics.quota_refusals(self._caller.key_name, measure).inc()
+
     def call_began(self, call: Call) -> Mapping[str, str]:
         return _NO_HEADERS
 
@@ -54,6 +70,7 @@ class RunWatcher:
         server, tool = (call.findings.server, call.name) if call.findings.server else (OTHER, OTHER)
         self._calls.append(f"{tool}:{call.outcome}")
         self._metrics.calls(server, tool, call.outcome).inc()
+        self._ledger.add_call(self._caller, self._model or None, tool, failed=call.outcome != Outcome.OK)
         if call.seconds is not None:
             self._metrics.call_seconds(server, tool).observe(call.seconds)
 
@@ -64,6 +81,8 @@ class RunWatcher:
         metrics.request_seconds(self._api, caller.agent_id).observe(seconds)
         if self._rounds:
             metrics.rounds(caller.agent_id).observe(self._rounds)
+        if (self._model or self._calls or self._has_spent) and not self._was_refused:
+            self._ledger.add_request(caller, self._model if self._has_spent else None)
         self._log.run(
             {
                 "id": run_id,

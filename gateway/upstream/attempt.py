@@ -54,6 +54,7 @@ class UpstreamAttempt:
 
     def __init__(self, link: Link, headers: Mapping[str, str]) -> None:
         self.has_reached_client = False  # after that, it can't be tried again
+        self.answer_bytes = self.events = 0  # of a stream, so far
         self._link = link
         self._headers = headers
         self._began = time.perf_counter()
@@ -61,6 +62,12 @@ class UpstreamAttempt:
 
     def __enter__(self) -> Self:
         return self
+
+    def may_be_billed(self, error: BaseException) -> bool:
+        """Whether the model may have been at work before this cut the attempt short."""
+        if self._response is None:  # an answer that is not streamed begins when the work is done
+            return isinstance(error, asyncio.CancelledError)
+        return self._response.status < 300
 
     async def send(self, method: str, path: str, data: bytes | None) -> Response:
         headers = self._link.headers_for(self._headers)

@@ -10,10 +10,11 @@ from gateway.config.settings import Upstream
 from gateway.core.errors import ClientGone
 from gateway.core.events import Tell
 from gateway.core.jsontext import Json, dumps
-from gateway.core.model import Prompt, Recipient, RelayRequest, Reply
+from gateway.core.model import Prompt, Recipient, RelayRequest, Reply, Spending
 from gateway.core.redaction import Redactor
 from gateway.http_client.channel import Response
 from gateway.http_client.client import TooLarge, read_body
+from gateway.upstream import tokens
 from gateway.upstream.apis import APIS
 from gateway.upstream.attempt import Link, OnAttempt, UpstreamAttempt
 from gateway.upstream.chat.text_calls import OPEN
@@ -21,6 +22,7 @@ from gateway.upstream.deadlines import Deadlines
 from gateway.upstream.faults import Fault
 from gateway.upstream.idle_timeout import IdleTimeout
 from gateway.upstream.model_api import Decoder, Encoded, ModelApi
+from gateway.upstream.prices import Prices, Tokens
 from gateway.upstream.reading import BrokenReply, expect, objects_of, parse
 from gateway.upstream.sse import EventParser
 
@@ -30,6 +32,7 @@ MAX_BODY_BYTES = 32 * 1024 * 1024
 MAX_STREAM_BYTES = 128 * 1024 * 1024
 _MODELS_TIMEOUT = 10.0
 _MAX_LEARNED = 1000
+_USAGE_IS_WITHIN = 4096  # bytes of either end of a relayed answer
 _RELAYED_HEADERS = ("Content-Type", "Content-Disposition", "X-Request-Id")
 
 
@@ -42,12 +45,15 @@ class Client:
         self._learned: dict[str, ModelApi] = {}  # for each model whose refusal has shown a better way to ask
         self._deadlines = Deadlines(settings.timeout)
         self._hinted = settings.recover_text_calls
+        self.prices = Prices(settings)
 
     async def close(self) -> None:
         await self._link.channel.close()
 
     async def ask(self, prompt: Prompt, tell: Tell | None) -> Reply:
         model = prompt.body["model"]
+        if self.prices.may_know:
+            await self.prices.load()
         api = first = self._learned.get(model, self._api)
         while True:
             try:
@@ -66,44 +72,77 @@ class Client:
 
     async def _ask_once(self, request: Encoded, prompt: Prompt, tell: Tell | None) -> Reply:
         decoder, data = request.decoder, dumps(request.body)
-        with UpstreamAttempt(
+        attempt = UpstreamAttempt(
             self._link, {"Content-Type": "application/json", **prompt.headers, **request.headers}
-        ) as attempt:
-            with self._deadlines:
-                response = await attempt.send("POST", request.path, data)
-                kind = response.headers.get("Content-Type", "")
-                # Goes by what came, since some servers ignore `stream`.
-                is_whole = "event-stream" not in kind and (tell is None or "json" in kind)
-                said = (
-                    decoder.read_body(expect(await _read_json(response), dict, "the body"))
-                    if is_whole
-                    else ()
+        )
+        try:
+            with attempt:
+                with self._deadlines:
+                    response = await attempt.send("POST", request.path, data)
+                    kind = response.headers.get("Content-Type", "")
+                    # Goes by what came, since some servers ignore `stream`.
+                    is_whole = "event-stream" not in kind and (tell is None or "json" in kind)
+                    said = (
+                        decoder.read_body(expect(await _read_json(response), dict, "the body"))
+                        if is_whole
+                        else ()
+                    )
+                if prompt.on_headers is not None:
+                    dropped = {"x-gateway-dropped": ", ".join(request.dropped)} if request.dropped else {}
+                    prompt.on_headers(self._api.headers_for_client(response.headers) | dropped)
+                if not is_whole:
+                    await self._read_stream(response, decoder, attempt, tell)
+                reply, held_back = decoder.finish()
+        except BaseException as error:
+            if prompt.on_spent and attempt.may_be_billed(error):
+                prompt.on_spent(
+                    self._spending(
+                        prompt.body["model"], tokens.estimated(data, attempt.answer_bytes, attempt.events)
+                    )
                 )
-            if prompt.on_headers is not None:
-                dropped = {"x-gateway-dropped": ", ".join(request.dropped)} if request.dropped else {}
-                prompt.on_headers(self._api.headers_for_client(response.headers) | dropped)
-            if not is_whole:
-                await self._read_stream(response, decoder, attempt, tell)
-            reply, held_back = decoder.finish()
+            raise
+        used = tokens.reported(reply.usage) or tokens.estimated(data, len(dumps(reply.message)))
+        spending = self._spending(prompt.body["model"], used)
+        reply.cost = spending.cost
+        if prompt.on_spent:
+            prompt.on_spent(spending)
         if tell is not None:
             for delta in (*said, *held_back):
                 await tell(delta)
         return reply
 
     async def relay(self, request: RelayRequest, recipient: Recipient) -> None:
-        with UpstreamAttempt(self._link, request.headers) as attempt:
-            with self._deadlines:
-                response = await attempt.send("POST", request.path, request.data)
-            with closing(IdleTimeout(response.content, self.settings.timeout)) as reader:
-                piece = await reader.read(progressed=True)
-                if not piece and "json" in response.headers.get("Content-Type", ""):
-                    raise BrokenReply("its answer is empty")
-                attempt.has_reached_client = True
-                headers = response.headers
-                await recipient.begin({name: headers[name] for name in _RELAYED_HEADERS if name in headers})
-                while piece:
-                    await recipient.write(piece)
+        await self.prices.load()
+        attempt, start, end = UpstreamAttempt(self._link, request.headers), b"", b""
+
+        def charge() -> None:
+            used = tokens.reported_in(end) or tokens.reported_in(start) or _estimate(request, attempt)
+            request.on_spent(self._spending(request.model or "", used))
+
+        try:
+            with attempt:
+                with self._deadlines:
+                    response = await attempt.send("POST", request.path, request.data)
+                with closing(IdleTimeout(response.content, self.settings.timeout)) as reader:
                     piece = await reader.read(progressed=True)
+                    if not piece and "json" in response.headers.get("Content-Type", ""):
+                        raise BrokenReply("its answer is empty")
+                    attempt.has_reached_client, start = True, piece[:_USAGE_IS_WITHIN]
+                    headers = response.headers
+                    await recipient.begin(
+                        {name: headers[name] for name in _RELAYED_HEADERS if name in headers}
+                    )
+                    while piece:
+                        attempt.answer_bytes += len(piece)
+                        attempt.events += piece.count(b"data:")
+                        end = (end + piece[-_USAGE_IS_WITHIN:])[-_USAGE_IS_WITHIN:]
+                        await recipient.write(piece)
+                        piece = await reader.read(progressed=True)
+        except BaseException as error:
+            if attempt.may_be_billed(error):
+                charge()
+            raise
+        charge()
 
     async def list_models(self, forwarded: Mapping[str, str]) -> list[Json]:
         with UpstreamAttempt(self._link, forwarded) as attempt:
@@ -119,13 +158,16 @@ class Client:
     async def _read_stream(
         self, response: Response, decoder: Decoder, attempt: UpstreamAttempt, tell: Tell | None
     ) -> None:
-        parser, events, size, piece = EventParser(), [b""], 0, b"..."
+        parser, events, piece = EventParser(), [b""], b"..."
         with closing(IdleTimeout(response.content, self.settings.timeout)) as reader:
             while piece:
                 piece = await reader.read(progressed=bool(events))
-                if (size := size + len(piece)) > MAX_STREAM_BYTES:
+                events = parser.feed(piece) if piece else parser.finish()
+                attempt.answer_bytes += len(piece)
+                attempt.events += len(events)
+                if attempt.answer_bytes > MAX_STREAM_BYTES:
                     raise TooLarge(MAX_STREAM_BYTES)
-                for data in (events := parser.feed(piece) if piece else parser.finish()):
+                for data in events:
                     for delta in decoder.read_event(data):
                         if tell is not None:
                             attempt.has_reached_client = True
@@ -136,11 +178,23 @@ class Client:
                     if decoder.is_done:
                         return
 
+    def _spending(self, model: str, used: Tokens) -> Spending:
+        price = self.prices.of(model)
+        return Spending(self.name, used.prompt + used.completion, price.of(used) if price else None)
+
     def _hint(self, message: Json) -> None:
         for text in message.values():
             if type(text) is str and OPEN in text and "tool_calls" not in message:
                 self._hinted, remedy = True, "check its tool parser, or set recover_text_calls"
                 log.warning("The upstream %s sent a tool call as text or as reasoning; %s", self.name, remedy)
+
+
+def _estimate(request: RelayRequest, attempt: UpstreamAttempt) -> Tokens:
+    """Of the relayed routes, only one answers in text."""
+    if request.path == "completions":
+        return tokens.estimated(request.data, attempt.answer_bytes, attempt.events)
+    is_json = request.headers["Content-Type"] == "application/json"
+    return tokens.estimated(request.data) if is_json else tokens.estimated_for_a_file()
 
 
 async def _read_json(response: Response) -> Any:

@@ -47,6 +47,13 @@ class Router:
         clients = self._serving(request.model).clients if request.model else self._clients[:1]
         return _persist(clients, lambda client: client.relay(request, recipient))
 
+    async def upstream_without_price(self, model: str) -> str | None:
+        for client in self._serving(model).clients:
+            await client.prices.load()
+            if client.prices.of(model) is None:
+                return client.name
+        return None
+
     async def list_models(self, headers: Mapping[str, str]) -> list[Json]:
         """An upstream that fails is left out, unless they all do."""
         asked = (client.list_models(headers) for client in self._clients)

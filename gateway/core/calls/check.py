@@ -14,6 +14,9 @@ from gateway.core.tools import finder
 from gateway.core.tools.catalog import Arguments, CatalogTool
 
 _ALLOW = Decision("allow")
+_NO_USER = Decision(
+    "deny", reason="This tool acts as its user, and no token or `user_header` of the key names one."
+)
 
 
 class Checked(NamedTuple):
@@ -35,6 +38,8 @@ def check(
     arguments = tool.read_arguments(written)
     if tool.names.server == finder.SERVER:
         return Checked(tool, arguments, _ALLOW)
+    if tool.server.options.is_per_user and not caller.is_vouched_for:
+        return Checked(tool, arguments, _NO_USER)
     facts = Facts(tool.names, arguments.judged, caller, called, alongside)
     decision = policy.decide(facts, requires_confirmation=tool.requires_confirmation(arguments.judged))
     if decision.action == "deny" or not policy.once_for(tool.names):

@@ -10,7 +10,6 @@ from collections.abc import Callable
 
 from gateway.core.calls.context import CallContext, CallGroup
 from gateway.core.calls.lifecycle import CallLifecycle
-from gateway.core.conversation.fingerprints import caller_digest
 from gateway.core.conversation.history import History
 from gateway.core.conversation.lookup import load_leaders
 from gateway.core.conversation.threads import Thread
@@ -19,7 +18,6 @@ from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.record import Call, Record, run_of
 from gateway.core.journal.store import Change, StoreDown
-from gateway.core.policy.access import Access
 from gateway.core.policy.callers import Caller, Scope
 from gateway.core.request import RunRequest
 from gateway.core.snapshot import Snapshot
@@ -69,7 +67,7 @@ class DeferredCalls:
         with self._newest() as snapshot:
             # All is on offer: the lifecycle asks of any held call whether its caller may still make it.
             scope = Scope(plugins=tuple(server.name for server in snapshot.toolbox.servers))
-            caller = _caller_of(journal.record, snapshot.access)
+            caller = _caller_of(journal.record)
             request = RunRequest(journal.record.id, opened.api, caller, scope, {}, {})
             offer, watcher = Offer({}, snapshot.toolbox.catalog, scope), self._watch()
             context = CallContext(request, snapshot, self._journals, watcher, offer, history)
@@ -91,13 +89,15 @@ class DeferredCalls:
         return history
 
 
-def _caller_of(record: Record, access: Access) -> Caller:
-    """The key's secret is not stored, but the run's digest tells it if it is still in force."""
+def _caller_of(record: Record) -> Caller:
+    """The credential is not stored. The caller's digest stands in for it, and keeps callers apart as well."""
     opened = record.opened
-    unproven = Caller(opened.key_name, opened.agent_id, opened.user)
-    proven = (
-        unproven._replace(credential=secret)
-        for secret, key in access.keys.items()
-        if key.name == opened.key_name
+    return Caller(
+        opened.key_name,
+        opened.agent_id,
+        opened.user,
+        opened.caller,
+        opened.proof,
+        opened.groups,
+        opened.is_vouched_for,
     )
-    return next((caller for caller in proven if caller_digest(caller) == opened.caller), unproven)

@@ -20,6 +20,7 @@ from gateway.core.request import RunRequest
 from gateway.core.snapshot import Snapshot
 from gateway.core.tools.offer import Offer
 from gateway.core.tools.results import Result
+from gateway.core.usage.quotas import Meter
 from gateway.core.watcher import Watcher
 
 
@@ -31,7 +32,9 @@ class DirectRun(Attempt):
         self._history = History([], thread=thread)
 
     @classmethod
-    async def open(cls, request: RunRequest, journals: Journals) -> Self:
+    async def open(cls, request: RunRequest, snapshot: Snapshot, journals: Journals) -> Self:
+        if request.quotas:
+            await Meter(request.quotas, request.caller).admit(journals, snapshot.model, None)
         prints, thread_id = Fingerprints(request), thread_id_of(request)
         found = await journals.find([prints.request, *([marks.thread_key(thread_id)] if thread_id else [])])
         thread = Thread.of(thread_id, found, history_is_known=True) if thread_id else None

@@ -2,24 +2,29 @@
 
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from gateway.core.calls.check import Checked
 from gateway.core.calls.context import CallContext, CallGroup
 from gateway.core.conversation import threads
-from gateway.core.errors import Outcome, ToolFailure
+from gateway.core.errors import NOT_SENT, Outcome, ToolFailure
 from gateway.core.journal import marks
 from gateway.core.journal.entries import CallFinished, CallNotSent, CallStarted, Findings
 from gateway.core.journal.record import Call
-from gateway.core.journal.store import Mark, StoreDown
+from gateway.core.journal.store import Mark, Spent, StoreDown
 from gateway.core.jsontext import Json
+from gateway.core.policy.settings import Quota
+from gateway.core.tools import finder
 from gateway.core.tools.types import Invocation
+from gateway.core.usage.quotas import Meter, spent
 
 
 class Dispatch:
     """One try at sending a call that has been permitted."""
 
-    def __init__(self, call: Call, checked: Checked, group: CallGroup, context: CallContext) -> None:
+    def __init__(
+        self, call: Call, checked: Checked, group: CallGroup, context: CallContext, quotas: Sequence[Quota]
+    ) -> None:
         self._call = call
         self._checked = checked
         self._group = group
@@ -30,6 +35,8 @@ class Dispatch:
         values = checked.claims if call.runner is None else ()  # a call that is sent again has them still
         holder = f"{call.ref}/{secrets.token_hex(4)}" if values else ""
         self._claims = [marks.once(value, holder, context.journals.retention) for value in values]
+        is_counted = quotas and call.runner is None and checked.tool.names.server != finder.SERVER
+        self._counts = Meter(quotas, context.request.caller).of_call(checked.tool.names) if is_counted else {}
 
     async def send(self, findings: Findings, provided: Callable[[], bool]) -> None:
         """Send the call unless the condition fails first. Raises ToolFailure, StoreDown or Taken."""
@@ -57,8 +64,11 @@ class Dispatch:
             if journal.store_was_down:
                 raise StoreDown
             journal.become_findable()
-            if not await journal.commit([intent], provided, counted, self._claims):
+            if not await journal.commit([intent], provided, counted, self._claims, list(self._counts)):
                 return False
+        except Spent as reached:
+            self._context.watcher.over_quota("calls")
+            raise ToolFailure(Outcome.DENIED, spent(list(self._counts.values())[reached.position])) from None
         except StoreDown:
             if self._must_be_on_record:
                 self._undo(intent)  # the commit may have been made after all
@@ -66,6 +76,7 @@ class Dispatch:
             journal.stage(intent, *counted)
         if self._context.client_gone:  # while we committed; its retry may have come and found no run
             self._undo(intent)
+            self._give_back_counts()
             await journal.save()
             return False
         return True
@@ -75,7 +86,8 @@ class Dispatch:
         """Only a call that changes nothing, and that no later decision rests on, may go out in an outage."""
         counts_for_a_rule = self._threads and self._context.snapshot.policy.ever_reads_called
         return (
-            bool(self._claims or self._call.approval or counts_for_a_rule) or not self._checked.tool.read_only
+            bool(self._claims or self._counts or self._call.approval or counts_for_a_rule)
+            or not self._checked.tool.read_only
         )
 
     def _undo(self, intent: CallStarted) -> None:
@@ -83,6 +95,9 @@ class Dispatch:
         retention = self._context.journals.retention
         doubtful = threads.count_as_awaited(self._threads, intent.ref, intent.findings.tool, retention)
         self._journal.stage(CallNotSent(intent.ref, intent.time), *self._releases(), *doubtful)
+
+    def _give_back_counts(self) -> None:
+        self._journal.stage_counts(count._replace(amount=-1, limit=None) for count in self._counts)
 
     def _releases(self) -> list[Mark]:
         return [claim.removal() for claim in self._claims]
@@ -100,7 +115,8 @@ class Dispatch:
                 state = output.state
         except ToolFailure as failure:
             result, with_it = results.of_failure(failure), self._releases() if failure.had_no_effect else []
-            if failure.outcome is Outcome.UNAVAILABLE:
+            if failure.outcome in NOT_SENT:
+                self._give_back_counts()
                 with_it += threads.discount(self._threads, call.ref)
         seconds = round(time.perf_counter() - began, 6)
         self._journal.stage(CallFinished(call.ref, result, seconds, state), *with_it)

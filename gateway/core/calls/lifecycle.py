@@ -195,8 +195,11 @@ class CallLifecycle:
                 return False
             return self._is_unmoved() and not (call.approval and call.approval.refusal(time.time()))
 
+        quotas = judged_by.access.quotas_of(self._context.request.caller)
         try:
-            await Dispatch(call, checked, self._group, self._context).send(self._findings, is_still_permitted)
+            await Dispatch(call, checked, self._group, self._context, quotas).send(
+                self._findings, is_still_permitted
+            )
         except Taken:
             raise once.repeat(judged_by.policy, checked.tool.names) from None
 

@@ -84,6 +84,9 @@ def _new(request: RunRequest, journals: Journals, prints: Fingerprints) -> Journ
         model,
         excerpt(request.thread),
         thread_id_of(request),
+        caller.proof,
+        caller.groups,
+        caller.is_vouched_for,
     )
     return journals.open(request.id, opening)
 

@@ -34,6 +34,9 @@ class RunOpened(OwnersEntry, tag="opened"):
     model: str = ""
     thread: str = ""  # as the client named it
     thread_id: str = ""  # a digest of that, the key and the user
+    proof: str = ""  # this and the next two are the Caller's, for a call that starts with no request
+    groups: tuple[str, ...] = ()
+    is_vouched_for: bool = field(default=False, name="vouched")
     change: Json | None = None  # where the run stands for a change of settings
 
 
@@ -74,6 +77,7 @@ class ModelReplied(OwnersEntry, tag="replied"):
     client_positions: list[int] = field(default_factory=list, name="client")  # of the client's own calls
     sequential: bool = False
     usage: Json | None = None
+    cost: float | None = None  # in dollars, if it is known
 
 
 class CallRequested(OwnersEntry, tag="requested"):
@@ -99,6 +103,7 @@ class RunAnswered(OwnersEntry, tag="answered"):
     continues: bool = False  # the request ended in an assistant's message, which the client may join this to
     repeatable: bool = False  # the journal holds all that is needed to give this answer again
     whole: Answered | None = None
+    cost: float | None = None  # of all its rounds, if it is known
 
 
 class RunEnded(OwnersEntry, tag="ended"):

@@ -18,7 +18,7 @@ from gateway.core.journal.changes import Changes
 from gateway.core.journal.entries import Entry, OwnersEntry
 from gateway.core.journal.record import Record
 from gateway.core.journal.signposts import Signposts
-from gateway.core.journal.store import Change, Conflict, Mark, Store, StoreDown
+from gateway.core.journal.store import Change, Conflict, Count, Mark, Store, StoreDown
 
 
 class Journal:
@@ -33,6 +33,7 @@ class Journal:
         self._version = 0
         self._staged: list[Entry] = []
         self._staged_marks: list[Mark] = []
+        self._staged_counts: list[Count] = []
         self._is_findable = False
         self._is_expected = False
         self._lock = asyncio.Lock()
@@ -72,12 +73,16 @@ class Journal:
         """They are stored with the next commit."""
         self._staged_marks += marks
 
+    def stage_counts(self, counts: Iterable[Count]) -> None:
+        """They are added with the next commit, however late that is. They must have no limit."""
+        self._staged_counts += counts
+
     async def save(self) -> None:
         """Store what is staged. If the store is down, what another request would need is stored later."""
         try:
             await self._flush()
         except StoreDown:
-            if self.may_be_awaited:
+            if self.may_be_awaited or self._staged_counts:
                 self._backlog.add(self._flush)
 
     async def commit(
@@ -86,15 +91,16 @@ class Journal:
         provided: Callable[[], bool] = lambda: True,
         marks: Sequence[Mark] = (),
         claims: Sequence[Mark] = (),
+        counts: Sequence[Count] = (),
     ) -> bool:
-        """Store entries, which then take effect, unless the condition fails. Raises StoreDown or Taken."""
+        """Store entries, which then take effect, if the condition holds. Raises StoreDown, Taken or Spent."""
         entries = [self._stamped(entry) for entry in entries]
         async with self._lock:
             while True:
                 self._raise_if_taken_over()
                 if not provided():
                     return False
-                if await self._append(entries, marks, claims):
+                if await self._append(entries, marks, claims, counts):
                     return True
 
     async def refresh(self) -> None:
@@ -126,24 +132,29 @@ class Journal:
 
     async def _flush(self) -> None:
         async with self._lock:
-            while self._staged or self._staged_marks:
-                await self._append((), (), ())
+            while self._staged or self._staged_marks or self._staged_counts:
+                await self._append((), (), (), ())
 
-    async def _append(self, entries: Sequence[Entry], marks: Sequence[Mark], claims: Sequence[Mark]) -> bool:
+    async def _append(
+        self, entries: Sequence[Entry], marks: Sequence[Mark], claims: Sequence[Mark], counts: Sequence[Count]
+    ) -> bool:
         """False if another writer got there first; its entries have then been taken in."""
-        staged, staged_marks = len(self._staged), len(self._staged_marks)
+        staged, staged_marks, staged_counts = (
+            len(self._staged),
+            len(self._staged_marks),
+            len(self._staged_counts),
+        )
         batch = codec.encode([*self._staged, *entries])
+        marks, counts = [*self._staged_marks, *marks], [*counts, *self._staged_counts]
         try:
-            await self._store.commit(
-                Change(self.record.id, self._version, batch, [*self._staged_marks, *marks], claims)
-            )
+            await self._store.commit(Change(self.record.id, self._version, batch, marks, claims, counts))
         except Conflict:
             if not await self._catch_up():
-                self._staged, self._staged_marks = [], []  # they can never be stored
+                self._staged, self._staged_marks, self._staged_counts = [], [], []  # they can never be stored
                 raise StoreDown("it has lost part of a run's journal") from None
             return False
         self._version += 1
-        del self._staged[:staged], self._staged_marks[:staged_marks]
+        del self._staged[:staged], self._staged_marks[:staged_marks], self._staged_counts[:staged_counts]
         for entry in entries:
             self.record.apply(entry)
         self.wake()

@@ -11,7 +11,7 @@ from gateway.core.journal.entries import RunEnded, RunOpened
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.leases import BEAT, Lease
 from gateway.core.journal.run_ids import first_run_id
-from gateway.core.journal.store import Found, Store, StoreDown
+from gateway.core.journal.store import Change, Count, Found, Store, StoreDown
 from gateway.core.tasks import Tasks
 
 _PRUNE_EVERY = 900.0
@@ -66,6 +66,17 @@ class Journals:
             return await self.store.lookup(keys)
         except StoreDown:
             return None
+
+    async def add(self, counts: Sequence[Count]) -> None:
+        """Add to counters that have no limit: now or, if the store is down, once it is back."""
+
+        async def write() -> None:
+            await self.store.commit(Change(counts=counts))
+
+        try:
+            await write()
+        except StoreDown:
+            self._backlog.add(write)
 
     def end(self, journal: Journal, ending: RunEnded) -> None:
         """Record how a run that we own has ended. Unless it was delivered, a retry may now take it over."""

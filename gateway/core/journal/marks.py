@@ -171,3 +171,27 @@ def known_tools(key: str, tools: list[Json]) -> Mark:
 def rate_key(key_name: str) -> str:
     """Of the counter of a client key's requests."""
     return f"rate:{key_name}"
+
+
+def quota_key(key_name: str, counted: str, began: int) -> str:
+    """Of the counters of one of a key's quotas in one period. A field is a user's digest, or empty."""
+    return f"quota:{key_name}:{counted}:{began}"
+
+
+def usage_key(by: str, span: int, began: int) -> str:
+    """Of what was used in so many seconds. A field is a measure, a space, and a name as JSON."""
+    return f"usage:{by}:{span}:{began}"
+
+
+def lineage_key(proof: str) -> str:
+    return f"lineage:{proof}"
+
+
+def lineage(proof: str, sealed_first_secret: str) -> Mark:
+    """Leads from a key's secret to the one that the key began with; or is empty, if that is this one."""
+    return Mark(lineage_key(proof), "", sealed_first_secret, _FOREVER)
+
+
+def sealed(name: str, value: str | None, seconds: float | None) -> Mark:
+    """An encrypted value, such as a token. With no `seconds` it stays."""
+    return Mark(f"sealed:{digest(name)}", "", value, _FOREVER if seconds is None else seconds)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from gateway.core.errors import Outcome
+from gateway.core.errors import NOT_SENT, Outcome
 from gateway.core.journal.entries import (
     Approval,
     ApprovalAsked,
@@ -94,7 +94,7 @@ class Call:
 
     @property
     def ran(self) -> bool:
-        return self.runner is not None and self.outcome != Outcome.UNAVAILABLE
+        return self.runner is not None and self.outcome not in NOT_SENT
 
     @property
     def result_for_the_model(self) -> Result:
@@ -146,6 +146,7 @@ class Round:
     sequential: bool
     time: float
     usage: Json | None
+    cost: float | None
 
     @property
     def text(self) -> str:
@@ -183,6 +184,11 @@ class Record:
     @property
     def delivered(self) -> bool:
         return self.ending is not None and self.ending.delivered
+
+    def cost_with(self, *later_rounds: float | None) -> float | None:
+        """Of the hidden rounds and these, in dollars. None if any is unknown, or no model was asked."""
+        costs = [*(made.cost for made in self.rounds), *later_rounds] if self.rounds else later_rounds
+        return None if not costs or None in costs else sum(filter(None, costs))
 
     def state(self, server: str) -> Json | None:
         """The state that a server's tools last saved in this run."""
@@ -227,7 +233,7 @@ class Record:
             for position, made in enumerate(entry.message["tool_calls"])
             if position not in entry.client_positions
         }
-        self.rounds.append(Round(entry.message, calls, entry.sequential, entry.time, entry.usage))
+        self.rounds.append(Round(entry.message, calls, entry.sequential, entry.time, entry.usage, entry.cost))
         self.usage = add_usage(self.usage, entry.usage)
 
     def _add_call(self, round_number: int, position: int, name: str, written: str) -> Call:

@@ -21,7 +21,14 @@ class StoreDown(GatewayError):
 
 
 class Conflict(Exception):
-    """Another writer has added to the journal."""
+    """Another writer has added to the journal, or a mark is not as expected."""
+
+
+class Spent(Exception):
+    """A counter has reached its limit."""
+
+    def __init__(self, position: int) -> None:
+        self.position = position  # among the change's counts
 
 
 class Taken(Exception):
@@ -44,6 +51,16 @@ class Mark(NamedTuple):
         return Mark(self.key, self.field, None)
 
 
+class Count(NamedTuple):
+    """Adds to a mark whose value is a whole number, unless that has reached the limit."""
+
+    key: str
+    field: str
+    amount: int
+    seconds: float
+    limit: int | None = None
+
+
 class Change(NamedTuple):
     """Made whole or not at all."""
 
@@ -52,6 +69,8 @@ class Change(NamedTuple):
     batch: bytes = b""
     marks: Sequence[Mark] = ()
     claims: Sequence[Mark] = ()
+    counts: Sequence[Count] = ()
+    expected: Sequence[Mark] = ()  # each must have its value now or, with None, be absent
 
 
 class Store(Protocol):

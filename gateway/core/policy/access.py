@@ -5,20 +5,23 @@ from dataclasses import dataclass
 
 from gateway.core.policy.callers import Caller, Scope
 from gateway.core.policy.patterns import Names
-from gateway.core.policy.settings import Agent, KeyGrants
+from gateway.core.policy.settings import Agent, KeyGrants, Quota
 
 _ANYONE = KeyGrants.model_construct(name="")
 
 
 @dataclass(frozen=True)
 class Access:
-    keys: Mapping[str, KeyGrants]  # by secret
+    keys: Mapping[str, KeyGrants]  # by proof
     needs_key: bool
     find_agent: Callable[[str], Agent | None]
 
+    def quotas_of(self, caller: Caller) -> tuple[Quota, ...]:
+        return self.keys.get(caller.proof, _ANYONE).quotas
+
     def refusal(self, caller: Caller, tool: Names, *, plugin: bool) -> str | None:
         """Why a caller who was once let in may not use this tool now; None if it may."""
-        key = self.keys.get(caller.credential) if caller.key_name or self.needs_key else _ANYONE
+        key = self.keys.get(caller.proof) if caller.key_name or self.needs_key else _ANYONE
         if key is None or key.name != caller.key_name:
             return "The key that this call came with is no longer valid."
         if key.require_user and not caller.user:

@@ -12,7 +12,10 @@ class Caller(NamedTuple):
     key_name: str = ""
     agent_id: str = ""
     user: str = ""
-    credential: str = ""  # never stored: it only keys the fingerprints
+    credential: str = ""  # never stored: it only keys the fingerprints, and outlasts a rotation
+    proof: str = ""  # a digest of the secret that it came with, by which a held call finds its key
+    groups: tuple[str, ...] = ()
+    is_vouched_for: bool = False  # a token or the key's `user_header` named the user, and not the body
 
 
 class Scope(NamedTuple):
@@ -22,16 +25,23 @@ class Scope(NamedTuple):
     allowed: tuple[Patterns, ...] = ()  # every one of these
     excluded: Patterns = ()
     plugins: Patterns = ()
+    viewer: Caller | None = None  # as much of the caller as `deny` rules look at
 
     @classmethod
-    def of(cls, key: ToolLists | None, agent: Agent | None, narrowed: Patterns | None = None) -> "Scope":
+    def of(
+        cls,
+        key: ToolLists | None,
+        agent: Agent | None,
+        narrowed: Patterns | None = None,
+        viewer: Caller | None = None,
+    ) -> "Scope":
         allowed: tuple[Patterns, ...] = ()
         excluded: Patterns = ()
         for lists in (key, agent):
             if lists is not None:
                 allowed += () if lists.allowed_tools is None else (lists.allowed_tools,)
                 excluded += lists.excluded_tools
-        return cls(narrowed, allowed, excluded, agent.plugins if agent else ())
+        return cls(narrowed, allowed, excluded, agent.plugins if agent else (), viewer)
 
     def admits(self, tool: Names, *, plugin: bool) -> bool:
         lists = self.allowed if self.narrowed is None else (*self.allowed, self.narrowed)

@@ -43,10 +43,12 @@ class Facts(NamedTuple):
             "key": self.caller.key_name,
             "agent": self.caller.agent_id,
             "user": self.caller.user,
+            "groups": list(self.caller.groups),
             "called": called,
         }
 
 
+_OF_THE_CALLER = {"key": "key_name", "agent": "agent_id", "user": "user", "groups": "groups"}
 _CONFIRM = Decision("ask", "requires_confirmation", "This tool needs confirmation.", "user")
 _DEFAULTS = {
     "allow": Decision("allow"),
@@ -65,10 +67,20 @@ class Policy:
         self.once_for = functools.lru_cache(maxsize=16_384)(self._match_once)
         self.reads_called = functools.lru_cache(maxsize=16_384)(self._reads_called)
         self.ever_reads_called = _any_reads_called(permissions.rules, permissions.once)
+        denials = [rule.when for rule in permissions.rules if rule.action == "deny" and rule.when]
+        known = _OF_THE_CALLER | {"tool": "tool", "server": "server"}
+        self._denied_by = {field for name, field in known.items() if any(when.uses(name) for when in denials)}
 
-    def could_run(self, tool: Names) -> bool:
+    def viewer(self, caller: Caller) -> Caller | None:
+        """As much of a caller as `deny` rules look at, so that like callers share one list of tools."""
+        if not self._denied_by:
+            return None
+        return Caller(**{name: getattr(caller, name) for name in self._denied_by - {"tool", "server"}})
+
+    def could_run(self, tool: Names, viewer: Caller | None = None) -> bool:
+        """With no viewer: for anyone."""
         rules = [rule for rule, _ in self._rules_for(tool)]
-        if any(rule.action == "deny" and rule.when is None for rule in rules):
+        if any(rule.action == "deny" and _always_holds(rule, tool, viewer) for rule in rules):
             return False
         return self._permissions.default != "deny" or any(rule.action != "deny" for rule in rules)
 
@@ -172,6 +184,19 @@ def _holds(rule: Rule, facts: Facts) -> bool:
     if not isinstance(verdict, bool):
         raise Undecidable("it gave neither true nor false")
     return verdict
+
+
+def _always_holds(rule: Rule, tool: Names, viewer: Caller | None) -> bool:
+    """Whatever the arguments and the earlier calls. CEL's `||` is true if either side is, known or not."""
+    if rule.when is None or viewer is None:
+        return rule.when is None
+    try:
+        return (
+            rule.when.evaluate(Facts(tool, {}, viewer, None).variables(restricts=True) | {"args": None})
+            is True
+        )
+    except Undecidable:
+        return False
 
 
 def _may_hold(rule: Rule, facts: Facts) -> bool:

@@ -1,5 +1,6 @@
 """The settings that the core acts on. `gateway.config` holds the rest, and reads the file."""
 
+import functools
 import re
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
@@ -25,6 +26,9 @@ Approver = Literal["user", "operator"]
 Text = Annotated[str, Field(min_length=1)]
 Patterns = tuple[Text, ...]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Amount = Annotated[int, Field(ge=0, le=10**15)]
+
+_MEASURES = ("requests", "tokens", "usd", "calls")
 
 
 def _compile(source: object) -> Expression:
@@ -135,6 +139,33 @@ class ServerOptions(Section):
         """Whether an optional argument that the model left out is sent with its schema's default."""
         return True
 
+    @property
+    def is_per_user(self) -> bool:
+        """Whether a call goes out in its user's own session, or under their own sign-in."""
+        return False
+
+
+class Quota(Section):
+    per: Literal["user", "key"]
+    every: Literal["minute", "hour", "day", "month"]
+    requests: Amount | None = None
+    tokens: Amount | None = None
+    usd: Annotated[float, Field(ge=0, le=1e6)] | None = None
+    calls: Amount | None = None
+    tool: Text = "*"
+
+    @functools.cached_property
+    def measure(self) -> str:
+        return next(name for name in _MEASURES if getattr(self, name) is not None)
+
+    @model_validator(mode="after")
+    def _check_measure(self) -> Self:
+        if sum(getattr(self, name) is not None for name in _MEASURES) != 1:
+            raise mistake((), "needs exactly one of `requests`, `tokens`, `usd` and `calls`")
+        if "tool" in self.model_fields_set and self.calls is None:
+            raise mistake("tool", "only goes with `calls`")
+        return self
+
 
 class ToolLists(Section):
     allowed_tools: Patterns | None = None  # None: all
@@ -147,6 +178,7 @@ class KeyGrants(ToolLists):
     name: Text
     agents: tuple[Text, ...] | None = None  # None: every agent and model
     require_user: bool = False
+    quotas: tuple[Quota, ...] = ()
 
 
 class Agent(ToolLists):

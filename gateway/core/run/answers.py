@@ -58,7 +58,9 @@ class Answers:
         message = with_calls(reply.message, [reply.message["tool_calls"][at] for at in client_positions])
         answer = Answered(message, finish, reply.usage, reply.envelope, reply.choice)
         total = add_usage(self._record.usage, reply.usage)
-        entry = RunAnswered(finish, len(self._record.rounds) + 1, total)
+        entry = RunAnswered(
+            finish, len(self._record.rounds) + 1, total, cost=self._record.cost_with(reply.cost)
+        )
         return self._end(answer, entry, hidden=self._record.rounds)
 
     def after_round(self, reply: Reply | None) -> Conclusion | None:
@@ -100,6 +102,8 @@ class Answers:
             answer.calls = [call.trace() for call in record.calls.values()]
         if record.claimed:
             entry.repeatable, entry.whole = True, answer
+        if entry.rounds == len(record.rounds):
+            entry.cost = record.cost_with()
         if entry.question:  # it is known by its id, wherever it turns up
             self._journal.stage(entry)
         else:

@@ -34,13 +34,14 @@ from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
 from gateway.core.jsontext import Json
 from gateway.core.messages import CUT_OFF
-from gateway.core.model import ModelTraits, Prompt, Reply
+from gateway.core.model import ModelTraits, Prompt, Reply, Spending
 from gateway.core.native import native_of
 from gateway.core.request import RunRequest
 from gateway.core.run.answers import Answers, Conclusion
 from gateway.core.snapshot import Snapshot
 from gateway.core.tools import finder
 from gateway.core.tools.offer import Offer
+from gateway.core.usage.quotas import Meter
 from gateway.core.watcher import Watcher
 
 _MAX_SHORTENINGS = 3  # of one round
@@ -68,6 +69,8 @@ class Run(Attempt):
         body = request.body | {"model": request.agent.model_id} if request.agent else request.body
         traits = snapshot.model.traits(body["model"])
         offer = Offer(body, snapshot.toolbox.catalog, request.scope, traits.room, request.unwrap)
+        if request.quotas:
+            await Meter(request.quotas, request.caller).admit(journals, snapshot.model, body["model"])
         if request.sdk_retries is not None and not offer.tools:
             request = request._replace(sdk_retries=None)  # it has no call to repeat, and need wait for nobody
         prints = Fingerprints(request)
@@ -79,6 +82,8 @@ class Run(Attempt):
             found = await journals.find([prints.request, *lookup.keys])
             history = await lookup.history(journals, found)
             watcher.recognised(history.matches)
+        if snapshot.sign_ins is not None and snapshot.sign_ins.takes_codes:
+            history.visible = await snapshot.sign_ins.without_codes(request)
         journal = await open_journal(request, journals, prints, found, clues.of_own_place())
         journal.store_was_down |= not history.readable
         context = CallContext(request, snapshot, journals, watcher, offer, history)
@@ -144,7 +149,9 @@ class Run(Attempt):
             if is_last:
                 return self._answers.from_reply(reply, theirs, "length")
             sequential = self._body.get("parallel_tool_calls") is False
-            self._journal.stage(ModelReplied(len(rounds), reply.message, theirs, sequential, reply.usage))
+            self._journal.stage(
+                ModelReplied(len(rounds), reply.message, theirs, sequential, reply.usage, reply.cost)
+            )
 
     async def _ask_until_it_fits(self, transcript: Transcript, *, is_last: bool) -> Reply:
         for _ in range(_MAX_SHORTENINGS):
@@ -168,6 +175,7 @@ class Run(Attempt):
             images=await self._images.of(messages) if self._images else {},
             hold_text=self._answers.holds_text,
             on_headers=request.on_headers,
+            on_spent=self._charge,
         )
         tell = self._tell
         if tell is not None and self._answers.streamed_prefix(self._record.rounds):
@@ -181,6 +189,12 @@ class Run(Attempt):
             )
         reply.message = self._offer.with_real_names(reply.message)
         return reply
+
+    def _charge(self, spending: Spending) -> None:
+        request = self._context.request
+        self._context.watcher.spent(spending)
+        if request.quotas:
+            self._journal.stage_counts(Meter(request.quotas, request.caller).charges(spending))
 
     def _settle_calls(self, journal: Journal) -> Awaitable[None]:
         return CallScheduler(CallGroup.of_latest_round(journal), self._context).settle(self._tell)

@@ -148,7 +148,7 @@ class Catalog:
             name: tool
             for name, tool in self.tools.items()
             if scope.admits(tool.names, plugin=tool.server.options.plugin)
-            and self._policy.could_run(tool.names)
+            and self._policy.could_run(tool.names, scope.viewer)
         }
 
 

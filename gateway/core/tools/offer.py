@@ -24,6 +24,8 @@ class Offer:
         unwrap: Unwrap | None = None,
     ) -> None:
         """With no `room` there is no model, and all of the caller's tools may be called."""
+        self._catalog = catalog
+        self._scope = scope
         self._client_tools: list[Json] = body.get("tools") or []
         self._client_names = set(filter(None, map(name_of, self._client_tools)))
         self._choice: str | Json | None = body.get("tool_choice")
@@ -40,7 +42,7 @@ class Offer:
         self._clashes = clashes
         if room is not None and self._permitted:
             left = Room(room.tools - len(self._client_tools), room.size)
-            self._fit(catalog, scope, left, body["messages"], unwrap)
+            self._fit(left, body["messages"], unwrap)
         if self._choice is not None or "n" in body:
             self._check(body)
 
@@ -57,9 +59,8 @@ class Offer:
                 [*(self._chosen() or ()), *awaited], found, called, but=self._clashes
             )
 
-    def _fit(
-        self, catalog: Catalog, scope: Scope, room: Room, messages: list[Json], unwrap: Unwrap | None
-    ) -> None:
+    def _fit(self, room: Room, messages: list[Json], unwrap: Unwrap | None) -> None:
+        catalog, scope = self._catalog, self._scope
         is_few = len(self._permitted) - len(self._clashes) <= max(room.tools, 0)
         if is_few and (tools := catalog.all_within(scope, room.size)) is not None:
             clashes = self._clashes
@@ -115,12 +116,18 @@ class Offer:
 
     def admit(self, name: str) -> CatalogTool:
         """The tool that a call names, if the call may be considered at all."""
-        if (tool := self.tools.get(name)) is None or tool.checked.flaw:
+        if (tool := self.tools.get(name) or self._always_denied(name)) is None or tool.checked.flaw:
             message = f"No tool named `{excerpt(name)}` was offered. Call only the tools that you were given."
             raise ToolFailure(Outcome.UNKNOWN_TOOL, message)
         if (chosen := self._chosen()) is not None and name not in chosen:
             raise ToolFailure(Outcome.DENIED, f"The request's tool_choice rules out `{name}`.")
         return tool
+
+    def _always_denied(self, name: str) -> CatalogTool | None:
+        """A tool that a rule keeps from this caller. That rule is to refuse the call, with its reason."""
+        if self._scope.viewer is None or name in self._catalog.select(self._scope):
+            return None
+        return self._catalog.select(self._scope._replace(viewer=None)).get(name)
 
     def _chosen(self) -> list[str] | None:
         """The only names that the choice allows; None if it allows all."""

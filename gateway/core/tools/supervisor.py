@@ -31,7 +31,7 @@ class SupervisedServer:
         self.up = False
         self.last_error: str | None = None
         self.on_change: Callable[[], object] = lambda: None
-        self._server = server
+        self.transport = server
         self._redactor = redactor
         self._slots = asyncio.Semaphore(options.max_concurrent_calls)
         self._listing: Listing | None = None
@@ -57,7 +57,7 @@ class SupervisedServer:
         if self._supervisor is not None:
             self._supervisor.cancel()
             await asyncio.wait([self._supervisor])
-        await self._server.close()
+        await self.transport.close()
 
     async def take_slot(self) -> None:
         """Wait for room under the cap on concurrent calls. Pair it with `free_slot`."""
@@ -78,7 +78,7 @@ class SupervisedServer:
         """Send one call. Whatever goes wrong is a ToolFailure. Only a read is sent again, if it gets lost."""
         try:
             async with asyncio.timeout(self.options.timeout):
-                return await (self._read(invocation) if read_only else self._server.call(invocation))
+                return await (self._read(invocation) if read_only else self.transport.call(invocation))
         except TimeoutError:
             message = f"The tool gave no answer within {self.options.timeout:g} s. It may have run."
             raise ToolFailure(Outcome.TIMEOUT, message) from None
@@ -96,13 +96,13 @@ class SupervisedServer:
 
     async def _read(self, invocation: Invocation) -> Output:
         try:
-            return await self._server.call(invocation)
+            return await self.transport.call(invocation)
         except ToolFailure as failure:
             if failure.outcome is not Outcome.OUTCOME_UNKNOWN:
                 raise
             lost = failure
         try:
-            return await self._server.call(invocation)
+            return await self.transport.call(invocation)
         except ToolFailure as again:
             raise (lost if again.outcome is Outcome.UNAVAILABLE else again) from None
 
@@ -125,7 +125,7 @@ class SupervisedServer:
     async def _refresh(self) -> None:
         try:
             async with asyncio.timeout(LIST_TIMEOUT):
-                listing = await self._server.list_tools(self._stale.set)
+                listing = await self.transport.list_tools(self._stale.set)
             await self.adopt(listing)
         except TimeoutError:
             self._set_health(f"it did not list its tools within {LIST_TIMEOUT:g} s")

@@ -1,10 +1,12 @@
 """One request to an admin route."""
 
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from aiohttp import web
 
+from gateway.core.errors import bad_request
 from gateway.core.jsontext import Json
 from gateway.server.shared.bodies import json_response, read_json
 from gateway.server.shared.service import Handler, Service
@@ -19,8 +21,17 @@ class AdminRequest:
         self.journals = service.journals
         self.agents = service.agents
         self.deferred_calls = service.deferred_calls
+        self.ledger = service.ledger
         self.signals = service.signals
         self.reload = service.reload
+
+    def moment(self, name: str, default: float) -> float:
+        """A query parameter in Unix seconds."""
+        if not (given := self.http.query.get(name)):
+            return default
+        if not re.fullmatch(r"[0-9]{1,11}(\.[0-9]+)?", given):
+            raise bad_request(name, "must be a time in Unix seconds")
+        return float(given)
 
     async def json(self) -> Json:
         return await read_json(self.http, self.snapshot.limits.max_request_bytes)

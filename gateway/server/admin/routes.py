@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from gateway.server.admin import agents, approvals, pages, runs, servers
+from gateway.server.admin import agents, approvals, pages, runs, servers, usage
 from gateway.server.admin.admin_request import AdminRoute, admin_route
 from gateway.server.shared.service import Service
 
@@ -18,6 +18,8 @@ _ROUTES: list[tuple[str, str, AdminRoute]] = [
     ("POST", "/admin/approvals/{id}", approvals.decide),
     ("POST", "/admin/explain", servers.explain),
     ("GET", "/admin/servers", servers.list_servers),
+    ("POST", "/admin/servers/{name}/login", servers.login),
+    ("GET", "/admin/usage", usage.report),
     ("POST", "/admin/reload", servers.reload),
     ("GET", "/admin/openapi.json", pages.openapi),
 ]

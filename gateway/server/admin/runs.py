@@ -80,6 +80,7 @@ def _describe(record: Record, trail: Trail) -> Json:
         "parent": record.parent,
         "rounds": answer.rounds if answer else len(record.rounds),
         "usage": answer.usage if answer else record.usage,
+        "cost_usd": answer.cost if answer else record.cost_with(),
         "calls": [_describe_call(call, trail.standing(call, record)) for call in record.calls.values()],
         "change": opened.change,
     }

@@ -10,7 +10,7 @@ from gateway.core.tools.catalog import CatalogTool
 from gateway.server.admin.admin_request import AdminRequest
 from gateway.server.shared.checks import optional, require
 
-_ASKED = ("tool", "arguments", "key", "agent", "user", "called")
+_ASKED = ("tool", "arguments", "key", "agent", "user", "groups", "called")
 
 
 async def list_servers(request: AdminRequest) -> Json:
@@ -21,12 +21,14 @@ async def list_servers(request: AdminRequest) -> Json:
         tools[tool.names.server].append(
             tool.describe() | {"own_name": tool.names.own, "permission": permission}
         )
+    needs_login = await snapshot.sign_ins.logins_needed() if snapshot.sign_ins else {}
     servers = [
         {
             "name": server.name,
             "type": server.kind,
             "plugin": server.options.plugin,
             "up": server.up,
+            "needs_login": needs_login.get(server.name, False),
             "last_error": server.last_error,
             "problems": server.problems,
             "tools": tools[server.name],
@@ -34,6 +36,12 @@ async def list_servers(request: AdminRequest) -> Json:
         for server in snapshot.toolbox.servers
     ]
     return {"data": servers}
+
+
+async def login(request: AdminRequest) -> Json:
+    if (sign_ins := request.snapshot.sign_ins) is None:
+        raise GatewayError(404, "No tool server has `oauth`.")
+    return await sign_ins.login(request.http.match_info["name"])
 
 
 async def reload(request: AdminRequest) -> Json:
@@ -64,8 +72,14 @@ async def explain(request: AdminRequest) -> Json:
 
 
 def _decide(request: AdminRequest, tool: CatalogTool, body: Json) -> Decision:
-    caller = Caller(*(optional(body.get(name), name, str) or "" for name in ("key", "agent", "user")))
-    called = [require(name, "called", str) for name in optional(body.get("called"), "called", list) or ()]
+    key_name, agent_id, user = (
+        optional(body.get(name), name, str) or "" for name in ("key", "agent", "user")
+    )
+    groups, called = (
+        [require(item, name, str) for item in optional(body.get(name), name, list) or ()]
+        for name in ("groups", "called")
+    )
+    caller = Caller(key_name, agent_id, user, groups=tuple(groups), is_vouched_for=bool(user))
     key = next((key for key in request.snapshot.settings.keys if key.name == caller.key_name), None)
     agent = request.agents.get(caller.agent_id)
     for name, found in (("key", key), ("agent", agent)):

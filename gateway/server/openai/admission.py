@@ -2,35 +2,73 @@
 
 import math
 import time
+from typing import NamedTuple
 
 from aiohttp import web
 
-from gateway.config.access import ClientKey
+from gateway.config.access import ClientKey, proof_of
 from gateway.core.errors import GatewayError
 from gateway.core.journal import marks
 from gateway.core.journal.store import Store, StoreDown
 from gateway.core.policy.settings import Limits
-from gateway.server.shared.credentials import bearer, unauthorized
+from gateway.server.shared.credentials import BadToken, Holder, bearer, unauthorized
 from gateway.server.shared.origins import check_local
 from gateway.server.shared.service import ServedSnapshot, Traffic
 
 _WINDOW = 60.0
 
-ANONYMOUS = ClientKey.model_construct(name="", key="")
+ANONYMOUS = ClientKey.model_construct(name="")
 
 
-def client_key(http: web.BaseRequest, snapshot: ServedSnapshot) -> ClientKey:
-    if not snapshot.settings.keys:
-        check_local(http, snapshot.settings)
-        return ANONYMOUS
-    if (key := snapshot.clients.holder(bearer(http))) is None:
-        raise unauthorized("Send one of the gateway's keys as the bearer token.")
-    return key
+class Admitted(NamedTuple):
+    key: ClientKey
+    credential: str  # these two are as in Caller
+    proof: str = ""
+    holder: Holder | None = None  # of its token
 
 
-def admin_key(http: web.BaseRequest, snapshot: ServedSnapshot) -> ClientKey:
+NOBODY = Admitted(ANONYMOUS, "")
+
+
+def anonymously(http: web.BaseRequest, snapshot: ServedSnapshot) -> Admitted:
+    """For a gateway with no keys."""
+    check_local(http, snapshot.settings)
+    return Admitted(ANONYMOUS, http.headers.get("Authorization", ""))
+
+
+async def by_key(http: web.BaseRequest, snapshot: ServedSnapshot) -> Admitted:
+    if found := snapshot.clients.holder(bearer(http)):
+        return await _admit(http, snapshot, *found)
+    refusals = []
+    for key in snapshot.settings.keys:
+        if key.jwt and not key.key and "." in bearer(http, key.jwt.header):
+            try:
+                return await _admit(http, snapshot, key, key.proofs[""])
+            except GatewayError as refusal:
+                refusals.append(refusal)
+    no_key = unauthorized("Send one of the gateway's keys as the bearer token.")
+    raise max(refusals, key=lambda refusal: refusal.status, default=no_key)
+
+
+async def _admit(http: web.BaseRequest, snapshot: ServedSnapshot, key: ClientKey, proof: str) -> Admitted:
+    holder = await _holder(http, snapshot, key.name, key.jwt.header) if key.jwt else None
+    credential = snapshot.lineage.known.get(key.name) or await snapshot.lineage.first_secret(key)
+    return Admitted(key, credential, proof, holder)
+
+
+async def _holder(http: web.BaseRequest, snapshot: ServedSnapshot, key_name: str, header: str) -> Holder:
+    if not (token := bearer(http, header)):
+        raise unauthorized(f"This key needs the user's token too, in the header {header}.")
+    try:
+        return await snapshot.token_checkers[key_name].holder(token)
+    except BadToken as flaw:
+        raise unauthorized(f"The token is refused: {flaw}.") from None
+
+
+def as_the_admin(http: web.BaseRequest, snapshot: ServedSnapshot) -> Admitted:
     """The console and the commands use the client routes as a key with no limits."""
-    return ClientKey.model_construct(name=snapshot.operator(http), key=snapshot.admin_key)
+    key = ClientKey.model_construct(name=snapshot.operator(http))
+    return Admitted(key, snapshot.admin_key, proof_of(key.name, snapshot.admin_key))
 
 
 def check_room(traffic: Traffic, limits: Limits) -> None:

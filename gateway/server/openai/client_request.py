@@ -12,6 +12,7 @@ from gateway.core.model import ACCOUNT_HEADERS
 from gateway.core.policy.callers import Caller, Scope
 from gateway.core.policy.settings import Agent
 from gateway.core.request import RunRequest, takes_prose
+from gateway.core.usage.quotas import OverQuota
 from gateway.server.openai import admission, open_webui
 from gateway.server.openai.admission import ANONYMOUS, RateLimiter
 from gateway.server.openai.conversation_headers import sdk_retries_in, thread_in
@@ -34,6 +35,7 @@ class ClientRequest:
         self.agents = service.agents
         self.api = api
         self.by_admin = by_admin
+        self.admitted = admission.NOBODY
         self.key: ClientKey = ANONYMOUS
         self.run_id = new_run_id()
         self.watcher = service.watch(api, http.headers)
@@ -54,20 +56,29 @@ class ClientRequest:
         return agent
 
     def caller(self, body: Json, agent_id: str = "") -> Caller:
-        key, headers = self.key, self.http.headers
-        user = key.user_header and headers.get(key.user_header)
+        (key, credential, proof, holder), headers = self.admitted, self.http.headers
+        if holder is not None:
+            return Caller(
+                key.name, agent_id, holder.user, credential, proof, holder.groups, is_vouched_for=True
+            )
+        user = vouched = key.user_header and headers.get(key.user_header)
         if not user and key.client is None:
             user = body.get("user") or body.get("safety_identifier")
-        return Caller(key.name, agent_id, user or "", key.key or headers.get("Authorization", ""))
+        groups: tuple[str, ...] = ()
+        if key.groups_header:
+            named = ",".join(headers.getall(key.groups_header, ())).split(",")
+            groups = tuple(sorted(filter(None, map(str.strip, named))))
+        return Caller(key.name, agent_id, user or "", credential, proof, groups, bool(vouched))
 
-    def scope(self, agent: Agent | None) -> Scope:
+    def scope(self, agent: Agent | None, caller: Caller | None = None) -> Scope:
+        """With a caller, it leaves out the tools that the rules always deny them."""
         narrowed = None
         if (header := self.http.headers.get("x-gateway-tools")) is not None:
             patterns = tuple(pattern for part in header.split(",") if (pattern := part.strip()))
             if len(patterns) > _MAX_PATTERNS:
                 raise bad_request("x-gateway-tools", f"may hold at most {_MAX_PATTERNS} patterns")
             narrowed = () if header.strip().lower() == "none" else patterns
-        return Scope.of(self.key, agent, narrowed)
+        return Scope.of(self.key, agent, narrowed, caller and self.snapshot.policy.viewer(caller))
 
     def forwarded_headers(self) -> dict[str, str]:
         """What travels on to an upstream. A gateway key never does."""
@@ -84,7 +95,7 @@ class ClientRequest:
         caller = self.caller(body, model if agent else "")
         if self.key.show_calls:
             body = body | {"messages": without_narration(body["messages"])}
-        request = self.request_by(caller, body, self.scope(agent), agent, is_conversation=True)
+        request = self.request_by(caller, body, self.scope(agent, caller), agent, is_conversation=True)
         return open_webui.adapt(request) if self.key.client == "open-webui" else request
 
     def request_by(
@@ -119,6 +130,7 @@ class ClientRequest:
             follows_calls=is_traced or self.key.show_calls,
             sums_usage=self.key.usage == "sum",
             idempotency_key=headers.get("Idempotency-Key") or None,
+            quotas=self.key.quotas,
             on_headers=self._keep_first_headers if body.get("stream") else self._keep_last_headers,
         )
 
@@ -146,8 +158,13 @@ Route = Callable[[ClientRequest], Awaitable[web.StreamResponse]]
 def client_route(service: Service, rates: RateLimiter, api: str, route: Route, *, by_admin: bool) -> Handler:
     async def admit_and_serve(client: ClientRequest) -> web.StreamResponse:
         gate.check(client.http, service)
-        find_key = admission.admin_key if by_admin else admission.client_key
-        client.key = key = find_key(client.http, client.snapshot)
+        if by_admin:
+            client.admitted = admission.as_the_admin(client.http, client.snapshot)
+        elif client.snapshot.settings.keys:
+            client.admitted = await admission.by_key(client.http, client.snapshot)
+        else:
+            client.admitted = admission.anonymously(client.http, client.snapshot)
+        client.key = key = client.admitted.key
         admission.check_room(service.traffic, client.snapshot.limits)
         if key.requests_per_minute:
             client.watcher.identified(Caller(key.name), "")
@@ -166,6 +183,8 @@ def client_route(service: Service, rates: RateLimiter, api: str, route: Route, *
             response = web.Response(status=HUNG_UP)
         except Exception as error:
             client.error = as_gateway_error(error)
+            if isinstance(error, OverQuota):
+                client.watcher.over_quota(error.measure)
             response, status = error_response(client.error), client.error.status
         finally:
             client.watcher.ended(client.run_id, status, client.error.message if client.error else None)

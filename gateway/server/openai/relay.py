@@ -1,5 +1,6 @@
 """Routes that hold no state and call no tools: passed to the model's upstream as they are."""
 
+import asyncio
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +8,9 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from gateway.core.errors import ClientGone, GatewayError
-from gateway.core.model import RelayRequest
+from gateway.core.journal.store import Count
+from gateway.core.model import RelayRequest, Spending
+from gateway.core.usage.quotas import Meter
 from gateway.server.openai.client_request import RUN_ID, ClientRequest
 from gateway.server.shared.bodies import json_object, read_bytes
 from gateway.server.shared.checks import optional
@@ -29,10 +32,20 @@ async def relay(client: ClientRequest) -> web.StreamResponse:
     else:
         kind = http.headers["Content-Type"]
         model = found[1].decode(errors="replace") if (found := _MODEL_FIELD.search(data)) else None
-    client.watcher.identified(client.caller({}), model or "")
-    request = RelayRequest(
-        http.path.removeprefix("/v1/"), model, data, client.forwarded_headers() | {"Content-Type": kind}
-    )
+    client.watcher.identified(caller := client.caller({}), model or "")
+    path, meter, charges = http.path.removeprefix("/v1/"), Meter(client.key.quotas, caller), list[Count]()
+    if meter.counts_dollars and (
+        not model or kind != "application/json" or path.startswith(("audio/", "images/"))
+    ):
+        message = "This key has a quota in dollars, and the price of this request can't be known."
+        raise GatewayError(403, message, code="price_unknown")
+    await meter.admit(client.journals, client.snapshot.model, model or "")
+
+    def charge(spending: Spending) -> None:
+        client.watcher.spent(spending)
+        charges.extend(meter.charges(spending))
+
+    request = RelayRequest(path, model, data, client.forwarded_headers() | {"Content-Type": kind}, charge)
     response = web.StreamResponse(headers={RUN_ID: client.run_id})
     try:
         await client.snapshot.model.relay(request, _Recipient(http, response))
@@ -41,6 +54,9 @@ async def relay(client: ClientRequest) -> web.StreamResponse:
             raise
         client.error = error
         http.transport.close()  # with no last chunk, the client can tell that the body is not whole
+    finally:
+        if charges:
+            await asyncio.shield(client.journals.add(charges))
     return response
 
 

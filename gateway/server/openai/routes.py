@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from gateway.server.openai import chat, models, relay, tools
+from gateway.server.openai import chat, models, relay, sign_in, tools
 from gateway.server.openai.admission import RateLimiter
 from gateway.server.openai.client_request import Route, client_route
 from gateway.server.openai.responses import routes as responses
@@ -20,6 +20,7 @@ _ROUTES: list[tuple[str, str, str, Route]] = [
     ("GET", "/models/{model:.+}", "models", models.get_model),
     ("GET", "/tools", "tools", tools.list_tools),
     ("POST", "/tools/{name}", "tools", tools.call_tool),
+    ("POST", "/sign-in", "sign-in", sign_in.claim),
 ]
 _FOR_THE_ADMIN_TOO = ("/chat/completions", "/models", "/tools/{name}")
 

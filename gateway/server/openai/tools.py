@@ -7,7 +7,8 @@ from aiohttp import web
 
 from gateway.core.calls.direct import DirectRun
 from gateway.core.errors import Outcome
-from gateway.core.policy.callers import Scope
+from gateway.core.policy.callers import Caller, Scope
+from gateway.core.tools.catalog import CatalogTool
 from gateway.core.tools.results import Result
 from gateway.server.openai.client_request import ClientRequest
 from gateway.server.shared.bodies import json_response, read_bytes
@@ -18,13 +19,17 @@ _STATUSES: dict[str, int] = {
     Outcome.UNKNOWN_TOOL: 404,
     Outcome.INVALID_ARGUMENTS: 422,
     Outcome.DENIED: 403,
+    Outcome.SIGN_IN_REQUIRED: 403,
     Outcome.TIMEOUT: 504,
 }
 
 
 async def list_tools(client: ClientRequest) -> web.Response:
     catalog = client.snapshot.toolbox.catalog
-    tools = {tool: None for scope in _scopes(client).values() for tool in catalog.select(scope).values()}
+    tools: dict[CatalogTool, None] = {}
+    for agent_id, scope in _scopes(client).items():
+        viewer = client.snapshot.policy.viewer(_caller(client, agent_id))
+        tools |= dict.fromkeys(catalog.select(scope._replace(viewer=viewer)).values())
     usable = await asyncio.to_thread(list, (tool for tool in tools if not tool.checked.flaw))
     return json_response({"tools": [tool.describe() for tool in usable]})
 
@@ -35,14 +40,18 @@ async def call_tool(client: ClientRequest) -> web.StreamResponse:
     offering = (pair for pair in _scopes(client).items() if name in catalog.select(pair[1]))
     agent_id, scope = next(offering, ("", Scope(narrowed=())))
     body = {"name": name, "arguments": data.decode(errors="surrogateescape")}
-    user = unquote(client.http.headers.get("X-Gateway-User", ""))  # the body is all arguments
-    request = client.request_by(client.caller({"user": user}, agent_id), body, scope)
-    with await DirectRun.open(request, client.journals) as run:
+    request = client.request_by(_caller(client, agent_id), body, scope)
+    with await DirectRun.open(request, client.snapshot, client.journals) as run:
         client.run_id = run.id
         result = await run.answer(request, client.snapshot, client.watcher, _status_of)
         response = await client.send(_response(result))
         run.delivered()
     return response
+
+
+def _caller(client: ClientRequest, agent_id: str) -> Caller:
+    """A call's body is all arguments, so a header stands in for its `user`."""
+    return client.caller({"user": unquote(client.http.headers.get("X-Gateway-User", ""))}, agent_id)
 
 
 def _scopes(client: ClientRequest) -> dict[str, Scope]:

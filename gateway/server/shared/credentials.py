@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from aiohttp import web
 
@@ -21,9 +21,27 @@ class Keyring(Generic[T]):
         return self._holders.get(_hashed(token)) if token else None
 
 
-def bearer(request: web.BaseRequest) -> str:
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else ""
+class BadToken(Exception):
+    """Its message says why, and quotes nothing of the token."""
+
+
+class Holder(NamedTuple):
+    """Whom a JSON Web Token names."""
+
+    user: str
+    groups: tuple[str, ...]
+
+
+class Checker(Protocol):
+    async def holder(self, token: str) -> Holder: ...
+
+
+def bearer(request: web.BaseRequest, header: str = "Authorization") -> str:
+    """In a header of its own, a token may come bare."""
+    scheme, _, token = (given := request.headers.get(header, "")).partition(" ")
+    if scheme.lower() == "bearer":
+        return token.strip()
+    return "" if header.lower() == "authorization" else given.strip()
 
 
 def unauthorized(message: str) -> GatewayError:

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from aiohttp import web
 
 from gateway.config import Settings
-from gateway.config.access import is_loopback
+from gateway.config.fields import is_loopback
 from gateway.core.errors import GatewayError
 
 

@@ -14,8 +14,10 @@ from gateway.core.journal.journals import Journals
 from gateway.core.policy.settings import ADMIN
 from gateway.core.run.agents import Agents
 from gateway.core.snapshot import Snapshot
+from gateway.core.usage.ledger import Ledger
 from gateway.core.watcher import Watcher
-from gateway.server.shared.credentials import Keyring, bearer, unauthorized
+from gateway.server.shared.credentials import Checker, Keyring, bearer, unauthorized
+from gateway.server.shared.lineage import Lineage
 from gateway.server.shared.worker_signals import WorkerSignals
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -27,10 +29,15 @@ class ServedSnapshot(Snapshot):
 
     settings: Settings
     admin_key: str = field(repr=False)
+    lineage: Lineage
+    token_checkers: Mapping[str, Checker]  # by the name of each key with `jwt`
 
     @functools.cached_property
-    def clients(self) -> Keyring[ClientKey]:
-        return Keyring({key.key: key for key in self.settings.keys})
+    def clients(self) -> Keyring[tuple[ClientKey, str]]:
+        """By each secret, its key and its proof."""
+        return Keyring(
+            {secret: (key, key.proofs[secret]) for key in self.settings.keys for secret in key.key}
+        )
 
     @functools.cached_property
     def _operators(self) -> Keyring[str]:
@@ -65,6 +72,7 @@ class Service:
     snapshot: Callable[[], ServedSnapshot]  # gives the one in force
     journals: Journals
     agents: Agents
+    ledger: Ledger
     signals: WorkerSignals
     watch: Callable[[str, Mapping[str, str]], Watcher]  # from the API's name and the request's headers
     reload: Callable[[], Awaitable[None]]  # raises SetupError

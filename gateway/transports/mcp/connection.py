@@ -7,12 +7,13 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from mcp import Client, MCPError, types
+from mcp.client.oauth import OAuthError
 
 from gateway.config.servers import McpServer
 from gateway.core.errors import SetupError
 from gateway.core.tasks import Tasks, watched
 from gateway.core.tools.types import Invocation
-from gateway.transports.mcp.opening import Opener, explain
+from gateway.transports.mcp.opening import Authorization, Opener, explain
 from gateway.transports.mcp.shortcut import LeftToTheSdk, Shortcut
 
 _OPEN_TIMEOUT = 120.0  # a first `npx` or `uvx` downloads its package
@@ -21,12 +22,16 @@ _PING_TIMEOUT = 5.0
 
 
 class McpConnection:
-    def __init__(self, settings: McpServer, changed: Callable[[], None]) -> None:
+    def __init__(
+        self, settings: McpServer, authorization: Authorization | None, changed: Callable[[], None]
+    ) -> None:
         self.ended: str | None = None  # why it takes no more calls
         self.calls = 0
         self.began = time.monotonic()
         self._settings = settings
+        self._authorization = authorization
         self._changed = changed
+        self._unauthorized: OAuthError | None = None
         self._client: Client | None = None
         self._shortcut: Shortcut | None = None
         self._lost_early: str | None = None
@@ -42,7 +47,7 @@ class McpConnection:
     async def client(self) -> Client:
         await self._settled.wait()
         if self._client is None or self.ended is not None:
-            raise SetupError(self.ended)
+            raise self._unauthorized or SetupError(self.ended)
         return self._client
 
     async def call(self, invocation: Invocation, *, is_ordinary: bool) -> types.CallToolResult:
@@ -83,15 +88,18 @@ class McpConnection:
         try:
             async with contextlib.AsyncExitStack() as stack:
                 async with asyncio.timeout(_OPEN_TIMEOUT):
-                    opened = await Opener(self._settings, self._notice, self._lost).open(stack)
+                    opened = await Opener(self._settings, self._authorization, self._notice, self._lost).open(
+                        stack
+                    )
                 stack.push_async_callback(self._errands.close)
-                if opened.carrier is not None:
+                if opened.carrier is not None and self._authorization is None:
                     self._shortcut = Shortcut(opened.carrier, opened.envelope, self._changed, self._errands)
                 self._client = opened.client
                 self._settled.set()
                 self._errands.spawn(self._listen(opened.client))
                 await self._release.wait()
         except Exception as error:
+            self._unauthorized = error if isinstance(error, OAuthError) else None
             self.ended = self.ended or self._lost_early or explain(error)
         finally:
             self.ended = self.ended or "it was closed"

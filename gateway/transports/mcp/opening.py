@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import httpx2
 from mcp import Client, MCPError, types
+from mcp.client.oauth import OAuthError
 from mcp.client.session import MessageHandlerFnT
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
@@ -32,6 +33,11 @@ _PROBE_TIMEOUT = 10.0
 _OURSELVES = {"name": "tool-gateway", "version": "1"}
 
 
+class Authorization(NamedTuple):
+    auth: httpx2.Auth
+    on_request: Callable[[httpx2.Request], Awaitable[None]]  # sees each one as it goes out
+
+
 class Opened(NamedTuple):
     client: Client
     carrier: Carrier | None  # of streamable HTTP
@@ -50,6 +56,7 @@ class Opened(NamedTuple):
 
 class Opener(NamedTuple):
     settings: McpServer
+    authorization: Authorization | None
     on_message: MessageHandlerFnT
     lost: Callable[[str], None]  # is told why a child or an event stream has ended
 
@@ -69,6 +76,8 @@ class Opener(NamedTuple):
                     return await self._enter(stack, transport, "auto")
                 return await self._shake_hands(stack, transport)
             except Exception as error:
+                if isinstance(cause := _innermost(error), OAuthError):
+                    raise cause from None
                 reasons[transport] = explain(error)
                 if isinstance(_innermost(error).__cause__, NotSent):
                     break
@@ -132,6 +141,11 @@ class Opener(NamedTuple):
         ended = (lambda: self.lost("its event stream ended")) if transport == "sse" else (lambda: None)
         carrier = Carrier(url, settings.ca_file, ended)
         http = httpx2.AsyncClient(transport=carrier, headers=settings.headers, timeout=None, trust_env=False)
+        if self.authorization is not None:
+            http.auth, http.event_hooks = (
+                self.authorization.auth,
+                {"request": [self.authorization.on_request]},
+            )
         stack.push_async_callback(http.aclose)
         if transport == "sse":
             return sse_client(

@@ -17,7 +17,7 @@ from gateway.core.tools.types import Invocation, Listing, Output
 from gateway.transports.mcp.connection import McpConnection
 from gateway.transports.mcp.http import NotSent
 from gateway.transports.mcp.listing import list_all
-from gateway.transports.mcp.opening import explain
+from gateway.transports.mcp.opening import Authorization, explain
 from gateway.transports.mcp.results import to_output
 
 _STEADY_AFTER = 10.0  # a connection that ends sooner counts towards the back-off
@@ -28,9 +28,11 @@ logging.getLogger("mcp").setLevel(logging.CRITICAL)
 
 
 class McpTools:
-    def __init__(self, name: str, settings: McpServer) -> None:
+    def __init__(self, name: str, settings: McpServer, authorization: Authorization | None = None) -> None:
+        """With an authorization, the SDK's OAuthError passes through. The call has then not run."""
         self._name = name
         self._settings = settings
+        self._authorization = authorization
         self._changed: Callable[[], None] = lambda: None
         self._connections: list[McpConnection] = []  # the last is current; earlier ones are draining
         self._pause = 0.0
@@ -68,7 +70,10 @@ class McpTools:
             self._pause = min(self._pause * 2 or 0.5, _LONGEST_PAUSE) if crashing else 0.0
         if not self._connections or self._connections[-1].ended is not None:
             draining = [connection for connection in self._connections if not connection.task.done()]
-            self._connections = [*draining, McpConnection(self._settings, lambda: self._changed())]
+            self._connections = [
+                *draining,
+                McpConnection(self._settings, self._authorization, lambda: self._changed()),
+            ]
         return self._connections[-1]
 
     async def _list(self) -> Listing:

@@ -1,0 +1,68 @@
+"""What `tool-gateway check` warns of: settings that are valid, and most likely not what was meant."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from gateway.config import Settings
+from gateway.config.servers import McpServer
+from gateway.core.policy.patterns import Names, matches
+from gateway.core.policy.settings import ToolLists
+
+
+def warnings_about(settings: Settings, tools: list[Names]) -> Iterator[str]:
+    yield from _patterns_without_a_tool(settings, tools)
+    yield from _unknown_names(settings)
+    yield from _unexpanded_variables(settings)
+    yield from _about_users(settings)
+
+
+def _patterns_without_a_tool(settings: Settings, tools: list[Names]) -> Iterator[str]:
+    holders: dict[str, ToolLists] = {f"agents.{name}": agent for name, agent in settings.agents.items()}
+    holders |= {f"the key `{key.name}`": key for key in settings.keys}
+    for label, lists in holders.items():
+        for patterns, restricts in ((lists.allowed_tools or (), False), (lists.excluded_tools, True)):
+            for pattern in patterns:
+                if not any(matches(pattern, tool, restricts=restricts) for tool in tools):
+                    yield f"{label}: `{pattern}` matches no tool"
+    for name, server in settings.servers.items():
+        own = [tool for tool in tools if tool.server == name]
+        for pattern in (*server.read_only, *server.requires_confirmation):
+            if not any(matches(pattern, tool, restricts=True) for tool in own):
+                yield f"tool server `{name}`: `{pattern}` matches none of its tools"
+    for key in settings.keys:
+        for quota in key.quotas:
+            if quota.tool != "*" and not any(matches(quota.tool, tool, restricts=True) for tool in tools):
+                yield f"the key `{key.name}`: its quota for `{quota.tool}` matches no tool"
+
+
+def _unknown_names(settings: Settings) -> Iterator[str]:
+    served = [pattern for upstream in settings.upstreams.values() for pattern in upstream.models]
+    for name, agent in settings.agents.items():
+        if not any(fnmatchcase(agent.model_id, pattern) for pattern in served):
+            yield f"agents.{name}: no upstream serves `{agent.model_id}`"
+    for key in settings.keys:
+        for name in key.agents or ():
+            if name not in settings.agents:
+                yield f"the key `{key.name}`: the agent `{name}` is not in the file"
+
+
+def _unexpanded_variables(settings: Settings) -> Iterator[str]:
+    """The value is not shown, nor the name: it may be part of a password."""
+    for name, server in settings.pasted.items():
+        values = {"url": server.url or "", **{f"args[{at}]": word for at, word in enumerate(server.args)}}
+        for key, value in (values | server.env | server.headers).items():
+            if re.search(r"\$[A-Z_][A-Z0-9_]+\b|=~/", value):
+                yield f"tool server `{name}`: `{key}` has a `$NAME` or `~` left in it; use `${{NAME}}`"
+
+
+def _about_users(settings: Settings) -> Iterator[str]:
+    has_users = any(key.names_users or key.require_user for key in settings.keys)
+    for name, server in settings.servers.items():
+        if has_users and isinstance(server, McpServer) and server.session is None and not server.is_per_user:
+            yield f"tool server `{name}`: all users share one session; say `session: user` or `shared`"
+        if server.is_per_user and not any(key.names_users for key in settings.keys):
+            yield f"tool server `{name}`: it acts for each user, and no key has `user_header` or `jwt`"
+    for key in settings.keys:
+        if not key.names_users and any(quota.per == "user" for quota in key.quotas):
+            yield f"the key `{key.name}`: a quota `per: user` needs `user_header` or `jwt`"

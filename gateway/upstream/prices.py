@@ -1,0 +1,91 @@
+"""What a model costs at one upstream: by its own `prices`, or else by genai-prices for its provider."""
+
+import asyncio
+import functools
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from gateway.config.settings import Upstream
+
+Rate = Sequence[tuple[int, float]]  # dollars for a million tokens, each above so many tokens of prompt
+
+_REMEMBERED = 1024
+
+
+class Tokens(NamedTuple):
+    prompt: int
+    completion: int
+    cache_read: int = 0  # these two are part of the prompt
+    cache_written: int = 0
+
+
+class Price(NamedTuple):
+    input: Rate
+    output: Rate
+    cache_read: Rate
+    cache_written: Rate
+
+    def of(self, tokens: Tokens) -> float:
+        fresh = max(tokens.prompt - tokens.cache_read - tokens.cache_written, 0)
+        counts = fresh, *tokens[1:]
+        rates = (next(dollars for above, dollars in reversed(rate) if tokens.prompt > above) for rate in self)
+        return sum(count * rate for count, rate in zip(counts, rates, strict=True)) / 1e6
+
+
+class Prices:
+    def __init__(self, settings: Upstream) -> None:
+        self._settings = settings
+        # A provider is told by its https address. Any other would have a local model priced as its namesake.
+        self._is_hosted = settings.base_url.startswith("https://")
+        self._has_loaded = False
+        self._remembered = functools.lru_cache(_REMEMBERED)(self._look_up)
+        self.may_know = self._is_hosted or bool(settings.prices)
+
+    async def load(self) -> None:
+        """Call this before `of`. The library takes half a second to import, which need not hold others up."""
+        if self._is_hosted and not self._has_loaded:
+            await asyncio.to_thread(_published)
+            self._has_loaded = True
+
+    def of(self, model: str) -> Price | None:
+        """Some prices go by the time of day."""
+        return (
+            self._remembered(model, int(time.time()) // 600) if self.may_know and len(model) < 256 else None
+        )
+
+    def _look_up(self, model: str, _: int) -> Price | None:
+        for pattern, own in self._settings.prices.items():
+            if fnmatchcase(model, pattern):
+                rates = own.input, own.output, own.input if own.cached is None else own.cached, own.input
+                return Price(*map(_rate, rates))
+        if not self._is_hosted:
+            return None
+        try:
+            _provider, found = _published().find_provider_model(model, None, None, self._settings.base_url)
+        except LookupError:
+            return None
+        listed = vars(found.get_prices(datetime.now(UTC)))
+        if (fresh := listed.get("input_mtok")) is None:  # it goes by the second or by the picture
+            return None
+        cached = (listed.get(f"cache_{way}_mtok") for way in ("read", "write"))
+        return Price(
+            _rate(fresh),
+            _rate(listed.get("output_mtok") or 0),
+            *(_rate(fresh if one is None else one) for one in cached),
+        )
+
+
+@functools.cache
+def _published() -> Any:
+    """The prices that came with the library. It is never asked to fetch newer ones."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    return get_snapshot()
+
+
+def _rate(listed: Any) -> Rate:
+    tiers = [(tier.start, float(tier.price)) for tier in getattr(listed, "tiers", ())]
+    return [(-1, float(getattr(listed, "base", listed))), *tiers]
