@@ -31,6 +31,12 @@ def check(config: Path | None) -> None:
     warnings = [
         f"tool server `{server.name}`: {problem}" for server in servers for problem in server.problems
     ]
+    up = [server.name for server in servers if server.up]
+    warnings += (
+        f"tool server `{name}` offers no tool"
+        for name in up
+        if all(tool.names.server != name for tool in tools)
+    )
     warnings += policy.warnings(
         {tool.names: set(tool.checked.offered_schema["properties"]) for tool in tools}
     )

@@ -5,12 +5,12 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from gateway.config.document import Document, Location
 from gateway.config.servers import McpServer
+from gateway.config.tool_lists import tool_lists
 from gateway.config.variables import expanded
 from gateway.core.errors import SetupError
 from gateway.core.jsontext import Json
@@ -32,14 +32,7 @@ _OUR_NAMES = {
     "tool_timeout_sec": "timeout",
 }
 _THEIRS_DIFFER = ("type", "transport", "include", "exclude")  # our keys, which are worked out and not copied
-# These match a key in lower case, with only its letters.
-_ALLOW_LIST = re.compile(
-    r"tools|include|(allow|allowed|enabled|include|included)tools|tools?(allow|white)list"
-)
-_DENY_LIST = re.compile(
-    r"exclude|(deny|denied|disallowed|disabled|excluded?|block|blocked)tools|tools?(deny|black|block)list"
-)
-_ABOUT_APPROVAL = re.compile(r".*(approv|trust|alwaysallow|confirm).*")
+_NO = ("false", "no", "off", "0")
 _BARE_VARIABLE = re.compile(r"^(Bearer )?\$([A-Z_][A-Z0-9_]*)$")
 
 
@@ -47,12 +40,13 @@ class ClientSettings:
     def __init__(self, document: Document, folder: Path) -> None:
         # VS Code and Cursor keep the file in a folder of their own, within the project's.
         self._workspace = folder.parent if folder.name in (".vscode", ".cursor") else folder
+        self._cwd = folder.parent if folder.name == ".vscode" else folder
         self._document = document
 
     def servers(self, sections: tuple[tuple[str, ...], ...]) -> Iterator[tuple[Location, Any]]:
         """Where each enabled server is, and its entry in our terms, without the client's own keys."""
         for section in sections:
-            entries = self._at(*section)
+            entries = self._document.at(*section)
             if entries and not isinstance(entries, dict):
                 raise SetupError(self._document.mistake(section, "must be a mapping of names to servers"))
             for name, entry in (entries or {}).items():
@@ -61,29 +55,23 @@ class ClientSettings:
                 elif self._is_enabled(entry, (*section, name)):
                     yield (*section, name), self._translated(entry, (*section, name))
 
-    def _at(self, *steps: str) -> Any:
-        value = self._document.value
-        for step in steps:
-            value = value.get(step) if isinstance(value, dict) else None
-        return value
-
     def _is_enabled(self, entry: Json, place: Location) -> bool:
-        allowed, excluded = self._at("mcp", "allowed"), self._at("mcp", "excluded") or ()  # Gemini CLI's
+        allowed, excluded = (
+            self._document.at("mcp", "allowed"),
+            self._document.at("mcp", "excluded") or (),
+        )  # Gemini CLI's
         if place[-1] in excluded or (allowed is not None and place[-1] not in allowed):
             return False
         disabled, enabled = (
             str(self._expanded(entry.get(key), (*place, key))).lower() for key in ("disabled", "enabled")
         )
-        return disabled in ("none", "false", "no", "off", "0", "") and enabled not in (
-            "false",
-            "no",
-            "off",
-            "0",
-        )
+        return disabled in (*_NO, "none", "") and enabled not in _NO
 
     def _translated(self, entry: Json, place: Location) -> Json:
+        if isinstance(command := entry.get("command"), dict):  # Zed's older form
+            entry = entry | command | {"command": command.get("path")}
         ours = {
-            name: self._expanded(value, (*place, key))
+            name: value if self._document.is_toml else self._expanded(value, (*place, key))  # as Codex has it
             for key, value in entry.items()
             if (name := _OUR_NAMES.get(key, key)) in McpServer.model_fields and name not in _THEIRS_DIFFER
             if name != "oauth"
@@ -91,10 +79,11 @@ class ClientSettings:
         }
         is_sse = "sse" in (entry.get("type"), entry.get("transport"), entry.get("transportType"))
         ours |= {"type": "mcp", "transport": "sse" if is_sse else "auto"}
-        ours.setdefault("cwd", str(self._workspace))
+        if isinstance(cwd := _as_a_shell_would(ours.get("cwd") or "."), str):
+            ours["cwd"] = str(self._cwd / cwd)
         if isinstance(timeout := entry.get("timeout"), int) and timeout >= 5000:
             ours["timeout"] = timeout / 1000  # some clients count in milliseconds
-        _split_command(ours, self._workspace)
+        _split_command(ours, self._cwd)
         for key, more in (
             ("env", self._more_variables(entry, place)),
             ("headers", self._more_headers(entry, place)),
@@ -103,7 +92,7 @@ class ClientSettings:
                 ours[key] = more | {name: _as_a_shell_would(value) for name, value in own.items()}
         if isinstance(ours.get("args"), list):
             ours["args"] = list(map(_as_a_shell_would, ours["args"]))
-        return ours | self._tool_lists(entry, place)
+        return ours | tool_lists(self._document, entry, place)
 
     def _expanded(self, value: Any, place: Location) -> Any:
         given = {"workspaceFolder": str(self._workspace), "workspaceFolderBasename": self._workspace.name}
@@ -115,9 +104,8 @@ class ClientSettings:
 
     def _more_variables(self, entry: Json, place: Location) -> Json:
         """VS Code names a file of them, and Codex those that are passed on."""
-        variables = {
-            name: os.environ[name] for name in entry.get("env_vars") or () if str(name) in os.environ
-        }
+        names = (one.get("name") if isinstance(one, dict) else one for one in entry.get("env_vars") or ())
+        variables = {name: os.environ[name] for name in map(str, names) if name in os.environ}
         if entry.get("envFile"):
             from dotenv import dotenv_values
 
@@ -136,62 +124,6 @@ class ClientSettings:
         if name := entry.get(key := "bearer_token_env_var"):
             headers["Authorization"] = self._expanded(f"Bearer ${{{name}}}", (*place, key))
         return headers
-
-    def _tool_lists(self, entry: Json, place: Location) -> Json:
-        """Every list must hold. One that we can't read is an error, or all the tools would be offered."""
-        allowed: list[list[str]] = []
-        denied = [*(self._at("excludeTools") or ()), *(self._at("tools", "exclude") or ())]  # Gemini CLI's
-        for key, value in _with_nested_lists(entry):
-            spelled = re.sub("[^a-z]", "", key.lower())
-            if spelled == "tools" and isinstance(value, dict):  # each tool's own settings
-                denied += [name for name, own in value.items() if _is_turned_off(own)]
-            elif _ALLOW_LIST.fullmatch(spelled):
-                allowed.append(self._names(value, (*place, key)))
-            elif _DENY_LIST.fullmatch(spelled):
-                denied += self._names(value, (*place, key))
-            elif (
-                "tool" in spelled
-                and isinstance(value, list)
-                and value
-                and not _ABOUT_APPROVAL.fullmatch(spelled)
-            ):
-                problem = (
-                    "looks like a list of tools, of a kind that is not known; call it `include` or `exclude`"
-                )
-                raise SetupError(self._document.mistake((*place, key), problem))
-        include = [
-            name for names in allowed for name in names if all(_admits(other, name) for other in allowed)
-        ]
-        return {"include": list(dict.fromkeys(include)) if allowed else None, "exclude": denied}
-
-    def _names(self, value: Any, place: Location) -> list[str]:
-        names = self._expanded(value, place)
-        names = re.findall(r"[^\s,]+", names) if isinstance(names, str) else names
-        if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
-            raise SetupError(self._document.mistake(place, "must be a list of the names of tools"))
-        return names
-
-
-def _with_nested_lists(entry: Json) -> Iterator[tuple[str, Any]]:
-    """`toolFilter: {allow: [...]}` is read as `allowtools`, and `tool_configuration` by its own keys."""
-    for key, value in entry.items():
-        if isinstance(value, dict) and "tool" in key.lower():
-            lists = ((inner, names) for inner, names in value.items() if isinstance(names, list))
-            yield from (
-                (inner if "tool" in inner.lower() else f"{inner}Tools", names) for inner, names in lists
-            )
-        if value is not None:
-            yield key, value
-
-
-def _is_turned_off(own: Any) -> bool:
-    return own is False or (
-        isinstance(own, dict) and (own.get("enabled") is False or own.get("disabled") is True)
-    )
-
-
-def _admits(patterns: list[str], name: str) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def _split_command(entry: Json, folder: Path) -> None:

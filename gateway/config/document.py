@@ -47,6 +47,13 @@ class Document:
         except RecursionError:
             raise SetupError(f"{name}: it is nested too deeply, or an alias holds itself") from None
 
+    def at(self, *keys: str) -> Any:
+        """The value under these keys, or None."""
+        value = self.value
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
     def locate(self, location: Location) -> tuple[int, list[str | int], str | None]:
         """The line nearest to a place, the steps that exist on the way, and a scalar's own spelling."""
         node, line = self._root, 0

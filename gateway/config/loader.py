@@ -32,6 +32,9 @@ tool_servers:
   calculator: {type: builtin, name: calculator}
   weather: {type: builtin, name: weather}
 """
+_GUARD = re.compile(
+    r"rules|\w*keys|\w*permis\w{3,5}|admin\w*|approv\w*|upstreams?|tool_servers", re.IGNORECASE
+)
 _EXPECTED = {
     "dict_type": "a mapping of keys to values",
     "model_type": "a mapping of keys to values",
@@ -52,7 +55,14 @@ def load(path: Path | None, *, listen: str | None = None, upstream: str | None =
     value = _in_our_terms(document, folder) if isinstance(document.value, dict) else document.value or {}
     if listen and isinstance(value, dict):
         value["listen"] = _option("--listen", parse_address, listen)
-    settings = _validate(Settings, value, document, (), folder)
+    try:
+        settings = _validate(Settings, value, document, (), folder)
+    except SetupError as error:
+        if not document.is_yaml and _has_servers(document) and "unknown key" in str(error):
+            raise SetupError(
+                f"{error}\nIf this is a client's file, list it under `mcp_files` in yours."
+            ) from None
+        raise
     if upstream or not settings.upstreams:
         settings = settings.model_copy(update={"upstreams": _default_upstreams(upstream)})
     return settings
@@ -82,7 +92,7 @@ def _in_our_terms(document: Document, folder: Path) -> Json:
                 document.mistake(("mcp_files", at), "names a file that has no section of MCP servers")
             )
         for server, settings in _client_servers(theirs, path.parent, SECTIONS).items():
-            if server in servers or server in (value.get("tool_servers") or ()):
+            if server in servers or document.at("tool_servers", server):
                 problem = f"has the server `{server}`, and that name is taken; rename one of the two"
                 raise SetupError(document.mistake(("mcp_files", at), problem))
             servers[server] = settings
@@ -90,16 +100,20 @@ def _in_our_terms(document: Document, folder: Path) -> Json:
 
 
 def _is_a_clients(document: Document) -> bool:
-    """A client's other keys are passed over, so one that may be ours misspelled makes the file ours."""
-    ours = [name for name in Settings.model_fields if name != "pasted"]
-    has_ours = any(
-        get_close_matches(key, ours, cutoff=0.85) for key in document.value if (key,) not in SECTIONS
+    """A client's other keys are passed over, so one that may be ours, or meant as a guard, makes it ours."""
+    if document.is_toml or document.is_yaml or not _has_servers(document):
+        return document.is_toml and _has_servers(document)
+    # Only `mcpServers` is ours too. Beside another section, Zed's `agent` is no misspelling of `agents`.
+    ours = [name for name in Settings.model_fields if name != "pasted" and "mcpServers" in document.value]
+    return not any(
+        _GUARD.fullmatch(key) or get_close_matches(key, ours, cutoff=0.85)
+        for key in document.value
+        if (key,) not in SECTIONS
     )
-    return _has_servers(document) and (document.is_toml or not (document.is_yaml or has_ours))
 
 
 def _has_servers(document: Document) -> bool:
-    return isinstance(document.value, dict) and any(section[0] in document.value for section in SECTIONS)
+    return any(document.at(*section) is not None for section in SECTIONS)
 
 
 def _client_servers(

@@ -68,7 +68,7 @@ class Endpoint:
         data: Any = None,
         headers: Mapping[str, str] | None = None,
         *,
-        also_ok: int = 200,
+        also_ok: int | None = None,
     ) -> Answer:
         """Redirects are not followed: that would send the call twice, and its credentials elsewhere."""
         try:

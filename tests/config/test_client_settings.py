@@ -30,7 +30,8 @@ tool_timeout_sec = 90
 
 [mcp_servers.files]
 command = "npx"
-env_vars = ["WIKI_TOKEN"]
+args = ["${LEVEL:=1}"]
+env_vars = [{name = "WIKI_TOKEN"}]
 
 [mcp_servers.old]
 enabled = false
@@ -72,6 +73,9 @@ def test_codexs_file(saved):
         ({"autoApprove": ["a"], "trustedTools": ["a"]}, ("*",), ()),
         ({"tools": ["a"]}, ("a",), ()),
         ({"tools": []}, (), ()),
+        ({"tools": True, "allowlist": [{"name": "a"}], "deny": ["b"]}, ("a",), ("b",)),
+        ({"tools": "all", "filter": {"includeTools": ["a"]}}, ("a",), ()),
+        ({"options": {"toolFilter": {"enabled": True, "denyList": "a, b"}}}, ("*",), ("a", "b")),
         ({"tools": "*", "allowedTools": ["a"]}, ("a",), ()),
         ({"tools": ["a", "b"], "includeTools": ["b", "c"]}, ("b",), ()),
         ({"tools": {"a": False, "b": {"enabled": False}, "c": True}}, ("*",), ("a", "b")),
@@ -92,11 +96,18 @@ def test_lists_for_the_whole_file_hold(saved):
     settings = {
         "mcpServers": servers,
         "mcp": {"allowed": ["a", "b"], "excluded": ["b"]},
-        "excludeTools": ["erase"],
+        "excludeTools": ["erase", "a__wipe"],
+        "permissions": {"deny": ["Read", "mcp__a__drop", "mcp__ab"]},
     }
-    assert {name: one.exclude for name, one in load(saved("s.json", settings)).servers.items()} == {
-        "a": ("erase",)
-    }
+    saved("s.json", settings)
+    servers = load(saved("g.yaml", "mcp_files: [s.json]")).servers
+    assert {name: one.exclude for name, one in servers.items()} == {"a": ("erase", "wipe", "drop")}
+
+
+def test_zeds_file(saved):
+    entry = {"command": {"path": "npx", "args": ["a"]}}
+    server = load(saved("s.json", {"agent": {}, "context_servers": {"m": entry}})).servers["m"]
+    assert (server.command, server.args) == ("npx", ("a",))
 
 
 @pytest.mark.parametrize(
@@ -110,6 +121,9 @@ def test_lists_for_the_whole_file_hold(saved):
         ("m.json", '{"servers": {"m": {"command": "${input:my-key}"}}}', "reads the variable MY_KEY"),
         ("m.json", '{"mcpServers": {}, "permisions": {"default": "deny"}}', "`permisions` is an unknown key"),
         ("m.json", '{/* a\nb */ "servers": {"m":\n{}}}', "m.json:2: `servers.m` needs either"),
+        ("m.json", '{"mcpServers": {}, "rules": []}', "`rules` is an unknown key"),
+        ("m.json", '{"servers": {}, "api_keys": []}', "list it under `mcp_files`"),
+        ("m.json", '{"mcp": {"m": {"command": ["x"]}}}', "`mcp` is an unknown key"),
         ("g.yaml", "servers: {m: {command: x}}", "`servers` is an unknown key"),
         ("g.yaml", "mcp_files: [g.yaml]", "names a file that has no section of MCP servers"),
         ("g.yaml", "mcp_files: [g.yaml]\nmcpServers: {m: {command: x}}", "that name is taken"),

@@ -113,3 +113,17 @@ def test_every_argument_stays_however_much_is_said_of_them():
 def test_plurals_match(pair):
     one, many = terms(pair)
     assert one == many
+
+
+async def test_small_talk_needs_no_tool(crowded, shop, model):
+    shop.tools.append(listed("horoscope", description="Says whether the day ahead looks good"))
+    model.says("Sent.", "Welcome.")
+    gateway, first = await crowded(), user("Send the invoice")
+    await gateway.ask(first, (await gateway.ask(first)).message, user("Thanks, that looks good!"))
+    assert model.offered(1) == model.offered(0)
+
+
+def test_a_part_that_can_never_fit_costs_the_others_nothing():
+    zone = {"type": "string", "enum": [f"Region/City_{number}" for number in range(1500)]}
+    mended = mend(shape(zone=zone, guests={"type": "array", "items": shape(email="string")}))
+    assert "email" in mended["properties"]["guests"]["items"]["properties"]

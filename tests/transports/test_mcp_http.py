@@ -63,14 +63,13 @@ class Remote(Server):
             self.calls.append((message, request.headers))
             return await self.on_call(message, request)
         results = {
-            "ping": {},
             "tools/list": {"tools": [{"name": "look", "inputSchema": {"type": "object"}}]},
             "server/discover": {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}},
         }
         if method in results:
             return rpc(message, result=results[method] | (MODERN if self.modern else {}))
         return (
-            rpc(message, error={"code": -32601, "message": "no"})
+            rpc(message, 400, error={"code": -32601, "message": "no"})
             if "id" in message and method
             else web.Response(status=202)
         )

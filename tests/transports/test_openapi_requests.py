@@ -157,11 +157,18 @@ async def test_each_part_has_its_type(over_spec, api):
         (["application/xml", "application/json"], {}, "application/json"),
         (["message/rfc822"], {}, "application/json"),
         (["application/xml"], "<a/>", "application/xml"),
+        (["application/x-ndjson"], "{}\n{}", "application/x-ndjson"),
     ],
 )
 async def test_the_media_type_fits_what_is_sent(over_spec, api, kinds, value, sent):
     gateway = await over_spec(
-        spec(requestBody={"content": {kind: {"schema": {"type": "object"}} for kind in kinds}})
+        spec(
+            requestBody={
+                "content": {
+                    kind: {"schema": {"type": "string" if "nd" in kind else "object"}} for kind in kinds
+                }
+            }
+        )
     )
     await gateway.tool("op", body=value)
     assert (api.sent_headers["Content-Type"], api.body) == (sent, value or "{}")
@@ -181,7 +188,7 @@ async def test_what_is_configured_is_not_asked_of_the_model(over_spec, api):
 
 
 async def test_an_operations_own_server_is_used_unless_a_url_is_set(over_spec, api):
-    document = spec(servers=[{"url": api.url + "/uploads"}]) | {"servers": [{"url": api.url + "/main"}]}
+    document = spec(servers=[{"url": "/uploads"}]) | {"servers": [{"url": api.url + "/main"}]}
     for url, target in ((None, "/uploads/things"), (api.url, "/things")):
         await (await over_spec(document, url=url)).tool("op")
         assert api.target == target
@@ -242,6 +249,22 @@ async def test_a_remote_spec_leads_only_to_its_own_origin(serve, started, api):
     server = {"type": "openapi", "spec": api.url + "/spec.json", "query": {"token": "ours-0123456"}}
     gateway = await serve(tool_servers={"api": server})
     assert (await gateway.tool_names(), len(await problems_of(gateway)), other.seen) == (["get_a"], 3, [])
+
+
+async def test_a_spec_that_moved_or_lacks_a_file_for_a_while_keeps_its_tools(serve, api):
+    paths = {"/a": {"$ref": "a.json"}}
+    api.files = {"/v2/spec.json": {"openapi": "3.0.3", "paths": paths}, "/v2/a.json": {"get": {}}}
+    api.status, api.headers = 302, {"Location": "/v2/spec.json"}
+    server = {"type": "openapi", "spec": api.url + "/latest", "query": {"token": "ours"}, "refresh": 0.05}
+    gateway = await serve(tool_servers={"api": server})
+    assert await gateway.tool_names() == ["get_a"] and api.target == "/latest"
+    del api.files["/v2/a.json"]
+
+    async def is_down():
+        return not (await gateway.admin("GET", "/admin/servers")).json["data"][0]["up"]
+
+    await eventually(is_down)
+    assert await gateway.tool_names() == ["get_a"]
 
 
 async def test_swagger_2(over_spec, api):

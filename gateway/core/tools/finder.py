@@ -54,7 +54,7 @@ class Finder:
         self, awaited: Sequence[str], found: Sequence[str], called: Sequence[str], *, but: Container[str]
     ) -> dict[str, CatalogTool]:
         """Itself, and what else fits, in the catalogue's order. Each list has its newest first."""
-        needed, shortlisted = self._shortlist
+        needed, shortlisted = self._shortlist.needed, self._shortlist.names
         found_before = found[_RESULTS : self._room.tools // 2]
         wanted = [*awaited, *found[:_RESULTS], *needed, *called, *found_before, *shortlisted]
         permitted = self._catalog.select(self._scope)

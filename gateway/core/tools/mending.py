@@ -45,7 +45,8 @@ def mend(source: Json) -> Json:
             outline.copy.update(copy)
             room -= cost
             below += inner
-        if not (is_whole and below):
+        # One large part, such as a list of all time zones, doesn't keep the others from their room.
+        if not below or (not is_whole and room < MAX_BYTES // 4):
             break
         level = below
     return mended

@@ -23,6 +23,11 @@ _CAMEL = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s\b)[a-z])")  
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _WORD = re.compile(rf"[^\W_{_UNSPACED}]+")
 _COMMON = re.compile("a|an|and|are|at|be|by|can|do|for|from|i|in|is|it|me|my|of|on|or|please|the|this|to")
+_SMALL_TALK = """
+again ahead all alright approve confirm continue cool does done fine go good got great hello hi how just let
+looks lot mean much next nice no not now ok okay perfect proceed really retry right s see so sounds sure t
+thank thanks that then there try very wait well what why works wrong yeah yes you
+"""
 
 
 def terms(text: str) -> list[str]:
@@ -33,6 +38,11 @@ def terms(text: str) -> list[str]:
     for run in _UNSPACED_RUN.findall(text):
         found += [*run, *map("".join, itertools.pairwise(run))]
     return found
+
+
+def is_small_talk(text: str) -> bool:
+    """Some tool of a large catalogue has every word, yet "Thanks, that looks good" asks for none."""
+    return len(text) < 100 and set(terms(text)) <= set(terms(_SMALL_TALK))
 
 
 def tool_terms(name: str, description: str, parameters: Json) -> Counter[str]:

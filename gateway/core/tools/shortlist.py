@@ -13,13 +13,14 @@ from typing import NamedTuple
 from gateway.core.digests import digest
 from gateway.core.model import Room
 from gateway.core.policy.callers import Scope
-from gateway.core.tools.search import Index
+from gateway.core.tools.search import Index, is_small_talk
 
 Query = tuple[str, ...]
 
 _NEEDED, _NEARLY_THE_BEST = 3, 0.8  # a message needs up to so many tools, with this share of the best score
 # Servers list related tools together, so each of the best matches lends a share of its score to those nearby.
 _BEST, _NEARBY, _LENT = 10, 10, 0.2
+_STILL_NEEDED = 12  # so many of the tools that earlier messages needed stay when the list changes
 _MAX_MISFITS = 16
 _READ_AT_EACH_END = 20_000  # characters of a message
 _MESSAGES_A_STEP = 16  # the last 17 to 32 are read, so that the first of them seldom changes
@@ -29,6 +30,7 @@ _REMEMBERED = 1024
 class Shortlist(NamedTuple):
     needed: Sequence[str]  # by the newest message
     names: Sequence[str]  # the most wanted first
+    needed_earlier: Sequence[str] = ()  # the latest first
 
 
 class Shortlister:
@@ -40,15 +42,16 @@ class Shortlister:
         self._select = select
         self._size_of = size_of
         self._queries: dict[str, Query] = {}  # by the digest of a message
-        self._after = functools.lru_cache(_REMEMBERED)(self._work_out)
+        self._remembered = functools.lru_cache(_REMEMBERED)(self._work_out)
 
     def for_conversation(self, said: Sequence[str], scope: Scope, room: Room) -> Shortlist:
         steps_unread = max((len(said) - 1) // _MESSAGES_A_STEP - 1, 0)
         queries = tuple(map(self._query, said[steps_unread * _MESSAGES_A_STEP :]))
-        return self._after(queries or ((),), scope, room)
+        return self._remembered(queries or ((),), scope, room)
 
     def matching(self, text: str, scope: Scope) -> list[str]:
-        return [name for name, _ in self._index.search(self._query(text), self._select(scope))]
+        terms = self._index.known_terms(text[:_READ_AT_EACH_END])
+        return [name for name, _ in self._index.search(terms, self._select(scope))]
 
     def fill(self, wanted: Iterable[str], room: Room) -> list[str]:
         """As many of these as fit, first come first."""
@@ -70,20 +73,24 @@ class Shortlister:
         if (query := self._queries.get(key := digest(text))) is None:
             if len(self._queries) >= 4 * _REMEMBERED:
                 del self._queries[next(iter(self._queries))]
-            query = self._queries[key] = self._index.known_terms(text)
+            query = self._queries[key] = () if is_small_talk(text) else self._index.known_terms(text)
         return query
 
     def _work_out(self, queries: tuple[Query, ...], scope: Scope, room: Room) -> Shortlist:
-        before = self._after(queries[:-1], scope, room).names if len(queries) > 1 else ()
+        last = self._remembered(queries[:-1], scope, room) if len(queries) > 1 else Shortlist((), ())
+        before, earlier = last.names, [*dict.fromkeys([*last.needed, *last.needed_earlier])][:_STILL_NEEDED]
         tools = self._select(scope)
         matches = self._index.search(queries[-1], tools)
         needed = [name for name, score in matches[:_NEEDED] if score >= _NEARLY_THE_BEST * matches[0][1]]
         if before and all(name in before or self._size_of(name) is None for name in needed):
-            return Shortlist(needed, before)
+            return Shortlist(needed, before, earlier)
         ranked = _with_neighbours(matches, list(tools))
-        newest = self.fill(ranked, Room(room.tools // 2, room.size // 2))
-        wanted = itertools.chain(needed, newest, before[: len(before) // 2], ranked, before, tools)
-        return Shortlist(needed, self.fill(wanted, room))
+        # Half of the room is the newest message's, and half the earlier ones'. Anything fills what is left.
+        newest = [*needed, *self.fill(ranked, Room(room.tools // 2, room.size // 2))]
+        kept = [*earlier, *before[: len(before) // 2]]
+        return Shortlist(
+            needed, self.fill(itertools.chain(newest, kept, ranked, before, tools), room), earlier
+        )
 
 
 def _with_neighbours(matches: list[tuple[str, float]], in_order: list[str]) -> list[str]:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from mcp import Client, MCPError, types
-from mcp.client.oauth import OAuthError
 
 from gateway.config.servers import McpServer
 from gateway.core.errors import SetupError
@@ -31,7 +30,7 @@ class McpConnection:
         self._settings = settings
         self._authorization = authorization
         self._changed = changed
-        self._unauthorized: OAuthError | None = None
+        self._unauthorized: Exception | None = None
         self._client: Client | None = None
         self._shortcut: Shortcut | None = None
         self._lost_early: str | None = None
@@ -87,10 +86,9 @@ class McpConnection:
     async def _hold(self) -> None:
         try:
             async with contextlib.AsyncExitStack() as stack:
+                opener = Opener(self._settings, self._authorization, self._notice, self._lost)
                 async with asyncio.timeout(_OPEN_TIMEOUT):
-                    opened = await Opener(self._settings, self._authorization, self._notice, self._lost).open(
-                        stack
-                    )
+                    opened = await opener.open(stack)
                 stack.push_async_callback(self._errands.close)
                 if opened.carrier is not None and self._authorization is None:
                     self._shortcut = Shortcut(opened.carrier, opened.envelope, self._changed, self._errands)
@@ -99,7 +97,8 @@ class McpConnection:
                 self._errands.spawn(self._listen(opened.client))
                 await self._release.wait()
         except Exception as error:
-            self._unauthorized = error if isinstance(error, OAuthError) else None
+            if self._authorization and isinstance(error, self._authorization.refusal):
+                self._unauthorized = error
             self.ended = self.ended or self._lost_early or explain(error)
         finally:
             self.ended = self.ended or "it was closed"

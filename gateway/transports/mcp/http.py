@@ -17,7 +17,7 @@ from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain, read_bo
 
 SESSION_HEADER, _VERSION_HEADER = "Mcp-Session-Id", "Mcp-Protocol-Version"
 
-_PING = b'{"jsonrpc":"2.0","id":0,"method":"ping"}'
+_PROBE = b'{"jsonrpc":"2.0","id":0,"method":"tools/list"}'  # which has worked in every session that has calls
 _SOME_REQUEST = httpx2.Request("POST", "/")  # httpx wants one to name in its errors
 _MAX_REFUSAL_BYTES = 1024 * 1024
 _OF_ONE_MESSAGE = re.compile("Mcp-(Method|Name|Param-)")
@@ -72,8 +72,8 @@ class Carrier(httpx2.AsyncBaseTransport):
         response = await self._send(method, url, data, headers)
         if response.status == 400 and method == "POST" and SESSION_HEADER in headers:
             with contextlib.suppress(httpx2.RequestError):
-                (ping := await self._send(method, url, _PING, headers)).release()
-                if ping.status in (400, 404):  # so it was not the message that was refused
+                (probe := await self._send(method, url, _PROBE, headers)).release()
+                if probe.status in (400, 404):  # so it was not the message that was refused
                     return response._replace(status=404)
         return response
 

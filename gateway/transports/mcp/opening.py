@@ -11,7 +11,6 @@ from typing import Any, Literal, NamedTuple
 
 import httpx2
 from mcp import Client, MCPError, types
-from mcp.client.oauth import OAuthError
 from mcp.client.session import MessageHandlerFnT
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
@@ -36,6 +35,7 @@ _OURSELVES = {"name": "tool-gateway", "version": "1"}
 class Authorization(NamedTuple):
     auth: httpx2.Auth
     on_request: Callable[[httpx2.Request], Awaitable[None]]  # sees each one as it goes out
+    refusal: type[Exception]  # what `auth` raises
 
 
 class Opened(NamedTuple):
@@ -76,7 +76,7 @@ class Opener(NamedTuple):
                     return await self._enter(stack, transport, "auto")
                 return await self._shake_hands(stack, transport)
             except Exception as error:
-                if isinstance(cause := _innermost(error), OAuthError):
+                if self.authorization and isinstance(cause := _innermost(error), self.authorization.refusal):
                     raise cause from None
                 reasons[transport] = explain(error)
                 if isinstance(_innermost(error).__cause__, NotSent):
@@ -142,10 +142,8 @@ class Opener(NamedTuple):
         carrier = Carrier(url, settings.ca_file, ended)
         http = httpx2.AsyncClient(transport=carrier, headers=settings.headers, timeout=None, trust_env=False)
         if self.authorization is not None:
-            http.auth, http.event_hooks = (
-                self.authorization.auth,
-                {"request": [self.authorization.on_request]},
-            )
+            http.auth = self.authorization.auth
+            http.event_hooks = {"request": [self.authorization.on_request]}
         stack.push_async_callback(http.aclose)
         if transport == "sse":
             return sse_client(

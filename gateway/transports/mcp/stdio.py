@@ -46,7 +46,8 @@ async def child_process(settings: McpServer, lost: Callable[[str], None]) -> Asy
     for_writing, outgoing = anyio.create_memory_object_stream[SessionMessage](0)
     pumps = [watched(pump) for pump in (child.drain(), child.read(incoming, lost), child.write(outgoing))]
     try:
-        await child.tie_to_the_gateway()
+        with contextlib.suppress(FileNotFoundError):  # an image with no shell
+            await child.tie_to_the_gateway()
         with for_reading, for_writing:
             yield for_reading, for_writing
     finally:

@@ -21,6 +21,7 @@ class SpecFiles:
     def __init__(self, settings: OpenApiServer) -> None:
         self.url = URL(settings.spec).with_fragment(None) if "://" in settings.spec else None
         self.root = str(self.url) if self.url else Path(settings.spec).absolute().as_uri()
+        self.base = self.root  # where references start: after any redirect within the origin
         self._settings = settings
         self._loop = asyncio.get_running_loop()
         self._session = open_session(self.root, ca_file=settings.ca_file) if self.url else None
@@ -40,7 +41,7 @@ class SpecFiles:
             return self._read_file(uri)
         if not URL(uri).absolute or URL(uri).origin() != self.url.origin():
             raise SetupError(f"{self.label(uri)} is not on the spec's own origin")
-        return asyncio.run_coroutine_threadsafe(self._fetch(uri), self._loop).result()
+        return asyncio.run_coroutine_threadsafe(self._fetch(URL(uri)), self._loop).result()
 
     def _read_file(self, uri: str) -> bytes:
         parts, folder = urlsplit(uri), Path(self._settings.spec).parent.resolve()
@@ -56,19 +57,31 @@ class SpecFiles:
             raise SetupError(f"{self.label(uri)} is larger than {MAX_BYTES >> 20} MiB")
         return data
 
-    async def _fetch(self, uri: str) -> bytes:
-        url, settings, headers = URL(uri), self._settings, {}
+    async def _fetch(self, url: URL) -> bytes:
+        """With no `url`, the API may be elsewhere. So `query`, which logs keep, is sent only on demand."""
+        settings, label = self._settings, self.label(str(url))
+        may_be_the_api = settings.url is None or URL(settings.url).origin() == url.origin()
+        headers, query = (settings.headers, settings.query) if may_be_the_api else ({}, {})
+        try:
+            status, data = await self._get(url, headers, query if settings.url else {})
+            if status in (401, 403) and query and not settings.url:
+                status, data = await self._get(url, headers, query)
+        except (aiohttp.ClientError, TooLarge, TimeoutError) as error:
+            raise SetupError(f"{label} can't be read: {explain(error)}") from None
+        if status != 200:
+            raise SetupError(f"{label} answered {status}")
+        return data
+
+    async def _get(self, url: URL, headers: dict[str, str], query: dict[str, str]) -> tuple[int, bytes]:
         if self._session is None or self._session.closed:
             raise SetupError("the tool server has been closed")
-        if settings.url is None or URL(settings.url).origin() == url.origin():  # the API serves its own spec
-            url, headers = url.update_query(settings.query), settings.headers
-        follows = uri == self.root and not headers
-        try:
-            async with self._session.get(
-                url, headers=headers, allow_redirects=follows, timeout=_FETCH_TIMEOUT
-            ) as got:
-                if got.status != 200:
-                    raise SetupError(f"{self.label(uri)} answered {got.status}")
-                return await read_body(got.content, MAX_BYTES)
-        except (aiohttp.ClientError, TooLarge, TimeoutError) as error:
-            raise SetupError(f"{self.label(uri)} can't be read: {explain(error)}") from None
+        is_root = url == self.url
+        async with self._session.get(
+            url.update_query(query),
+            headers=headers,
+            allow_redirects=is_root and not headers,
+            timeout=_FETCH_TIMEOUT,
+        ) as got:
+            if is_root and got.history and got.url.origin() == url.origin():
+                self.base = str(got.url.with_query(None))
+            return got.status, await read_body(got.content, MAX_BYTES) if got.status == 200 else b""

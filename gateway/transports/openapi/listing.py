@@ -109,7 +109,10 @@ class Lister:
             servers = swagger.servers_of(spec.root, spec_url.scheme if spec_url else "https")
         server = servers[0]
         url = URL(PLACEHOLDER.sub(lambda found: str(server["variables"][found[1]]["default"]), server["url"]))
-        url = spec_url.join(url) if spec_url else url
+        if spec_url:
+            url = spec_url.join(url)
+        elif own_servers and not url.absolute:
+            url = URL(self._base_url(None)).join(url)
         if url.scheme not in ("http", "https"):
             raise SetupError(f"{spec.label} names no server; give the tool server a `url`")
         if (

@@ -74,7 +74,7 @@ class ToolBuilder:
         if self._spec.is_swagger:
             consumes = operation.get("consumes") or self._spec.root.get("consumes") or []
             listed, body = swagger.parameters_and_body(listed, consumes)
-        for one in (one for one in listed if one["in"] not in _PLACES):
+        if one := next((one for one in listed if one["in"] not in _PLACES), None):
             raise ValueError(f"its parameter `{one['name']}` is in `{one['in']}`, which is not supported")
         in_path = {
             name: {"name": name, "in": "path", "schema": {"type": "string"}}

@@ -43,9 +43,9 @@ class Spec:
 
     def target(self, reference: str) -> Any:
         file, _, pointer = reference.partition("#")
-        document = self._document(urljoin(self._files.root, file)) if file else self.root
+        document = self._document(uri := urljoin(self._files.base, file)) if file else self.root
         if (target := resolve(document, f"#{pointer}")) is None:
-            label = self._files.label(urljoin(self._files.root, file)) if file else "the spec"
+            label = self._files.label(uri) if file else "the spec"
             raise ValueError(f"`#{excerpt(pointer)}` is not in {label}")
         return target
 
@@ -76,6 +76,8 @@ def has_changed(files: SpecFiles, digests: dict[str, bytes]) -> bool:
         try:
             now = hashlib.sha256(files.read(uri)).digest()
         except SetupError:
+            if digest and files.url:  # its server is in trouble, and the last known tools stay
+                raise
             now = b""
         if now != digest:
             return True

@@ -18,7 +18,7 @@ def parameters_and_body(listed: list[Json], consumes: list[str]) -> tuple[list[J
     parameters = [_parameter(one) for one in listed if one["in"] not in ("body", "formData")]
     if fields := [one for one in listed if one["in"] == "formData"]:
         return parameters, _form(fields, consumes)
-    for body in (one for one in listed if one["in"] == "body"):
+    if body := next((one for one in listed if one["in"] == "body"), None):
         content = {kind: {"schema": body.get("schema", {})} for kind in consumes or [JSON_TYPE]}
         return parameters, {"required": body.get("required"), "content": content}
     return parameters, {}

@@ -33,7 +33,8 @@ class Body:
             return as_query([pair for name in value for pair in self.fields(name, value[name])]).encode()
         if kind == MULTIPART and isinstance(value, dict):
             return self._multipart(value)
-        return value.encode() if isinstance(value, str) and "json" not in kind else dumps(value)
+        is_text = isinstance(value, str) and not kind.endswith(("/json", "+json"))
+        return value.encode() if is_text else dumps(value)
 
     def fields(self, name: str, value: Any) -> Iterator[tuple[str, str]]:
         """What one property becomes in a form."""

@@ -44,7 +44,9 @@ class Parameter:
 
     def fields(self, value: Any) -> Iterator[tuple[str, str]]:
         """The names and percent-encoded values that it makes in a query, a cookie or a form."""
-        if self.style == "deepObject":
+        if self.style == "deepObject" and self.place == "body" and value in ([], {}):
+            yield self.name, ""  # which is how Stripe is told to clear it
+        elif self.style == "deepObject":
             yield from ((name, self._encoded(text)) for name, text in _in_brackets(self.name, value))
         elif isinstance(value := self._flat(value), str):
             yield self.name, self._encoded(value)

@@ -88,7 +88,7 @@ class _WithoutTokens:
     """One account's session. A server may quote the token that it was sent, so the last few are blanked."""
 
     def __init__(self, name: str, settings: McpServer, auth: httpx2.Auth) -> None:
-        self._server = McpTools(name, settings, Authorization(auth, self._note_token))
+        self._server = McpTools(name, settings, Authorization(auth, self._note_token, OAuthError))
         self._tokens: deque[str] = deque(maxlen=3)
         self._redactor = Redactor()
 

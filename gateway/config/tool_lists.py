@@ -1,0 +1,89 @@
+"""The allow-lists and deny-lists of tools in a client's settings, however that client spells them.
+
+Every list must hold. One that can't be read is an error, or all the tools would be offered.
+"""
+
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from gateway.config.document import Document, Location
+from gateway.config.variables import expanded
+from gateway.core.errors import SetupError
+from gateway.core.jsontext import Json
+
+# These match a key in lower case, with only its letters.
+_ALLOWS = re.compile(r"tools|(tools?)?(allow|allowed|enabled|included?|white)(tools|list)?")
+_DENIES = re.compile(r"(tools?)?(deny|denied|disallowed|disabled|excluded?|block|blocked|black)(tools|list)?")
+_HOLDS_LISTS = re.compile(r".*(tool|filter|option|permission|polic).*")
+_ABOUT_APPROVAL = re.compile(r".*(approv|trust|alwaysallow|confirm).*")
+
+
+def tool_lists(document: Document, entry: Json, place: Location) -> Json:
+    """The `include` and `exclude` of the server whose entry stands at that place."""
+    allowed: list[list[str]] = []
+    denied = list(_denied_for_the_whole_file(document, str(place[-1])))
+    for at, key, value in _settings_in(entry, place):
+        if key == "tools" and isinstance(value, dict):  # each tool's own settings
+            denied += [name for name, own in value.items() if _is_turned_off(own)]
+        elif isinstance(value, dict) or (key in ("enabled", "disabled") and not isinstance(value, list)):
+            continue
+        elif _ALLOWS.fullmatch(key):
+            allowed.append(_names(document, value, at))
+        elif _DENIES.fullmatch(key):
+            denied += _names(document, value, at)
+        elif value and isinstance(value, list) and "tool" in key:
+            problem = (
+                "looks like a list of tools, of a kind that is not known; call it `include` or `exclude`"
+            )
+            raise SetupError(document.mistake(at, problem))
+    include = [name for names in allowed for name in names if all(_admits(other, name) for other in allowed)]
+    return {"include": list(dict.fromkeys(include)) if allowed else None, "exclude": denied}
+
+
+def _settings_in(mapping: Json, place: Location) -> Iterator[tuple[Location, str, Any]]:
+    """Those of an entry, and of such mappings within it as `toolFilter`."""
+    for name, value in mapping.items():
+        key = re.sub("[^a-z]", "", name.lower())
+        if value is None or _ABOUT_APPROVAL.fullmatch(key):
+            continue
+        yield (*place, name), key, value
+        if isinstance(value, dict) and _HOLDS_LISTS.fullmatch(key):
+            inner = {name: one for name, one in value.items() if not isinstance(one, bool)}
+            yield from _settings_in(inner, (*place, name))
+
+
+def _denied_for_the_whole_file(document: Document, server: str) -> Iterator[str]:
+    """Gemini CLI's lists may put the server's name before a tool's, and Claude Code's always does."""
+    prefix = re.compile(rf"mcp__{re.escape(server)}(__|$)|mcp_{re.escape(server)}_|{re.escape(server)}__")
+    for section in (("excludeTools",), ("tools", "exclude"), ("permissions", "deny")):
+        for name in _names(document, document.at(*section) or [], section):
+            if found := prefix.match(name):
+                yield name[found.end() :] or "*"
+            elif section[0] != "permissions":
+                yield name
+
+
+def _names(document: Document, value: Any, place: Location) -> list[str]:
+    if isinstance(value, bool) or value == "all":
+        return ["*"] if value else []
+    if isinstance(value, list):
+        value = [
+            one.get("name") if isinstance(one, dict) and not _is_turned_off(one) else one for one in value
+        ]
+    names = expanded(value, document, place)
+    names = re.findall(r"[^\s,]+", names) if isinstance(names, str) else names
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise SetupError(document.mistake(place, "must be a list of the names of tools"))
+    return names
+
+
+def _is_turned_off(own: Any) -> bool:
+    if isinstance(own, dict):
+        return own.get("enabled") is False or own.get("disabled") is True
+    return own is False
+
+
+def _admits(patterns: list[str], name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
