@@ -47,12 +47,28 @@ def litellm(command, url):
             yield started
 
 
+def with_quotas():
+    limits = [{"per": "key", "every": "day", measure: 10**12} for measure in ("requests", "tokens")]
+    key, body = {"name": "bench", "key": "sk-bench"}, WORKLOADS["plain"]
+    with (
+        backend() as back,
+        gateway(back.url, keys=[key]) as without,
+        gateway(back.url, keys=[key | {"quotas": limits}]) as limited,
+    ):
+        print("plain, without and with quotas:", compare((without, body), (limited, body)))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join([*WORKLOADS, "quotas"]))
     parser.add_argument("--litellm", metavar="PATH", help="compare with this `litellm` command instead")
     options = parser.parse_args()
-    for name in options.workloads or (("plain", "stream", "mcp") if options.litellm else WORKLOADS):
+    for name in options.workloads or (
+        ("plain", "stream", "mcp") if options.litellm else [*WORKLOADS, "quotas"]
+    ):
+        if name == "quotas":
+            with_quotas()
+            continue
         body, kind = WORKLOADS[name], "mcp" if name == "mcp" else "http"
         with backend() as back:
             server = {"type": kind, "url": back.url + ("/mcp" if kind == "mcp" else "")}

@@ -2,7 +2,7 @@
 
 A request's way through:
 
-    server.openai       admits the key, and decodes Chat Completions or Responses into one RunRequest
+    server.openai       admits the key or token, and decodes Chat Completions or Responses into one RunRequest
     core.conversation   finds the earlier turns and any run that the request repeats
     core.run.loop       until the model stops:
       upstream            asks it, with retries and fallback, and decodes its answer into one reply

@@ -21,6 +21,11 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations: {summary: "The tool server {{ $labels.server }} is down."}
+      - alert: ToolServerNeedsSignIn
+        expr: max by (server) (gateway_tool_server_needs_login) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "An operator must sign in: POST /admin/servers/{{ $labels.server }}/login gives the link."}
       - alert: ToolFailing
         expr: >
           sum by (tool) (rate(gateway_tool_calls_total{outcome=~"timeout|execution_failed|invalid_output"}[5m]))

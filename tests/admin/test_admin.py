@@ -113,7 +113,8 @@ async def test_the_openapi_document_matches_the_router_and_its_answers(serve, mo
 
     model.says(calls("ping"), "Done.")
     await gateway.ask()
-    for path in ("/v1/tools", "/v1/config/agents", "/admin/runs", "/admin/servers", "/admin/approvals"):
+    admins = [f"/admin/{name}" for name in ("runs", "servers", "approvals", "usage")]
+    for path in ("/v1/tools", "/v1/config/agents", *admins):
         schema = document["paths"][path]["get"]["responses"]["200"]["content"]["application/json"]["schema"]
         jsonschema.validate(
             (await gateway.admin("GET", path)).json, schema | {"components": document["components"]}

@@ -1,17 +1,24 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.support.gateways import cli
 from tests.support.processes import ROOT, installed
+from tests.support.wiki import Wiki
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "config").glob("*.yaml")), ids=lambda path: path.name)
-async def test_each_example_checks_without_a_warning(example, tmp_path):
-    path = f"{Path(installed('mcp-server-time')).parent}{os.pathsep}{os.environ['PATH']}"
-    code, output = await cli("check", "--config", str(example), cwd=tmp_path, PATH=path)
-    assert code == 0 and "Warning" not in output, output
+async def test_each_example_checks_without_a_warning(example, started, tmp_path):
+    folders = [str(Path(installed(name)).parent) for name in ("mcp-server-time", "playwright-mcp")]
+    variables = {"PATH": os.pathsep.join([*folders, os.environ["PATH"]]), "HOME": str(tmp_path)}
+    variables |= {"WIKI_URL": (await started(Wiki())).url + "/mcp", "GATEWAY_SECRET_KEY": "s" * 32}
+    shutil.copytree(example.parent, tmp_path, dirs_exist_ok=True)  # a sign-in's store lies beside the file
+    code, output = await cli("check", "--config", example.name, cwd=tmp_path, **variables)
+    assert code == 0 and "Warning" not in output.replace("Warning: tool server `wiki` needs a sign-in", ""), (
+        output
+    )
 
 
 async def test_the_deployments_file_checks(tmp_path):

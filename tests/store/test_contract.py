@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from gateway.app.wiring import make_store
-from gateway.core.journal.store import Change, Conflict, Mark, Taken
+from gateway.core.journal.store import Change, Conflict, Count, Mark, Spent, Taken
 from tests.support.servers import eventually
 
 
@@ -61,6 +61,29 @@ async def test_counters_are_shared(stores):
     counted = await asyncio.gather(*(stores[n % 2].count("rate", 60) for n in range(10)))
     assert sorted(count for count, _ in counted) == list(range(1, 11))
     assert all(0 < left <= 60.001 for _, left in counted)
+
+
+async def test_a_count_stops_at_its_limit_and_takes_its_change_with_it(stores):
+    counts = [Count("all", "", 2, 60), Count("few", "ann", 1, 60, limit=3)]
+    changes = [Change(f"run_{n}", 0, b"x", counts=counts) for n in range(8)]
+    results = await asyncio.gather(
+        *(stores[n % 2].commit(one) for n, one in enumerate(changes)), return_exceptions=True
+    )
+    assert [result.position for result in results if isinstance(result, Spent)] == [1] * 5
+    assert await stores[0].lookup(["all", "few"]) == {"all": {"": "6"}, "few": {"ann": "3"}}
+    assert len(await stores[1].runs("z", 9)) == 3
+
+
+async def test_a_mark_is_replaced_only_if_it_is_as_expected(stores):
+    def replacing(old, new):
+        return Change(marks=[Mark("key", "", new, 60)], expected=[Mark("key", "", old)])
+
+    await stores[0].commit(replacing(None, large := "a" * 5000))
+    for old in (None, "a"):
+        with pytest.raises(Conflict):
+            await stores[1].commit(replacing(old, "b"))
+    await stores[1].commit(replacing(large, "c"))
+    assert await stores[0].lookup(["key"]) == {"key": {"": "c"}}
 
 
 async def test_runs_are_listed_newest_first_and_pruned_oldest_first(stores):

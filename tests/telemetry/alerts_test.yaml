@@ -11,6 +11,7 @@ tests:
       - {series: 'gateway_tool_calls_total{tool="lookup", outcome="timeout"}', values: 0+1x20}
       - {series: 'gateway_tool_calls_total{tool="refund", outcome="outcome_unknown"}', values: _x15 1x5}
       - {series: gateway_approvals_pending, values: 1x20}
+      - {series: 'gateway_tool_server_needs_login{server="wiki"}', values: 1x20}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 18m
@@ -19,6 +20,7 @@ tests:
           - {labels: '{alertname="GatewayStoreDown"}', value: 1}
           - {labels: '{alertname="GatewayRequestsFailing"}', value: 1}
           - {labels: '{alertname="ToolServerDown"}', value: 1}
+          - {labels: '{alertname="ToolServerNeedsSignIn"}', value: 1}
           - {labels: '{alertname="ToolFailing"}', value: 1}
           - {labels: '{alertname="ToolOutcomeUnknown"}', value: 1}
           - {labels: '{alertname="ApprovalsWaiting"}', value: 1}

@@ -39,7 +39,12 @@ def test_grafanas_own_models_know_every_field_of_the_dashboard():
     assert leaves(DASHBOARD) - leaves(known) == set()
 
 
-async def test_every_dashboard_query_returns_data(gateway, started, model, tmp_path):
+async def test_every_dashboard_query_returns_data(serve, started, model, tmp_path):
+    quota = {"per": "key", "calls": 1, "tool": "lookup", "every": "day"}
+    gateway = await serve(
+        upstreams={"main": {"base_url": model.url + "/v1", "prices": {"*": {"input": 1, "output": 2}}}},
+        keys=[{"name": "app", "key": "client-secret", "quotas": [quota]}],
+    )
     config = yaml.safe_load(CONFIG.read_text()) | {"global": {"scrape_interval": "200ms"}, "rule_files": []}
     config["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{gateway.port}"]}]
     (tmp_path / "prometheus.yml").write_text(json.dumps(config))
@@ -50,13 +55,16 @@ async def test_every_dashboard_query_returns_data(gateway, started, model, tmp_p
         "--log.level=error",
     ]
     prometheus = await started(Program(*command, "--web.listen-address=127.0.0.1:{port}", cwd=tmp_path))
-    made = [call("ping"), call("vanish"), call("refund"), call("erase")]
+    made = [call("ping"), call("vanish"), call("refund"), call("erase"), call("lookup", order="1")]
     model.improvise = lambda body: "{}" if model.results else reply(*made)
     unanswered = {target["expr"] for panel in DASHBOARD["panels"] for target in panel.get("targets", ())}
 
     async def all_answered():
         await gateway.chat(
-            messages=[user(), assistant("Hi."), user()], stream=True, response_format={"type": "json_object"}
+            {"Authorization": "Bearer client-secret"},
+            messages=[user(), assistant("Hi."), user()],
+            stream=True,
+            response_format={"type": "json_object"},
         )
         for query in list(unanswered):
             filled = {"query": query.replace("$job", "tool-gateway").replace("$__rate_interval", "1m")}

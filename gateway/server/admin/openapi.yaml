@@ -56,6 +56,18 @@ paths:
       security: *client
       requestBody: &arguments {description: The arguments., content: {application/json: {schema: {type: object}}}}
       responses: &result {"200": {description: "The result, as JSON or text."}, default: *error}
+  /v1/sign-in:
+    post:
+      summary: Claim a user's sign-in to a tool server, with the code that its last page showed
+      security: *client
+      requestBody: {content: {application/json: {schema: {required: [code], properties: {code: {type: string}}}}}}
+      responses: {"200": {description: "`server` names it."}, default: *error}
+  /sign-in/{link}:
+    parameters: [{name: link, in: path, required: true, schema: {type: string}}]
+    get: {summary: Begin a sign-in in a browser, security: [], responses: {"302": {description: To the provider.}}}
+  /oauth/{issuer}/callback:
+    parameters: [{name: issuer, in: path, required: true, schema: {type: string}}]
+    get: {summary: Where the provider sends the browser back, security: [], responses: {"200": {description: A page.}}}
 
   /admin/v1/chat/completions:
     post: {summary: Run the tool loop as the admin, requestBody: *openai, responses: *theirs}
@@ -159,7 +171,7 @@ paths:
           application/json:
             schema:
               required: [tool]
-              properties: {tool: *text, arguments: {type: object}, key: *text, agent: *text, user: *text, called: *texts}
+              properties: {tool: *text, arguments: {type: object}, key: *text, agent: *text, user: *text, groups: *texts, called: *texts}
       responses:
         "200":
           description: The decision.
@@ -178,6 +190,29 @@ paths:
           content:
             application/json:
               schema: {required: [data], properties: {data: {type: array, items: {$ref: "#/components/schemas/Server"}}}}
+        default: *error
+  /admin/servers/{name}/login:
+    parameters: *name
+    post:
+      summary: Make a link by which an operator signs the gateway in. It works once, for 10 minutes.
+      responses:
+        "200":
+          description: The link and, for a server with a `client_id`, the redirect URI to register.
+          content: {application/json: {schema: {required: [url], properties: {url: *text, redirect_uri: *text}}}}
+        default: *error
+  /admin/usage:
+    get:
+      summary: Sum up use and cost, for every hour that the range touches
+      parameters:
+        - {name: by, in: query, schema: {enum: [user, key, agent, model, tool], default: key}}
+        - {name: since, in: query, schema: {type: number}, description: Unix time.}
+        - {name: until, in: query, schema: {type: number}, description: Unix time.}
+      responses:
+        "200":
+          description: The most tokens first.
+          content:
+            application/json:
+              schema: {required: [data], properties: {data: {type: array, items: {$ref: "#/components/schemas/Usage"}}}}
         default: *error
   /admin/reload:
     post: {summary: Reload the file. A bad one is a 400 and changes nothing., responses: *done}
@@ -218,6 +253,7 @@ components:
         type: {enum: [builtin, python, mcp, http, openapi]}
         plugin: {type: boolean}
         up: {type: boolean}
+        needs_login: {type: boolean}
         last_error: *maybe_text
         problems: *texts
         tools: {type: array, items: {$ref: "#/components/schemas/Tool"}}
@@ -271,9 +307,21 @@ components:
         parent: *maybe_text
         rounds: {type: integer}
         usage: {type: [object, "null"]}
+        cost_usd: *maybe_number
         calls: {type: array, items: {$ref: "#/components/schemas/Call"}}
         change: {type: [object, "null"], description: An agent `before` and `after` a change.}
         timeline: {type: array, items: {properties: {time: *moment, text: *text, calls: *texts}}}
+    Usage:
+      required: [name, requests, tokens, cost_usd, calls, failed_calls]
+      additionalProperties: false
+      properties:
+        name: *text
+        requests: &count {type: integer}
+        tokens: *count
+        cost_usd: {type: [number, "null"], description: Null if no price was known.}
+        unpriced_tokens: *count
+        calls: *count
+        failed_calls: *count
     Call:
       required: [name, arguments, rule, approver, outcome, result, seconds]
       additionalProperties: false
