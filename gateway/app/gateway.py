@@ -138,7 +138,8 @@ class Gateway:
         await runner.setup()
         assert runner.server is not None
         stack.push_async_callback(runner.cleanup)
-        connect = partial(ClientConnection, runner.server, loop=loop, access_log=None)  # type: ignore[arg-type]
+        options = {"access_log": None, "max_field_size": 32 * 1024}  # a token may list hundreds of groups
+        connect = partial(ClientConnection, runner.server, loop=loop, **options)  # type: ignore[arg-type]
         server = await loop.create_server(connect, sock=self._listener, backlog=4096)
         stack.push_async_callback(self._drain, server)
 

@@ -61,8 +61,20 @@ def _about_users(settings: Settings) -> Iterator[str]:
     for name, server in settings.servers.items():
         if has_users and isinstance(server, McpServer) and server.session is None and not server.is_per_user:
             yield f"tool server `{name}`: all users share one session; say `session: user` or `shared`"
+        if isinstance(server, McpServer) and _has_unfilled_user(server):
+            yield f"tool server `{name}`: `{{user}}` works only in `args` and `env`, under `session: user`"
         if server.is_per_user and not any(key.names_users for key in settings.keys):
             yield f"tool server `{name}`: it acts for each user, and no key has `user_header` or `jwt`"
     for key in settings.keys:
         if not key.names_users and any(quota.per == "user" for quota in key.quotas):
             yield f"the key `{key.name}`: a quota `per: user` needs `user_header` or `jwt`"
+
+
+def _has_unfilled_user(server: McpServer) -> bool:
+    unfilled = [
+        server.url,
+        server.cwd,
+        server.headers,
+        *(() if server.is_per_user else (server.args, server.env)),
+    ]
+    return "{user}" in str(unfilled)

@@ -5,7 +5,8 @@ Each folder imports only those below it:
     run             the loop, the ways in which a run ends, and agents
     calls           one call's life: check, approve, dispatch
     conversation    what ties a request to earlier ones: memory, retries, questions
-    usage, sign_in  quotas and sums of use; the steps of a sign-in to a tool server
+    usage           quotas, and sums of use
+    sign_in         the steps of a sign-in to a tool server
     journal         what happened in each run
     tools           which tools there are, and their arguments and results
     policy          who may call what

@@ -12,6 +12,7 @@ from gateway.config.credentials import in_request_fields
 from gateway.core.model import ACCOUNT_HEADERS
 from gateway.core.redaction import Redactor
 from gateway.http_client.channel import Channel, Response
+from gateway.http_client.client import NOT_CONNECTED
 from gateway.upstream import faults
 from gateway.upstream.faults import Fault
 from gateway.upstream.model_api import ModelApi
@@ -66,7 +67,9 @@ class UpstreamAttempt:
     def may_be_billed(self, error: BaseException) -> bool:
         """Whether the model may have been at work before this cut the attempt short."""
         if self._response is None:  # an answer that is not streamed begins when the work is done
-            return isinstance(error, asyncio.CancelledError)
+            return isinstance(error, asyncio.CancelledError | TimeoutError) and not isinstance(
+                error, NOT_CONNECTED
+            )
         return self._response.status < 300
 
     async def send(self, method: str, path: str, data: bytes | None) -> Response:

@@ -18,8 +18,10 @@ _REMEMBERED = 1024
 class Tokens(NamedTuple):
     prompt: int
     completion: int
-    cache_read: int = 0  # these two are part of the prompt
+    cache_read: int = 0  # these three are part of the prompt
     cache_written: int = 0
+    audio_in: int = 0
+    audio_out: int = 0  # part of the completion
 
 
 class Price(NamedTuple):
@@ -27,10 +29,12 @@ class Price(NamedTuple):
     output: Rate
     cache_read: Rate
     cache_written: Rate
+    audio_in: Rate
+    audio_out: Rate
 
     def of(self, tokens: Tokens) -> float:
-        fresh = max(tokens.prompt - tokens.cache_read - tokens.cache_written, 0)
-        counts = fresh, *tokens[1:]
+        fresh = max(tokens.prompt - tokens.cache_read - tokens.cache_written - tokens.audio_in, 0)
+        counts = fresh, max(tokens.completion - tokens.audio_out, 0), *tokens[2:]
         rates = (next(dollars for above, dollars in reversed(rate) if tokens.prompt > above) for rate in self)
         return sum(count * rate for count, rate in zip(counts, rates, strict=True)) / 1e6
 
@@ -59,8 +63,8 @@ class Prices:
     def _look_up(self, model: str, _: int) -> Price | None:
         for pattern, own in self._settings.prices.items():
             if fnmatchcase(model, pattern):
-                rates = own.input, own.output, own.input if own.cached is None else own.cached, own.input
-                return Price(*map(_rate, rates))
+                cached = own.input if own.cached is None else own.cached
+                return Price(*map(_rate, (own.input, own.output, cached, own.input, own.input, own.output)))
         if not self._is_hosted:
             return None
         try:
@@ -70,12 +74,17 @@ class Prices:
         listed = vars(found.get_prices(datetime.now(UTC)))
         if (fresh := listed.get("input_mtok")) is None:  # it goes by the second or by the picture
             return None
-        cached = (listed.get(f"cache_{way}_mtok") for way in ("read", "write"))
-        return Price(
-            _rate(fresh),
-            _rate(listed.get("output_mtok") or 0),
-            *(_rate(fresh if one is None else one) for one in cached),
+        output = listed.get("output_mtok") or 0
+        if_unlisted = {
+            "cache_read": fresh,
+            "cache_write": fresh,
+            "input_audio": fresh,
+            "output_audio": output,
+        }
+        others = (
+            rate if (own := listed.get(f"{kind}_mtok")) is None else own for kind, rate in if_unlisted.items()
         )
+        return Price(*map(_rate, (fresh, output, *others)))
 
 
 @functools.cache

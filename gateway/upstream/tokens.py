@@ -18,13 +18,15 @@ def reported(usage: Any) -> Tokens | None:
     """From a `usage` in the terms of Chat Completions, or of the image and audio routes."""
     if not isinstance(usage, dict):
         return None
-    details = usage.get("prompt_tokens_details")
-    details = details if isinstance(details, dict) else {}
+    given = (usage.get(f"{side}_tokens_details") for side in ("prompt", "completion"))
+    details, of_completion = (one if isinstance(one, dict) else {} for one in given)
     counts = (
         usage.get("prompt_tokens") or usage.get("input_tokens"),
         usage.get("completion_tokens") or usage.get("output_tokens"),
         details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"),  # the latter is DeepSeek's
         details.get("cache_write_tokens"),
+        details.get("audio_tokens"),
+        of_completion.get("audio_tokens"),
     )
     tokens = Tokens(*[count if type(count) is int and 0 < count < 2**31 else 0 for count in counts])
     total = usage.get("total_tokens")

@@ -9,10 +9,11 @@ import pytest
 from gateway.config.settings import Upstream
 from gateway.core.usage import quotas
 from gateway.upstream.prices import Prices, Tokens
+from gateway.upstream.tokens import reported
 from tests.support.gateways import user
 from tests.support.people import as_user, key
 from tests.support.processes import redis
-from tests.support.servers import Sends, call, calls, chunk, eventually, reply
+from tests.support.servers import Sends, call, calls, chunk, eventually, fails, reply
 
 PRICES = {"model": {"input": 1000, "cached": 100, "output": 2000}}
 ROUND = (5 * 1000 + 2 * 100 + 3 * 2000) / 1e6  # dollars
@@ -150,3 +151,19 @@ async def test_use_is_reported_by_each_dimension(limited, model, store):
 def test_a_published_price_holds_only_at_its_provider(url, model, dollars):
     price = Prices(Upstream(base_url=url)).of(model)
     assert (price and price.of(Tokens(10**6, 10**6))) == dollars
+
+
+async def test_a_spent_quota_hides_nothing_that_ran(limited, model, shop):
+    gateway, keyed = await limited({"tokens": 10}), as_user(**{"Idempotency-Key": "1"})
+    model.says(calls("refund", amount=1), fails(500), "Paid.")
+    assert [(await gateway.chat(keyed)).status for _ in range(3)] == [500, 200, 200]
+    for _ in range(2):
+        assert (await gateway.chat(as_user(**{"Idempotency-Key": "2"}))).status == 429
+    assert (shop.names, len(model.requests)) == (["refund"], 3)
+
+
+def test_audio_has_its_own_price():
+    price = Prices(Upstream(base_url="https://api.openai.com/v1")).of("gpt-audio")
+    usage = {"prompt_tokens": 100, "completion_tokens": 100}
+    heard = usage | {f"{side}_tokens_details": {"audio_tokens": 100} for side in ("prompt", "completion")}
+    assert price.of(reported(heard)) > 5 * price.of(reported(usage))

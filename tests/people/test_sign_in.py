@@ -123,6 +123,15 @@ async def test_a_user_signs_in_from_a_chat_and_the_model_never_sees_the_code(for
     assert await link_for(for_users, "bob") and wiki.callers == ["ann"]
 
 
+async def test_a_code_is_heard_among_a_clients_additions_and_again_in_a_retry(for_users, wiki, model):
+    messages = [user(await code_for(for_users, wiki) + "\nDetails." * 50), user("Is api-gw-main-west up?")]
+    for _ in range(2):
+        model.says("Yes.")
+        await for_users.chat(as_user(), messages=messages)
+        assert "which worked" in model.messages[0]["content"] and model.messages[1] == messages[1]
+    assert (await whoami(for_users)).text == "ann"
+
+
 async def test_a_code_works_once_and_only_for_the_links_user(for_users, wiki):
     code = await code_for(for_users, wiki)
     assert [await claim(for_users, code, name) for name in ("bob", "ann", "ann")] == [400, 200, 400]

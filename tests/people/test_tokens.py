@@ -155,3 +155,10 @@ async def test_a_gateway_that_uses_none_of_it_imports_none_of_it(started, model,
         assert answer.status == 200
     imported = {line.rpartition("|")[2].strip() for line in (tmp_path / "imports").read_text().splitlines()}
     assert "aiohttp" in imported and not imported & {"jwt", "cryptography", "genai_prices", "mcp"}
+
+
+async def test_a_large_token_from_a_clock_that_is_ahead_is_taken(gateway, issuer):
+    groups = [f"{number:036}" for number in range(200)]
+    for ahead, status in ((5, 200), (50, 401)):
+        token = issuer.bearer(groups=groups, nbf=time.time() + ahead)
+        assert (await gateway.http("GET", "/v1/tools", headers=token)).status == status

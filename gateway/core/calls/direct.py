@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Self
 
+from gateway.core.calls.admission import admit
 from gateway.core.calls.called import enter_thread
 from gateway.core.calls.context import CallContext, CallGroup
 from gateway.core.calls.scheduler import CallScheduler
@@ -20,7 +21,6 @@ from gateway.core.request import RunRequest
 from gateway.core.snapshot import Snapshot
 from gateway.core.tools.offer import Offer
 from gateway.core.tools.results import Result
-from gateway.core.usage.quotas import Meter
 from gateway.core.watcher import Watcher
 
 
@@ -33,12 +33,13 @@ class DirectRun(Attempt):
 
     @classmethod
     async def open(cls, request: RunRequest, snapshot: Snapshot, journals: Journals) -> Self:
-        if request.quotas:
-            await Meter(request.quotas, request.caller).admit(journals, snapshot.model, None)
         prints, thread_id = Fingerprints(request), thread_id_of(request)
         found = await journals.find([prints.request, *([marks.thread_key(thread_id)] if thread_id else [])])
         thread = Thread.of(thread_id, found, history_is_known=True) if thread_id else None
-        return cls(await open_journal(request, journals, prints, found), journals, thread)
+        journal = await open_journal(request, journals, prints, found)
+        if request.quotas:
+            await admit(request, journal, snapshot, journals)
+        return cls(journal, journals, thread)
 
     async def answer(
         self, request: RunRequest, snapshot: Snapshot, watcher: Watcher, status_of: Callable[[Result], int]

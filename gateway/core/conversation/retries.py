@@ -75,18 +75,18 @@ def _new(request: RunRequest, journals: Journals, prints: Fingerprints) -> Journ
     caller = request.caller
     model = excerpt(request.agent.model_id if request.agent else request.body.get("model", ""))
     opening = RunOpened(
-        journals.lease.process,
-        request.api,
-        prints.caller,
-        caller.key_name,
-        caller.agent_id,
-        caller.user,
-        model,
-        excerpt(request.thread),
-        thread_id_of(request),
-        caller.proof,
-        caller.groups,
-        caller.is_vouched_for,
+        owner=journals.lease.process,
+        api=request.api,
+        caller=prints.caller,
+        key_name=caller.key_name,
+        agent_id=caller.agent_id,
+        user=caller.user,
+        model=model,
+        thread=excerpt(request.thread),
+        thread_id=thread_id_of(request),
+        proof=caller.proof,
+        groups=caller.groups,
+        is_vouched_for=caller.is_vouched_for,
     )
     return journals.open(request.id, opening)
 

@@ -13,6 +13,7 @@ from collections.abc import Awaitable, Sequence
 from typing import Self
 
 from gateway.core.calls import earlier
+from gateway.core.calls.admission import admit
 from gateway.core.calls.called import enter_thread
 from gateway.core.calls.context import CallContext, CallGroup
 from gateway.core.calls.scheduler import CallScheduler
@@ -69,8 +70,6 @@ class Run(Attempt):
         body = request.body | {"model": request.agent.model_id} if request.agent else request.body
         traits = snapshot.model.traits(body["model"])
         offer = Offer(body, snapshot.toolbox.catalog, request.scope, traits.room, request.unwrap)
-        if request.quotas:
-            await Meter(request.quotas, request.caller).admit(journals, snapshot.model, body["model"])
         if request.sdk_retries is not None and not offer.tools:
             request = request._replace(sdk_retries=None)  # it has no call to repeat, and need wait for nobody
         prints = Fingerprints(request)
@@ -85,6 +84,8 @@ class Run(Attempt):
         if snapshot.sign_ins is not None and snapshot.sign_ins.takes_codes:
             history.visible = await snapshot.sign_ins.without_codes(request)
         journal = await open_journal(request, journals, prints, found, clues.of_own_place())
+        if request.quotas:
+            await admit(request, journal, snapshot, journals)
         journal.store_was_down |= not history.readable
         context = CallContext(request, snapshot, journals, watcher, offer, history)
         return cls(journal, context, Memory(journal.record, history, prints, clues), body, traits)

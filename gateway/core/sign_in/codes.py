@@ -3,15 +3,17 @@
 import re
 import secrets
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gateway.core.journal.sealed import SealedValues
 from gateway.core.jsontext import Json, to_text
 from gateway.core.sign_in.links import LIFETIME, Person
 
-PATTERN = re.compile(r"(?:GW|gw|Gw)-[A-Za-z0-9]{4}-[A-Za-z0-9]{4}(?![A-Za-z0-9])")
-
 _ALPHABET = "23456789ABCDEFGHJKMNPQRSTUVWXYZ"  # none that looks like another
+# Not within a longer name, such as a host's.
+PATTERN = re.compile(
+    rf"(?<![\w/.-])GW-[{_ALPHABET}]{{4}}-[{_ALPHABET}]{{4}}(?![\w/-])", re.IGNORECASE | re.ASCII
+)
 _MAX_WRONG = 5
 
 
@@ -41,6 +43,22 @@ class Codes:
 
         entry = _live(await self._values.update(_name(person), after, LIFETIME)).get(code)
         return Unclaimed(*entry["unclaimed"]) if entry else None
+
+    async def note_as_claimed(self, person: Person, code: str, server: str) -> None:
+        await self._values.put(f"{_name(person)} {code.upper()}", server, LIFETIME)
+
+    async def server_claimed_by(self, person: Person, code: str) -> str | None:
+        server: str | None = await self._values.get(f"{_name(person)} {code.upper()}")
+        return server
+
+
+def replaced(value: Any, said: str) -> Any:
+    """With these words in the place of each code, in any text within a JSON value."""
+    if isinstance(value, dict):
+        return {key: replaced(inner, said) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [replaced(inner, said) for inner in value]
+    return said.join(PATTERN.split(value)) if isinstance(value, str) else value
 
 
 def _name(person: Person) -> str:

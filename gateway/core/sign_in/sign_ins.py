@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from gateway.core.errors import GatewayError, excerpt
-from gateway.core.jsontext import Json, loads, to_text
+from gateway.core.jsontext import Json
 from gateway.core.messages import text_of
-from gateway.core.own_words import last_spoken, own_words
+from gateway.core.own_words import own_words
 from gateway.core.policy.callers import Caller
 from gateway.core.request import RunRequest
 from gateway.core.sign_in import codes
@@ -15,7 +15,7 @@ from gateway.core.sign_in.links import LIFETIME, Invitation, Links, Person, invi
 
 UNCLAIMED = "unclaimed "  # begins the name of an account whose tokens wait for a code
 
-_LONGEST_MESSAGE_WITH_A_CODE = 200  # a longer one only quotes it
+_LONGEST_MESSAGE_WITH_A_CODE = 200  # a longer one only quotes it, unless it begins with it
 _A_CODE = "(a sign-in code)"
 
 
@@ -86,26 +86,28 @@ class SignIns:
             message = "That code is wrong, used, over 10 minutes old or another user's."
             raise GatewayError(400, message, code="invalid_code", param="code")
         await self._provider(unclaimed.server).hand_over(unclaimed.account, person)
+        await self._codes.note_as_claimed(person, code, unclaimed.server)
         return unclaimed.server
 
     async def without_codes(self, request: RunRequest) -> list[Json]:
         """The messages as the model may see them. A code that the user has just sent is claimed."""
         messages: list[Json] = list(request.body["messages"])
-        newest = last_spoken(messages, len(messages))
-        for index, message in enumerate(messages):
+        last_answer = max((at for at, one in enumerate(messages) if one["role"] == "assistant"), default=-1)
+        for at, message in enumerate(messages):
             if message["role"] == "user" and codes.PATTERN.search(text_of(message.get("content"))):
-                said = await self._hear(request, message) if index == newest else _A_CODE
-                # In the message as JSON, since it may hold its text in two APIs' terms.
-                messages[index] = loads(to_text(said)[1:-1].join(codes.PATTERN.split(to_text(message))))
+                said = await self._hear(request, message) if at > last_answer else _A_CODE
+                messages[at] = codes.replaced(message, said)
         return messages
 
     async def _hear(self, request: RunRequest, message: Json) -> str:
-        """What the model is told in the code's place."""
-        words = own_words(message, request.unwrap).strip()
-        if len(words) > _LONGEST_MESSAGE_WITH_A_CODE or not (found := codes.PATTERN.search(words)):
-            return _A_CODE
+        """What the model is told in the code's place. A retry is told what the first try was."""
+        words, caller = own_words(message, request.unwrap).strip(), request.caller
+        found = codes.PATTERN.search(words)
+        if found is None or (found.start() and len(words) > _LONGEST_MESSAGE_WITH_A_CODE):
+            return "(a sign-in code, which counts only if it is sent by itself)"
         try:
-            server = await self.claim(request.caller, found[0])
+            server = await self._codes.server_claimed_by((caller.key_name, caller.user), found[0])
+            server = server or await self.claim(caller, found[0])
         except GatewayError as error:
             return f"(A sign-in code, which did not work. {error.message})"
         return f"(A sign-in code, which worked: I am now signed in to `{server}`.)"

@@ -21,12 +21,13 @@ log = logging.getLogger(__name__)
 
 READ_EVERY, LEAST_PAUSE = 600.0, 10.0  # for a key set
 _TRUSTED_FOR = 3600.0  # while it can't be read again
+_CLOCKS_DIFFER_BY = 30.0  # at most
+_PATIENCE = 0.5  # for a reading, where the last one would do
 _READ_TIMEOUT = aiohttp.ClientTimeout(total=5)
 _MAX_KEY_SET_BYTES = 1024 * 1024
 _RSA = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]
 _FLAWS: dict[type[Exception], str] = {
     jwt.ExpiredSignatureError: "it has expired",
-    jwt.ImmatureSignatureError: "it is not valid yet",
     jwt.InvalidAudienceError: "it is for another audience",
     jwt.InvalidIssuerError: "it is from another issuer",
     jwt.InvalidSignatureError: "its signature is wrong",
@@ -51,6 +52,11 @@ class TokenChecker:
             raise BadToken(f"it has no `{error.claim}`") from None
         except (jwt.PyJWTError, ValueError, TypeError, OverflowError) as error:
             raise BadToken(_FLAWS.get(type(error), "it is not a valid JWT")) from None
+        if (
+            not isinstance(begins := claims.get("nbf", 0), int | float)
+            or begins > time.time() + _CLOCKS_DIFFER_BY
+        ):
+            raise BadToken("it is not valid yet")
         user, groups = (
             _claim(claims, name) for name in (self._settings.user_claim, self._settings.groups_claim)
         )
@@ -74,11 +80,12 @@ class TokenChecker:
 
     def _decode(self, token: str, key: Any, algorithms: list[str]) -> Json:
         settings = self._settings
-        # `iat` goes by the issuer's clock, which may be ahead of ours, and `sub` may be a number.
+        # `iat` and `nbf` go by the issuer's clock, which may be ahead of ours, and `sub` may be a number.
         options: Any = {
             "require": ["exp"],
             "verify_aud": bool(settings.audience),
             "verify_iat": False,
+            "verify_nbf": False,
             "verify_sub": False,
         }
         return jwt.decode(token, key, algorithms, options, audience=settings.audience, issuer=settings.issuer)
@@ -105,8 +112,10 @@ class KeySet:
         if not is_known or time.monotonic() > self._read_at + READ_EVERY:
             if time.monotonic() > self._tried_at + LEAST_PAUSE:
                 self._tried_at, self._reading = time.monotonic(), watched(self._read())
-            if self._reading is not None:
-                await asyncio.wait([self._reading])  # which a client's hang-up doesn't cancel
+            is_trusted = is_known and time.monotonic() < self._read_at + _TRUSTED_FOR
+            if self._reading is not None:  # which a client's hang-up doesn't cancel
+                patience = max(self._tried_at + _PATIENCE - time.monotonic(), 0) if is_trusted else None
+                await asyncio.wait([self._reading], timeout=patience)
         if time.monotonic() > self._read_at + _TRUSTED_FOR:
             message = f"Tokens can't be checked, since the issuer's keys can't be read: {self._trouble}."
             raise GatewayError(

@@ -22,7 +22,7 @@ def routes(service: Service) -> list[web.RouteDef]:
                 try:
                     if snapshot.sign_ins is None:
                         raise GatewayError(404, "No tool server here has a sign-in.")
-                    # A preview of the link in a chat must not use it up.
+                    # A link checker's HEAD must not use it up.
                     return pages.blank() if http.method == "HEAD" else await step(http, snapshot.sign_ins)
                 except GatewayError as error:
                     return pages.failure(error)

@@ -38,7 +38,7 @@ export function facts(pairs) {
 export function code(value) {
   const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
   const spell = (char) => `\\u{${char.codePointAt(0).toString(16)}}`;
-  return h("pre", { tabIndex: 0 }, text.replace(/[\p{Cf}\0-\x08\x0b\x0c\x0e-\x1f]/gu, spell));
+  return h("pre", { tabIndex: 0 }, text.replace(/(?![\t\n\r])[\p{Cf}\p{Cc}]/gu, spell));
 }
 
 export function duration(seconds) {
