@@ -13,7 +13,8 @@ A request's way through:
       core.journal        where it is REMEMBERED: a run's entries, which `store` keeps
     server.openai       encodes the answer, whole or streamed, and tells the run that it was delivered
 
-Memory, retries, approvals and the audit trail are all views of that one journal.
+`server.mcp` and `/v1/tools` skip the model, and hand `core.calls` one call. Memory, retries, approvals and
+the audit trail (`core.audit`) are all views of that one journal.
 
 Imports point down this list, and the packages on one line don't import each other:
 

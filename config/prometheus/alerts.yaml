@@ -26,6 +26,15 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations: {summary: "An operator must sign in: POST /admin/servers/{{ $labels.server }}/login gives the link."}
+      - alert: ToolsWithheld
+        expr: max by (server) (gateway_tools_withheld) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "Tools of {{ $labels.server }} have changed. Compare and accept them in the console."}
+      - alert: GatewayReloadFailed
+        expr: sum(increase(gateway_reload_failures_total[10m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "The file was not reloaded, so the old one is in force. The log has the cause."}
       - alert: ToolFailing
         expr: >
           sum by (tool) (rate(gateway_tool_calls_total{outcome=~"timeout|execution_failed|invalid_output"}[5m]))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import secrets
 import socket
@@ -19,7 +20,10 @@ from gateway.app.snapshots import SnapshotBuilder
 from gateway.app.wiring import make_store, watching
 from gateway.config import Settings
 from gateway.config.credentials import credentials_in
+from gateway.config.differences import differences
 from gateway.config.fields import Address
+from gateway.core.audit.changes import record_reload
+from gateway.core.audit.pins import KEEP_UP_EVERY, Pins
 from gateway.core.calls.deferred import SWEEP_EVERY, DeferredCalls
 from gateway.core.errors import SetupError
 from gateway.core.journal.journals import Journals
@@ -28,8 +32,10 @@ from gateway.core.run.agents import REFRESH_EVERY, Agents
 from gateway.core.tasks import Tasks
 from gateway.core.usage.ledger import FLUSH_EVERY, Ledger
 from gateway.server.admin import routes as admin
+from gateway.server.mcp import routes as mcp
 from gateway.server.openai import routes as api
 from gateway.server.shared.gate import ClientConnection, guarded, make_app
+from gateway.server.shared.rates import RateLimiter
 from gateway.server.shared.service import Service
 from gateway.server.shared.worker_signals import WorkerSignals, new_shared_memory
 from gateway.server.sign_in import routes as sign_in
@@ -80,10 +86,12 @@ class Gateway:
         self._journals = Journals(make_store(settings.store), settings.limits.retention)
         self._agents = Agents(self._journals)
         self._ledger = Ledger(self._journals)
+        self._pins = Pins(self._journals)
         self._snapshots = SnapshotBuilder(
-            self._journals, self._agents, run_log.redactor, self._metrics.attempted
+            self._journals, self._agents, self._pins, run_log.redactor, self._metrics.attempted
         )
         self._reloading = asyncio.Lock()
+        self._changes_made = itertools.count()
         self._chores = Tasks()
 
     async def __aenter__(self) -> Self:
@@ -103,6 +111,8 @@ class Gateway:
                 self._journals,
                 self._agents,
                 self._ledger,
+                self._pins,
+                RateLimiter(self._journals.store),
                 signals,
                 watch,
                 self._reload_all,
@@ -114,6 +124,7 @@ class Gateway:
             await self._listen(stack)
             stack.push_async_callback(self._chores.close)
             self._chores.repeat(self._refresh_agents, REFRESH_EVERY)
+            self._chores.repeat(self._keep_up_with_pins, KEEP_UP_EVERY)
             self._chores.repeat(lambda: asyncio.shield(self._ledger.flush()), FLUSH_EVERY)
             if not replica.is_for_one_command:
                 self._chores.repeat(deferred.sweep, SWEEP_EVERY)
@@ -133,7 +144,7 @@ class Gateway:
             service,
             [*admin.routes(service), *sign_in.routes(service), *probes.routes(service, self._metrics)],
         )
-        self.app = make_app(service, [*api.routes(service), *others])
+        self.app = make_app(service, [*api.routes(service), *mcp.routes(service), *others])
         runner = web.AppRunner(self.app, handler_cancellation=True, shutdown_timeout=0.1)
         await runner.setup()
         assert runner.server is not None
@@ -151,17 +162,24 @@ class Gateway:
         with contextlib.suppress(StoreDown):
             await self._agents.refresh()
 
+    async def _keep_up_with_pins(self) -> None:
+        await self._pins.keep_up(self._snapshots.in_force().toolbox.servers)
+
     async def _reload_all(self) -> None:
         await self._reload()
         self.service.signals.post("file")
 
     async def _reload(self) -> None:
         async with self._reloading:
+            before = self._settings
             try:
-                await self._adopt(await asyncio.to_thread(self._replica.source.read_again, self._settings))
+                await self._adopt(await asyncio.to_thread(self._replica.source.read_again, before))
             except SetupError as error:
                 log.error("The configuration was not reloaded: %s", error)
+                self._metrics.reload_failures.inc()
                 raise
+            if change := differences(before, self._settings, self._log.redactor):
+                await record_reload(self._journals, change, self._replica.via, next(self._changes_made))
         log.info("The configuration was reloaded")
 
     async def _adopt(self, settings: Settings) -> None:

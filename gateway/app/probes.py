@@ -28,9 +28,8 @@ def routes(service: Service, metrics: Metrics) -> list[web.RouteDef]:
             check_local(http, snapshot.settings)
         with contextlib.suppress(StoreDown):
             waiting = len(await operators.all_waiting(service.journals.store))
-        health = {server.name: server.up for server in snapshot.toolbox.servers}
         logins = await snapshot.sign_ins.logins_needed() if snapshot.sign_ins else {}
-        body = metrics.render(health, logins, waiting, store_up=lease.trouble is None)
+        body = metrics.render(snapshot.toolbox.servers, logins, waiting, store_up=lease.trouble is None)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
 
     return [web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", scrape)]

@@ -10,6 +10,7 @@ from gateway.app.wiring import make_links, make_token_checker, make_tool_server,
 from gateway.config import Settings
 from gateway.config.access import proof_of
 from gateway.config.credentials import credentials_in
+from gateway.core.audit.pins import Pins
 from gateway.core.journal.journals import Journals
 from gateway.core.policy.access import Access
 from gateway.core.policy.rules import Policy
@@ -37,9 +38,12 @@ Identity = tuple[str, str]
 
 
 class SnapshotBuilder:
-    def __init__(self, journals: Journals, agents: Agents, redactor: Redactor, on_attempt: OnAttempt) -> None:
+    def __init__(
+        self, journals: Journals, agents: Agents, pins: Pins, redactor: Redactor, on_attempt: OnAttempt
+    ) -> None:
         self._journals = journals
         self._agents = agents
+        self._pins = pins
         self._redactor = redactor
         self._on_attempt = on_attempt
         self._parts: dict[Identity, Part] = {}  # of the snapshot in force
@@ -81,13 +85,13 @@ class SnapshotBuilder:
             webhook = part(secret, hook, partial(Webhook, hook.webhook, secret)) if hook.webhook else None
             new_servers = (server for server in servers if server not in self._open)
             await asyncio.gather(*(start_with_known_tools(server, self._journals) for server in new_servers))
+            await self._pins.keep_up(servers)
         except BaseException:
             await self._close({*wanted.values()} - self._open)
             raise
         lineage = Lineage(self._journals.store)
         for key in settings.keys:  # now, since a rotation may be over before the key is next used
             await lineage.first_secret(key)
-        keeps_images = any(upstream.tool_images for upstream in settings.upstreams.values())
         policy = Policy(settings.permissions)
         keys: dict[str, KeyGrants] = {proof: key for key in settings.keys for proof in key.proofs.values()}
         keys[proof_of(ADMIN, admin_key)] = KeyGrants(name=ADMIN)
@@ -99,7 +103,7 @@ class SnapshotBuilder:
             access=Access(keys, bool(settings.keys), self._agents.get),
             limits=settings.limits,
             wording=settings.approvals,
-            results=ResultPath(self._redactor, settings.limits.max_result_chars, keeps_images=keeps_images),
+            results=ResultPath(self._redactor, settings.limits.max_result_chars, settings.redact),
             sign_ins=SignIns(links, providers) if links else None,
             announce=webhook.announce if webhook else lambda _: None,
             newest=self.in_force,

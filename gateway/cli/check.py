@@ -60,7 +60,8 @@ async def _try_servers(settings: Settings) -> tuple[list[SupervisedServer], list
         stack.push_async_callback((store := make_store(settings.store)).close)
         links, servers = make_links(settings, store), []
         for name, options in settings.servers.items():
-            servers.append(make_tool_server(name, options, redactor, links))
+            unpinned = options.model_copy(update={"pin": False})  # a check neither reads pins nor makes them
+            servers.append(make_tool_server(name, unpinned, redactor, links))
             stack.push_async_callback(servers[-1].close)
         await asyncio.gather(*(server.start() for server in servers))
         providers = {server.name: sign_in_of(server) for server in servers}

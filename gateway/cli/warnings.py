@@ -12,6 +12,7 @@ from gateway.core.policy.settings import ToolLists
 
 def warnings_about(settings: Settings, tools: list[Names]) -> Iterator[str]:
     yield from _patterns_without_a_tool(settings, tools)
+    yield from _limits_without_a_tool(settings, tools)
     yield from _unknown_names(settings)
     yield from _unexpanded_variables(settings)
     yield from _about_users(settings)
@@ -30,6 +31,12 @@ def _patterns_without_a_tool(settings: Settings, tools: list[Names]) -> Iterator
         for pattern in (*server.read_only, *server.requires_confirmation):
             if not any(matches(pattern, tool, restricts=True) for tool in own):
                 yield f"tool server `{name}`: `{pattern}` matches none of its tools"
+
+
+def _limits_without_a_tool(settings: Settings, tools: list[Names]) -> Iterator[str]:
+    for at, rule in enumerate(settings.redact):
+        if not any(matches(rule.tool, tool, restricts=True) for tool in tools):
+            yield f"redact[{at}]: `{rule.tool}` matches no tool"
     for key in settings.keys:
         for quota in key.quotas:
             if quota.tool != "*" and not any(matches(quota.tool, tool, restricts=True) for tool in tools):

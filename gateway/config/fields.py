@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 from urllib.parse import urlsplit
@@ -24,6 +25,17 @@ def parse_address(value: object) -> Address:
     if not (port.isascii() and port.isdigit() and int(port) < 65536) or "/" in host:
         raise ValueError("must be HOST:PORT, such as 127.0.0.1:8080")
     return Address(host.strip("[]") or "127.0.0.1", int(port))
+
+
+def parse_moment(text: str) -> float:
+    """Unix seconds, from those or from an ISO date or time, which is in UTC unless it has an offset."""
+    if re.fullmatch(r"[0-9]{1,11}(\.[0-9]+)?", text):
+        return float(text)
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError("must be a time in Unix seconds, or a date such as 2026-01-31") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def check_url(value: str) -> str:

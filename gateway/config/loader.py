@@ -19,7 +19,7 @@ from gateway.config.settings import Settings, Upstream
 from gateway.config.variables import expanded
 from gateway.core.errors import SetupError
 from gateway.core.jsontext import Json, to_text
-from gateway.core.policy.settings import Section
+from gateway.core.policy.settings import Permissions, Section
 
 S = TypeVar("S", bound=Section)
 
@@ -66,6 +66,15 @@ def load(path: Path | None, *, listen: str | None = None, upstream: str | None =
     if upstream or not settings.upstreams:
         settings = settings.model_copy(update={"upstreams": _default_upstreams(upstream)})
     return settings
+
+
+def read_draft(name: str, data: bytes, *, expands_variables: bool = False) -> Permissions:
+    """The `permissions` of a file, whatever else it holds."""
+    document, place = Document(name, data), ("permissions",)
+    if (draft := document.at(*place)) is None:
+        raise SetupError(f"{name} has no `permissions` section")
+    draft = expanded(draft, document, place) if expands_variables else draft
+    return _validate(Permissions, draft, document, place, Path())
 
 
 def _read(path: Path) -> Document:

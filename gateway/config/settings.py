@@ -29,6 +29,7 @@ from gateway.core.policy.settings import (
     Limits,
     Patterns,
     Permissions,
+    Redact,
     Seconds,
     Section,
     Text,
@@ -107,6 +108,7 @@ class Settings(Section):
     )  # with those of `mcp_files`
     mcp_files: tuple[LocalPath, ...] = ()
     permissions: Permissions = Field(default_factory=Permissions)
+    redact: tuple[Redact, ...] = ()
     agents: dict[AgentId, Agent] = Field(default_factory=dict)
     keys: tuple[ClientKey, ...] = ()
     allow_anonymous: bool = False

@@ -19,7 +19,7 @@ tool_servers:
   weather: {type: builtin, name: weather}
   # files:   {type: builtin, name: filesystem, root: ./workspace}
   # time:    {type: mcp, command: uvx, args: [mcp-server-time]}
-  # wiki:    {type: mcp, url: "https://wiki.example.com/mcp"}
+  # wiki:    {type: mcp, url: "https://wiki.example.com/mcp", pin: true}
   # billing: {type: openapi, spec: ./billing.yaml, url: "https://billing.example.com"}
   # orders:  {type: http, url: "http://127.0.0.1:9000"}
   # ours:    {type: python, module: ./our_tools.py}
@@ -34,6 +34,10 @@ permissions:
     # - {tool: refund, when: "args.amount > 100", action: ask, approver: operator}
   once:
     # - {tool: refund, per: "args.order_id"}
+
+# Blanked in what tools give back, before anyone reads or stores it.
+redact:
+  # - {tool: "files/*", pattern: '(?i)password=\S+'}
 
 # A client picks an agent by giving its id as the model.
 agents:

@@ -11,6 +11,13 @@ from gateway.core.policy.callers import Caller, Scope
 from gateway.core.policy.settings import Agent, Quota
 
 
+class Consent(NamedTuple):
+    """The user's reply to the question that a direct call has asked."""
+
+    approval_id: str
+    approved: bool | None  # None: there is no reply yet, so the question stands
+
+
 class RunRequest(NamedTuple):
     id: str
     api: str
@@ -22,6 +29,9 @@ class RunRequest(NamedTuple):
     can_ask_user: bool = False  # a question in the answer would reach someone who can reply
     can_wait: bool = False  # the request may be held until an operator decides
     thread: str = ""  # the client's name for the conversation
+    counts_last_hour: bool = False  # with no thread, `called` is this caller's like calls of the last hour
+    consent: Consent | None = None
+    cancel_id: str | None = None  # by which the client can give up without hanging up
     sdk_retries: int | None = None  # how often an SDK says that it has sent this request before
     unwrap: Unwrap | None = None
     traced: bool = False  # the answer is to list the calls

@@ -101,6 +101,12 @@ for i = 1, counts do
   else
     redis.call('HSET', key, field, string.format('%.0f:', now + lasts) .. value)
     if redis.call('PTTL', key) < tonumber(lasts) then redis.call('PEXPIRE', key, lasts) end
+    -- A hash that is always written and never read would keep its expired fields for good.
+    if redis.call('HLEN', key) > 128 then
+      for _, other in ipairs(redis.call('HRANDFIELD', key, 2)) do
+        if not get(key, other) then redis.call('HDEL', key, other) end
+      end
+    end
   end
 end
 """
@@ -201,6 +207,10 @@ class RedisStore:
             run.decode()
             for run in await self._ask(self._redis.zrevrangebylex, "tg:runs", f"({before}", "-", 0, limit)
         ]
+
+    async def runs_after(self, after: str, limit: int) -> list[str]:
+        ids = await self._ask(self._redis.zrangebylex, "tg:runs", f"({after}", "+", 0, limit)
+        return [run.decode() for run in ids]
 
     async def count(self, key: str, seconds: float) -> tuple[int, float]:
         count, left = await self._ask(self._count, [f"tg:count:{key}"], [int(seconds * 1000)])

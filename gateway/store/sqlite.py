@@ -92,6 +92,10 @@ class SqliteStore:
         query = "SELECT run FROM batches WHERE run < ? AND version = 0 ORDER BY run DESC LIMIT ?"
         return [run for (run,) in await self._select(query, before, limit)]
 
+    async def runs_after(self, after: str, limit: int) -> list[str]:
+        query = "SELECT run FROM batches WHERE run > ? AND version = 0 ORDER BY run LIMIT ?"
+        return [run for (run,) in await self._select(query, after, limit)]
+
     async def prune(self, before: str) -> None:
         try:
             await self._upkeep.prune(before)

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from prometheus_client import (
@@ -17,6 +17,8 @@ from prometheus_client import (
     values,
 )
 from prometheus_client.core import GaugeMetricFamily, Metric
+
+from gateway.core.tools.supervisor import SupervisedServer
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -80,6 +82,11 @@ class Metrics:
         )
         self.rounds = histogram("rounds", "Requests to the model in one run.", "agent", buckets=_ROUNDS)
         self.first_token = histogram("first_token_seconds", "Time until a stream's first output.", "agent")
+        self.reload_failures = Counter(
+            "gateway_reload_failures_total",
+            "Reloads that left the old configuration in force.",
+            registry=registry,
+        )
         self.in_flight = Gauge(
             "gateway_runs_in_flight", "Requests being served.", registry=registry, multiprocess_mode="livesum"
         )
@@ -89,12 +96,22 @@ class Metrics:
         self.attempt_seconds(upstream).observe(seconds)
 
     def render(
-        self, servers: Mapping[str, bool], logins: Mapping[str, bool], approvals: int, *, store_up: bool
+        self,
+        servers: Sequence[SupervisedServer],
+        logins: Mapping[str, bool],
+        approvals: int,
+        *,
+        store_up: bool,
     ) -> bytes:
         """What is read at each scrape is the same for every worker, so it is not summed."""
         health = GaugeMetricFamily("gateway_tool_server_up", "1 if the server answers.", labels=["server"])
-        for name, up in servers.items():
-            health.add_metric([name], up)
+        withheld = GaugeMetricFamily(
+            "gateway_tools_withheld", "Tools that differ from their pins.", labels=["server"]
+        )
+        for server in servers:
+            health.add_metric([server.name], server.up)
+            if server.options.pin:
+                withheld.add_metric([server.name], len(server.withheld))
         needs_login = GaugeMetricFamily(
             "gateway_tool_server_needs_login", "1 if an operator must sign in.", labels=["server"]
         )
@@ -104,7 +121,9 @@ class Metrics:
             "gateway_approvals_pending", "Calls that wait for an operator.", approvals
         )
         store = GaugeMetricFamily("gateway_store_up", "1 if the store can be written.", store_up)
-        return generate_latest(_Families([*self._registry.collect(), health, needs_login, waiting, store]))
+        return generate_latest(
+            _Families([*self._registry.collect(), health, withheld, needs_login, waiting, store])
+        )
 
 
 @dataclass

@@ -33,6 +33,7 @@ class RunWatcher:
         self._has_spent = False
         self._was_refused = False
         self._calls: list[str] = []
+        self._ended_run: str | None = None
         metrics.in_flight.inc()
 
     def identified(self, caller: Caller, model: str) -> None:
@@ -73,9 +74,12 @@ class RunWatcher:
         self._ledger.add_call(self._caller, self._model or None, tool, failed=call.outcome != Outcome.OK)
         if call.seconds is not None:
             self._metrics.call_seconds(server, tool).observe(call.seconds)
+        if self._ended_run is not None:
+            self._log_calls("late call", self._ended_run, self._calls[-1:])
 
     def ended(self, run_id: str, status: int, error: str | None) -> None:
         metrics, caller, seconds = self._metrics, self._caller, time.perf_counter() - self._began
+        self._ended_run = run_id
         metrics.in_flight.dec()
         metrics.requests(self._api, caller.agent_id, status).inc()
         metrics.request_seconds(self._api, caller.agent_id).observe(seconds)
@@ -90,6 +94,7 @@ class RunWatcher:
                 "status": status,
                 "key": caller.key_name,
                 "agent": caller.agent_id,
+                "user": excerpt(caller.user),
                 "model": excerpt(self._model, 100),
                 "rounds": self._rounds,
                 "calls": self._calls,
@@ -102,8 +107,13 @@ class RunWatcher:
     def left(self, run_id: str) -> None:
         self._metrics.in_flight.dec()
         if self._calls:
-            caller = {"key": self._caller.key_name, "agent": self._caller.agent_id}
-            self._log.run({"message": "deferred call", "id": run_id, **caller, "calls": self._calls})
+            self._log_calls("deferred call", run_id, self._calls)
+
+    def _log_calls(self, message: str, run_id: str, calls: list[str]) -> None:
+        """For calls that are in no request's line."""
+        caller = self._caller
+        who = {"key": caller.key_name, "agent": caller.agent_id, "user": excerpt(caller.user)}
+        self._log.run({"message": message, "id": run_id, **who, "calls": calls})
 
     def _count_tokens(self, upstream: str, usage: Json) -> None:
         details = usage.get("prompt_tokens_details")

@@ -26,12 +26,18 @@ name = "Tool Gateway"
 base_url = "{url}/v1"
 env_key = "GATEWAY_KEY"
 """
+AS_AN_MCP_CLIENT = """
+[mcp_servers.gateway]
+url = "{url}/mcp"
+bearer_token_env_var = "GATEWAY_KEY"
+required = true
+"""
 
 
 class Codex:
-    def __init__(self, command, home, url, model):
+    def __init__(self, command, home, settings, model):
         (home / ".codex").mkdir()
-        (home / ".codex/config.toml").write_text(SETTINGS.format(url=url))
+        (home / ".codex/config.toml").write_text(settings)
         self._command = [command, "exec", "--skip-git-repo-check", *(["--model", model] if model else [])]
         self._home, self._resume = home, []
 
@@ -83,19 +89,31 @@ async def interrupt_and_compact(codex, model, shop, _):
     assert shop.names == ["refund", "lookup", "erase"] and "erase" in model.results[-1], model.results
 
 
+async def call_over_mcp(codex, model, shop, _):
+    model.says(calls("lookup", order="7"), calls("lookup"), "Looked.")
+    assert await codex.say("Look it up") == "Looked."
+    assert "order" in model.results[0] and "invalid_arguments" in model.results[1], model.results
+    assert shop.ran == [("lookup", {"order": "7"})]
+
+
 async def main(command, home, conversation, api, name=None):
     def own_call(sum_):
         """Codex's own models run JavaScript, and any other a shell."""
         return call("exec_command", cmd=f"echo $(({sum_}))") if name else call("exec", input=f"text({sum_})")
 
     model = {"chat": Model, "responses": Responses}[api]()
-    converse = {"calls": call_and_approve, "history": interrupt_and_compact}[conversation]
+    converse = {"calls": call_and_approve, "history": interrupt_and_compact, "mcp": call_over_mcp}[
+        conversation
+    ]
     permissions = rules(rule("deny", "ping", "'lookup' in called"))
     async with (
         stage(model, Path(home), api, permissions=permissions) as (gateway, shop),
         asyncio.timeout(200),
     ):
-        await converse(Codex(command, Path(home), gateway.url, name), model, shop, own_call)
+        settings = SETTINGS.format(url=gateway.url)
+        if conversation == "mcp":  # its model is not behind the gateway
+            settings = SETTINGS.format(url=model.url) + AS_AN_MCP_CLIENT.format(url=gateway.url)
+        await converse(Codex(command, Path(home), settings, name), model, shop, own_call)
     if (conversation, api) == ("calls", "responses"):
         assert model.replayed == model.said[:-1]
 

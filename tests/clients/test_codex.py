@@ -12,3 +12,9 @@ async def test_codex_makes_gateway_calls_its_own_and_both_and_approves(tmp_path,
 @pytest.mark.parametrize("api", ["responses", "chat"])
 async def test_codex_keeps_memory_and_rules_through_an_interrupt_and_a_compaction(tmp_path, api):
     await confined("tests.clients.codex_session", installed("codex"), str(tmp_path), "history", api)
+
+
+async def test_codex_lists_and_calls_as_an_mcp_client(tmp_path):
+    await confined(
+        "tests.clients.codex_session", installed("codex"), str(tmp_path), "mcp", "responses", "unheard-of"
+    )

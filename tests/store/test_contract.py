@@ -90,6 +90,7 @@ async def test_runs_are_listed_newest_first_and_pruned_oldest_first(stores):
     await asyncio.gather(*(stores[0].commit(Change(f"run_{n:03}", 0, b"x")) for n in range(500)))
     await stores[0].commit(Change("run_499", 1, b"y", [Mark("kept", "", "", 60)]))
     assert await stores[1].runs("z", 2) == ["run_499", "run_498"]
+    assert await stores[1].runs_after("run_497", 9) == ["run_498", "run_499"]
     await stores[1].prune("run_497")
     assert await stores[0].runs("run_499", 9) == ["run_498", "run_497"]
     assert await stores[0].read({"run_000": 0}) == {} and await stores[0].lookup(["kept"])

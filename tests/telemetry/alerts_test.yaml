@@ -12,6 +12,8 @@ tests:
       - {series: 'gateway_tool_calls_total{tool="refund", outcome="outcome_unknown"}', values: _x15 1x5}
       - {series: gateway_approvals_pending, values: 1x20}
       - {series: 'gateway_tool_server_needs_login{server="wiki"}', values: 1x20}
+      - {series: 'gateway_tools_withheld{server="wiki"}', values: 2x20}
+      - {series: gateway_reload_failures_total, values: 0x15 1x5}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 18m
@@ -21,6 +23,8 @@ tests:
           - {labels: '{alertname="GatewayRequestsFailing"}', value: 1}
           - {labels: '{alertname="ToolServerDown"}', value: 1}
           - {labels: '{alertname="ToolServerNeedsSignIn"}', value: 1}
+          - {labels: '{alertname="ToolsWithheld"}', value: 1}
+          - {labels: '{alertname="GatewayReloadFailed"}', value: 1}
           - {labels: '{alertname="ToolFailing"}', value: 1}
           - {labels: '{alertname="ToolOutcomeUnknown"}', value: 1}
           - {labels: '{alertname="ApprovalsWaiting"}', value: 1}

@@ -9,5 +9,6 @@
     dispatch    storing the intent, sending it once, and storing the result
 
 `direct` is a call with no model, and `deferred` one with no client: it starts when an operator approves it.
-`earlier` has what a request does about the calls of earlier turns, and `trail` says where each call stands.
+`earlier` has what a request does about the calls of earlier turns, `cancelling` lets a client give up in
+words, and `trail` says where each call stands.
 """

@@ -4,7 +4,9 @@ import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gateway.core.journal.entries import Findings
+from msgspec.structs import replace
+
+from gateway.core.journal.entries import Findings, Ruling
 from gateway.core.jsontext import dumps
 from gateway.core.policy import once
 from gateway.core.policy.callers import Caller
@@ -13,8 +15,9 @@ from gateway.core.policy.rules import Decision, Facts, Policy
 from gateway.core.tools import finder
 from gateway.core.tools.catalog import Arguments, CatalogTool
 
+_MAX_CALLED_KEPT = 200
 _ALLOW = Decision("allow")
-_NO_USER = Decision(
+NO_USER = Decision(
     "deny", reason="This tool acts as its user, and no token or `user_header` of the key names one."
 )
 
@@ -23,6 +26,7 @@ class Checked(NamedTuple):
     tool: CatalogTool
     arguments: Arguments
     decision: Decision
+    ruling: Ruling | None = None  # None: it did not come before the rules
     claims: Sequence[str] = ()  # the `once` values that it must claim before it is sent
 
 
@@ -39,19 +43,27 @@ def check(
     if tool.names.server == finder.SERVER:
         return Checked(tool, arguments, _ALLOW)
     if tool.server.options.is_per_user and not caller.is_vouched_for:
-        return Checked(tool, arguments, _NO_USER)
+        return Checked(tool, arguments, NO_USER)
     facts = Facts(tool.names, arguments.judged, caller, called, alongside)
-    decision = policy.decide(facts, requires_confirmation=tool.requires_confirmation(arguments.judged))
+    requires_confirmation = tool.requires_confirmation(arguments.judged)
+    decision = policy.decide(facts, requires_confirmation=requires_confirmation)
+    ruling = Ruling(
+        decision.action,
+        None if arguments.judged == arguments.shown else arguments.judged,
+        requires_confirmation,
+    )
+    if called is not None and len(called) <= _MAX_CALLED_KEPT and policy.reads_called(tool.names):
+        ruling = replace(ruling, called=list(called), alongside=list(alongside))
     if decision.action == "deny" or not policy.once_for(tool.names):
-        return Checked(tool, arguments, decision)
+        return Checked(tool, arguments, decision, ruling)
     try:
         claims = once.claims(policy, facts)
     except Undecidable as missing:
-        return Checked(tool, arguments, Decision("deny", reason=str(missing)))
+        return Checked(tool, arguments, Decision("deny", reason=str(missing)), ruling)
     if arguments.filled != arguments.judged:  # store format 1 claimed values as they were written
         with contextlib.suppress(Undecidable):
             claims += once.claims(policy, facts._replace(arguments=arguments.filled))
-    return Checked(tool, arguments, decision, list(dict.fromkeys(claims)))
+    return Checked(tool, arguments, decision, ruling, list(dict.fromkeys(claims)))
 
 
 def is_as_shown(checked: Checked, shown: Findings) -> bool:

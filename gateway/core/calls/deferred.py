@@ -18,7 +18,7 @@ from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.record import Call, Record, run_of
 from gateway.core.journal.store import Change, StoreDown
-from gateway.core.policy.callers import Caller, Scope
+from gateway.core.policy.callers import Scope
 from gateway.core.request import RunRequest
 from gateway.core.snapshot import Snapshot
 from gateway.core.tools.offer import Offer
@@ -67,7 +67,7 @@ class DeferredCalls:
         with self._newest() as snapshot:
             # All is on offer: the lifecycle asks of any held call whether its caller may still make it.
             scope = Scope(plugins=tuple(server.name for server in snapshot.toolbox.servers))
-            caller = _caller_of(journal.record)
+            caller = journal.record.caller
             request = RunRequest(journal.record.id, opened.api, caller, scope, {}, {})
             offer, watcher = Offer({}, snapshot.toolbox.catalog, scope), self._watch()
             context = CallContext(request, snapshot, self._journals, watcher, offer, history)
@@ -87,17 +87,3 @@ class DeferredCalls:
             found = await self._journals.store.lookup([marks.thread_key(thread_id)])
             history.thread = Thread.of(thread_id, found, history_is_known=False)
         return history
-
-
-def _caller_of(record: Record) -> Caller:
-    """The credential is not stored. The caller's digest stands in for it, and keeps callers apart as well."""
-    opened = record.opened
-    return Caller(
-        opened.key_name,
-        opened.agent_id,
-        opened.user,
-        opened.caller,
-        opened.proof,
-        opened.groups,
-        opened.is_vouched_for,
-    )

@@ -15,6 +15,7 @@ from gateway.core.journal.store import Mark, Spent, StoreDown
 from gateway.core.jsontext import Json
 from gateway.core.policy.settings import Quota
 from gateway.core.tools import finder
+from gateway.core.tools.results import ResultPath
 from gateway.core.tools.types import Invocation
 from gateway.core.usage.quotas import Meter, spent
 
@@ -102,19 +103,25 @@ class Dispatch:
     def _releases(self) -> list[Mark]:
         return [claim.removal() for claim in self._claims]
 
+    @property
+    def _results(self) -> ResultPath:
+        """The newest, so that a `redact` pattern holds for calls that were under way when it was added."""
+        return self._context.snapshot.newest().results
+
     async def _invoke(self) -> None:
-        call, tool, results = self._call, self._checked.tool, self._context.snapshot.results
+        call, tool = self._call, self._checked.tool
         self._group.report(call, "running")
         invocation, began = self._invocation(), time.perf_counter()
         state = None
         try:
             output = await tool.server.call(invocation, read_only=tool.read_only)
-            result, images = results.of_output(output, tool.checked.output_schema)
+            result, images = await self._results.of_output(output, tool.names, tool.checked.output_schema)
             with_it = [marks.image(*image, self._context.journals.retention) for image in images.items()]
             if result.outcome == Outcome.OK:
                 state = output.state
         except ToolFailure as failure:
-            result, with_it = results.of_failure(failure), self._releases() if failure.had_no_effect else []
+            result = await self._results.of_failure(failure, tool.names)
+            with_it = self._releases() if failure.had_no_effect else []
             if failure.outcome in NOT_SENT:
                 self._give_back_counts()
                 with_it += threads.discount(self._threads, call.ref)
@@ -137,5 +144,5 @@ class Dispatch:
 
     def _report_progress(self, progress: Json) -> None:
         self._group.report(
-            self._call, "running", progress=self._context.snapshot.results.of_progress(progress)
+            self._call, "running", progress=self._results.of_progress(progress, self._checked.tool.names)
         )

@@ -18,16 +18,14 @@ from gateway.core.journal.store import StoreDown
 async def hear_the_user(journal: Journal, context: CallContext, *, approved: bool) -> None:
     """Record a yes or a no to a run's question. A no also stops what an earlier yes has not started."""
     await journal.refresh()
-    latest = journal.record.rounds[-1]
+    latest = journal.record.latest_calls
     trail = await Trail.of([journal.record], context.journals.store)
-    for call in latest.calls.values():
+    for call in latest:
         if call.is_unsent and trail.standing(call, journal.record).state is CallState.ABANDONED:
             await _abandon(call, journal)  # the audit trail has said that it will never run
-    if latest.for_the_user:
-        await approvals.decide(
-            journal, latest.for_the_user, context.snapshot.limits, approved=approved, by="user"
-        )
-    for call in latest.calls.values():
+    if asked := [call for call in latest if call.awaits("user")]:
+        await approvals.decide(journal, asked, context.snapshot.limits, approved=approved, by="user")
+    for call in latest:
         if not approved and call.approval and call.approval.approver == "user" and call.approval.approved:
             await journal.commit([ApprovalWithdrawn(call.ref)], partial(_is_unsent, call))
 

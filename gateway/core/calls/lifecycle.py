@@ -118,13 +118,10 @@ class CallLifecycle:
         checked = check(tool, call.written, snapshot.policy, caller, *called)
         if call.approval and not is_as_shown(checked, call.findings):
             raise ToolFailure(Outcome.DENIED, "The call is no longer the one that was put up for approval.")
-        # An approved call keeps the rule that asked, even if the rules would now let it through.
-        rule = (
-            call.findings.rule
-            if call.approval and checked.decision.action == "allow"
-            else checked.decision.rule
-        )
-        self._findings = Findings(tool.names.server, tool.names.own, checked.arguments.shown, rule)
+        rule, ruling = checked.decision.rule, checked.ruling
+        if call.approval and checked.decision.action == "allow":  # it keeps the rule that asked
+            rule, ruling = call.findings.rule, call.findings.ruling
+        self._findings = Findings(tool.names.server, tool.names.own, checked.arguments.shown, rule, ruling)
         return checked
 
     def _held_tool(self, newest: Snapshot) -> CatalogTool:
@@ -208,7 +205,7 @@ class CallLifecycle:
         call, seen_start = self._call, self._seen[0]
         if call.approval and (refusal := call.approval.refusal(time.time())):
             failure = ToolFailure(Outcome.DENIED, refusal)
-        result = self._context.snapshot.results.of_failure(failure) if seen_start is None else MAY_HAVE_RUN
+        result = self._context.snapshot.results.of_refusal(failure) if seen_start is None else MAY_HAVE_RUN
         entry = CallRefused(call.ref, self._findings, result, seen_start)
         withdrawal = approvals.withdrawal(call, self._journal.record)
         try:

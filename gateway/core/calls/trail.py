@@ -85,7 +85,7 @@ class Trail:
     def _can_go_on(self, record: Record) -> bool:
         """Whether some request may yet start the run's unsent calls."""
         if record.answer is not None and record.answer.question is not None:
-            calls = record.rounds[-1].calls.values()
+            calls = record.latest_calls
             is_open = any(call.approval and self.now < call.approval.expires for call in calls)
             return is_open or any(map(self._is_running, calls))
         owner = self.pulses[record.owner]

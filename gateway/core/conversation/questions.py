@@ -21,6 +21,12 @@ def word(calls: Sequence[Call], wording: QuestionWording) -> str:
     return "\n\n".join([f"Your approval is needed. {reasons}", *fences, request])
 
 
+def word_plainly(call: Call) -> str:
+    """For a dialog with buttons of its own."""
+    assert call.approval is not None
+    return f"Your approval is needed. {call.approval.reason}\n\n{_shown(call)}"
+
+
 def id_in(message: Json) -> str | None:
     return ids[-1] if (ids := _ID.findall(text_of(message.get("content")))) else None
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from gateway.core.conversation.attempt import ending_in
 from gateway.core.conversation.fingerprints import Fingerprints, exact_digest
+from gateway.core.conversation.questions import ID_PREFIX
 from gateway.core.conversation.threads import thread_id_of
 from gateway.core.errors import GatewayError, excerpt
 from gateway.core.journal import marks
@@ -17,6 +18,8 @@ from gateway.core.journal.record import Record
 from gateway.core.journal.signposts import SDK_RETRY_WINDOW, Signposts
 from gateway.core.journal.store import Found, Mark, StoreDown, Taken
 from gateway.core.request import RunRequest
+
+NO_SUCH_QUESTION = "no_such_question"  # an error's code
 
 _PROOF_TIMEOUT = 10.0
 _PROOF_PAUSE = BEAT / 4
@@ -57,6 +60,28 @@ async def open_journal(
             journal.expect_readers(journal.signposts.on_opening(journal.record.id))
         journals.work.spawn(journal.save())
     return journal
+
+
+async def resume_at_question(request: RunRequest, journals: Journals, prints: Fingerprints) -> Journal:
+    """The journal of the direct call whose question the request replies to. It must repeat that call."""
+    assert request.consent is not None
+    asked = request.consent.approval_id
+    found = await journals.store.lookup([asked]) if asked.startswith(ID_PREFIX) else {}
+    for journal in (await journals.load(found.get(asked, {}).values())).values():
+        if _asked_about(journal.record, request, prints):
+            while not await _take_over(journal, journals, even_if_delivered=True):
+                await journal.wait_for_change(_PROOF_PAUSE)
+            journal.signposts = Signposts(prints.request, None, journals.retention)
+            return journal
+    raise GatewayError(400, "No question was asked about this call.", code=NO_SUCH_QUESTION)
+
+
+def _asked_about(record: Record, request: RunRequest, prints: Fingerprints) -> bool:
+    opened = record.opened
+    if (opened.api, opened.caller, opened.thread_id) != (request.api, prints.caller, thread_id_of(request)):
+        return False
+    made = request.body["name"], request.body["arguments"]
+    return [(call.name, call.written) for call in record.calls.values()] == [made]
 
 
 def is_in_retry_window(record: Record, owner: Pulse, now: float) -> bool:

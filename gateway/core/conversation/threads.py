@@ -14,6 +14,10 @@ _WHOLE = "whole"  # all that ran in it is on record; this expires when its first
 _PARTIAL = "partial"  # it began after turns that we know nothing of
 _LEAST_TIME_SEEN = 365 * 86400.0
 
+# A caller's calls of the last hour count as a thread, whose id begins so.
+_LAST_HOUR = "hour-"
+HOUR = 3600.0
+
 # One of these stands before the name of each tool that is counted.
 _RAN = "+"
 _AWAITED = "?"  # it has not run, but may with no further request
@@ -29,6 +33,8 @@ class Thread(NamedTuple):
         """`found` has the marks under the thread's key, and is None if the store is down."""
         if found is None:
             return cls(thread_id, is_new=False, is_whole=False)
+        if is_last_hour(thread_id):
+            return cls(thread_id, is_new=False, is_whole=True)
         if (facts := found.get(marks.thread_key(thread_id))) is None:
             return cls(thread_id, is_new=True, is_whole=history_is_known)
         return cls(thread_id, is_new=False, is_whole=_WHOLE in facts and _PARTIAL not in facts)
@@ -42,17 +48,27 @@ class Thread(NamedTuple):
 def thread_id_of(request: RunRequest) -> str:
     """A thread belongs to one key and user, under any agent. With no thread, this is empty."""
     caller = request.caller
+    if not request.thread and request.counts_last_hour:
+        return _LAST_HOUR + digest([caller.key_name, caller.credential, caller.user])
     return request.thread and digest([caller.key_name, caller.credential, caller.user, request.thread])
 
 
+def began_in_doubt(thread_id: str, found: Found) -> bool:
+    return _PARTIAL in found.get(marks.thread_key(thread_id), {})
+
+
+def is_last_hour(thread_id: str) -> bool:
+    return thread_id.startswith(_LAST_HOUR)
+
+
 def count_as_ran(thread_ids: Iterable[str], call_ref: str, tool: str | None, seconds: float) -> list[Mark]:
-    return [marks.thread_call(thread_id, call_ref, f"{_RAN}{tool}", seconds) for thread_id in thread_ids]
+    return [_count(thread_id, call_ref, f"{_RAN}{tool}", seconds) for thread_id in thread_ids]
 
 
 def count_as_awaited(
     thread_ids: Iterable[str], call_ref: str, tool: str | None, seconds: float
 ) -> list[Mark]:
-    return [marks.thread_call(thread_id, call_ref, f"{_AWAITED}{tool}", seconds) for thread_id in thread_ids]
+    return [_count(thread_id, call_ref, f"{_AWAITED}{tool}", seconds) for thread_id in thread_ids]
 
 
 def discount(thread_ids: Iterable[str], call_ref: str) -> list[Mark]:
@@ -65,3 +81,7 @@ def ran_and_awaited(counted: Mapping[str, str]) -> tuple[dict[str, str], dict[st
     for ref, tool in sorted(counted.items()):
         (awaited if tool[0] == _AWAITED else ran)[ref] = tool[1:]
     return ran, awaited
+
+
+def _count(thread_id: str, call_ref: str, tool: str, seconds: float) -> Mark:
+    return marks.thread_call(thread_id, call_ref, tool, HOUR if is_last_hour(thread_id) else seconds)

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from gateway.core.events import Answered
 from gateway.core.jsontext import Json, dumps
-from gateway.core.policy.settings import ADMIN, Approver
+from gateway.core.policy.settings import ADMIN, Action, Approver
 from gateway.core.tools.results import Result
 
 
@@ -46,6 +46,12 @@ class RunTakenOver(Entry, tag="resumed"):
     attempt: int
     owner: str
     time: float
+
+
+class RunCancelled(Entry, tag="cancelled"):
+    """The client of this attempt has said that it no longer waits."""
+
+    attempt: int
 
 
 class RunClaimed(OwnersEntry, tag="claimed"):
@@ -114,6 +120,16 @@ class RunEnded(OwnersEntry, tag="ended"):
     error: str | None = None
 
 
+class Ruling(Struct, frozen=True, omit_defaults=True):
+    """What the rules said of a call, and those of their facts that can't be had from its run."""
+
+    action: Action
+    arguments: Json | None = None  # as the rules saw them, if an approver is shown them otherwise
+    requires_confirmation: bool = field(default=False, name="confirm")
+    called: list[str] | None = None  # these two are kept only if a rule read them, and they are short
+    alongside: list[str] = field(default_factory=list)
+
+
 class Findings(Struct, frozen=True, omit_defaults=True):
     """What the checks found out about a call, as far as they got."""
 
@@ -121,6 +137,7 @@ class Findings(Struct, frozen=True, omit_defaults=True):
     tool: str | None = None
     arguments: Json | None = None  # as an approver is shown them
     rule: str | None = None
+    ruling: Ruling | None = None
 
     def is_same_call(self, other: "Findings") -> bool:
         mine, theirs = ([found.server, found.tool, found.arguments] for found in (self, other))

@@ -13,7 +13,8 @@ DECIDED_CALLS = "decided"
 BEAT_FIELD, RECENT_FIELD = "beat", "recent"  # of a lease
 
 _FOREVER = 100 * 365 * 86400.0
-_A_YEAR = 365 * 86400.0
+_A_DAY = 86400.0
+_A_YEAR = 365 * _A_DAY
 
 
 def answer(history: str, hidden_rounds: str, run_id: str, seconds: float) -> Mark:
@@ -57,6 +58,15 @@ def undelivered(place: str, run_id: str, seconds: float) -> Mark:
     return Mark(place, run_id, "", seconds)
 
 
+def cancellable_key(cancel_id: str) -> str:
+    return f"cancellable:{cancel_id}"
+
+
+def cancellable(cancel_id: str, run_id: str, attempt: int) -> Mark:
+    """Leads from a client's own id for its request to the attempt that serves it."""
+    return Mark(cancellable_key(cancel_id), run_id, str(attempt), _A_DAY)
+
+
 def thread_key(thread_id: str) -> str:
     return f"thread:{thread_id}"
 
@@ -94,9 +104,13 @@ def idempotent(key: str, run_id: str, request: str, seconds: float) -> Mark:
     return Mark(key, run_id, request, seconds)
 
 
+def once_key(value: str) -> str:
+    return f"once:{value}"
+
+
 def once(value: str, holder: str, seconds: float) -> Mark:
-    """Claims the digest of a `once` rule's value. Only its holder can release it."""
-    return Mark(f"once:{value}", holder, "", seconds)
+    """Claims the digest of a `once` rule's value. Its holder or the admin can release it."""
+    return Mark(once_key(value), holder, "", seconds)
 
 
 def approval(approval_id: str, run_id: str, seconds: float) -> Mark:
@@ -166,6 +180,29 @@ def known_tools_key(server: str, address: Json) -> str:
 def known_tools(key: str, tools: list[Json]) -> Mark:
     """A remote server's last list of tools."""
     return Mark(key, "", to_text(tools), _A_YEAR)
+
+
+def pins_key(server: str) -> str:
+    return f"pins:{server}"
+
+
+def pin(server: str, tool: Json) -> Mark:
+    """A tool as it was first listed, or last accepted."""
+    return Mark(pins_key(server), digest(tool["name"]), to_text(tool), _FOREVER)
+
+
+def pins_version_key(server: str) -> str:
+    return f"pins-version:{server}"
+
+
+def pins_version(server: str, version: str | None) -> Mark:
+    """Changes whenever a server's pins do, so that they need not be read to tell."""
+    return Mark(pins_version_key(server), "", version, _FOREVER)
+
+
+def reload(replica: str, number: int, run_id: str) -> Mark:
+    """Claims the recording of a reload, which each of a replica's workers makes for itself."""
+    return Mark(f"reload:{replica}:{number}", run_id, "", 60)
 
 
 def rate_key(key_name: str) -> str:

@@ -29,6 +29,7 @@ from gateway.core.journal.entries import (
     OwnersEntry,
     QuestionShown,
     RunAnswered,
+    RunCancelled,
     RunClaimed,
     RunContinued,
     RunEnded,
@@ -38,6 +39,8 @@ from gateway.core.journal.entries import (
 )
 from gateway.core.jsontext import Json
 from gateway.core.messages import add_usage, arguments_of, name_of, text_of
+from gateway.core.policy.callers import Caller
+from gateway.core.policy.patterns import Names
 from gateway.core.policy.settings import Approver
 from gateway.core.tools.results import Result
 
@@ -111,6 +114,11 @@ class Call:
             return MAY_HAVE_RUN
         return _NOT_APPROVED if self.awaits("user") else NOT_RUN
 
+    @property
+    def names(self) -> Names:
+        """For a call whose tool was found."""
+        return Names(self.findings.server or "", self.findings.tool or "", self.name)
+
     def may_yet_start(self, now: float) -> bool:
         """Whether it has an approval that may still let it run."""
         return self.is_unsent and self.approval is not None and not self.approval.refusal(now)
@@ -171,6 +179,7 @@ class Record:
     opened: RunOpened = field(init=False)  # a record is not used before it has one
     owner: str = ""
     attempt: int = 0
+    cancelled: int | None = None  # the last attempt whose client said that it no longer waits
     claimed: bool = False
     resumable: bool = False  # a call has started or awaited an operator, so a retry must not begin afresh
     parent: str | None = None
@@ -184,6 +193,18 @@ class Record:
     @property
     def delivered(self) -> bool:
         return self.ending is not None and self.ending.delivered
+
+    @property
+    def caller(self) -> Caller:
+        """The credential is not stored. The caller's digest stands in for it, and keeps callers apart too."""
+        opened = self.opened
+        who = opened.key_name, opened.agent_id, opened.user
+        return Caller(*who, opened.caller, opened.proof, opened.groups, opened.is_vouched_for)
+
+    @property
+    def latest_calls(self) -> list[Call]:
+        """Those of the last round, or the one direct call."""
+        return list((self.rounds[-1] if self.rounds else self).calls.values())
 
     def cost_with(self, *later_rounds: float | None) -> float | None:
         """Of the hidden rounds and these, in dollars. None if any is unknown, or no model was asked."""
@@ -207,6 +228,8 @@ class Record:
                 self.resumable |= call.runner is not None or call.awaits("operator")
         elif isinstance(entry, RunTakenOver) and entry.attempt > self.attempt:
             self.attempt, self.owner, self.ending = entry.attempt, entry.owner, None
+        elif isinstance(entry, RunCancelled) and entry.attempt == self.attempt:
+            self.cancelled = entry.attempt
 
     def _apply_owners(self, entry: OwnersEntry) -> None:
         match entry:

@@ -87,6 +87,9 @@ class Store(Protocol):
     async def runs(self, before: str, limit: int) -> list[str]:
         """Ids, newest first."""
 
+    async def runs_after(self, after: str, limit: int) -> list[str]:
+        """Ids, oldest first."""
+
     async def count(self, key: str, seconds: float) -> tuple[int, float]:
         """Add one to a counter that lasts so long. Gives its value and the time that it has left."""
 

@@ -7,6 +7,7 @@ from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.policy.conditions import Undecidable
 from gateway.core.policy.patterns import Names
 from gateway.core.policy.rules import Facts, Policy
+from gateway.core.policy.settings import Once
 
 
 def claims(policy: Policy, facts: Facts) -> list[str]:
@@ -21,8 +22,12 @@ def claims(policy: Policy, facts: Facts) -> list[str]:
             raise Undecidable(
                 f"This tool runs only once per `{rule.per.source}`, which this call doesn't give."
             )
-        digests.append(digest([rule.tool, "".join(rule.per.source.split()), _canonical(value)]))
+        digests.append(claim(rule, value))
     return digests
+
+
+def claim(rule: Once, value: Any) -> str:
+    return digest([rule.tool, "".join(rule.per.source.split()), _canonical(value)])
 
 
 def repeat(policy: Policy, tool: Names) -> ToolFailure:

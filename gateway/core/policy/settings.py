@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeInt,
+    PlainSerializer,
     PlainValidator,
     PositiveInt,
     model_validator,
@@ -18,6 +19,7 @@ from pydantic import (
 from pydantic_core import PydanticCustomError, PydanticKnownError
 
 from gateway.core.policy.conditions import Expression
+from gateway.core.policy.regexes import Regex
 
 ADMIN = "admin"  # the admin key's name, as a caller and as an approver
 
@@ -37,7 +39,14 @@ def _compile(source: object) -> Expression:
     return Expression(source)
 
 
-Cel = Annotated[Expression, PlainValidator(_compile)]
+def _compile_regex(source: object) -> Regex:
+    if not isinstance(source, str):
+        raise PydanticKnownError("string_type")
+    return Regex(source)
+
+
+_AS_WRITTEN = PlainSerializer(lambda compiled: compiled.source)
+Cel = Annotated[Expression, PlainValidator(_compile), _AS_WRITTEN]
 
 
 class Section(BaseModel):
@@ -116,6 +125,11 @@ class Permissions(Section):
     once: tuple[Once, ...] = ()
 
 
+class Redact(Section):
+    tool: Text = "*"
+    pattern: Annotated[Regex, PlainValidator(_compile_regex), _AS_WRITTEN]
+
+
 class QuestionWording(Section):
     """How the user is asked for approval, and what counts as a yes besides the usual words."""
 
@@ -129,6 +143,7 @@ class ServerOptions(Section):
     timeout: Seconds = 30
     prefix: str = ""
     plugin: bool = False
+    pin: bool = False
     read_only: Patterns = ()
     requires_confirmation: Patterns = ()
     max_concurrent_calls: PositiveInt = 64

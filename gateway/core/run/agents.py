@@ -3,11 +3,10 @@
 import asyncio
 from collections.abc import Mapping
 
+from gateway.core.audit.changes import open_change
 from gateway.core.errors import GatewayError
 from gateway.core.journal import marks
-from gateway.core.journal.entries import RunEnded, RunOpened
 from gateway.core.journal.journals import Journals
-from gateway.core.journal.run_ids import new_run_id
 from gateway.core.jsontext import loads_own
 from gateway.core.policy.settings import Agent
 
@@ -45,9 +44,6 @@ class Agents:
         """Store an agent, or remove the stored one, in one commit with its entry in the audit trail."""
         before, after = self.all().get(agent_id), agent or self.from_file.get(agent_id)
         change = {"before": before and before.model_dump(), "after": after and after.model_dump()}
-        opening = RunOpened(
-            self._journals.lease.process, "config", key_name=by, agent_id=agent_id, change=change
-        )
         mark = marks.agent(agent_id, agent.model_dump() if agent else None)
-        await self._journals.open(new_run_id(), opening).commit([RunEnded(200, delivered=True)], marks=[mark])
+        await open_change(self._journals, change, by, agent_id).commit([], marks=[mark])
         await self.refresh()

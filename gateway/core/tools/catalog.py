@@ -103,12 +103,7 @@ class Catalog:
     """The tools at one moment. A run keeps the catalogue that it began with."""
 
     def __init__(self, servers: Sequence[SupervisedServer], policy: Policy) -> None:
-        names = offered_names(
-            [
-                (server.name, server.options.prefix, [tool.spec.name for tool in server.tools])
-                for server in servers
-            ]
-        )
+        names = offered_names([(server.name, server.options.prefix, server.names) for server in servers])
         taken = set(names.values())
         self.aliases = {name: alias for name in taken if (alias := tool_alias(name, taken)) != name}
         self.tools = {

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 
+from gateway.core.digests import digest
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json
 from gateway.core.tools.mending import mend
@@ -29,6 +30,10 @@ class CheckedTool:
             return self._note(f"is left out, as its schema can't be used: {error}")
         _ = self.output_schema
         return None
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return digest(self.spec.to_json())
 
     @functools.cached_property
     def schema(self) -> Schema:

@@ -3,8 +3,10 @@
 `Result` and its parts are stored in the journal, so their tags and field names are part of the format.
 """
 
+import asyncio
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from msgspec import Struct
@@ -12,13 +14,19 @@ from msgspec import Struct
 from gateway.core.digests import digest
 from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.jsontext import Json, loads, to_text
-from gateway.core.redaction import Redactor
+from gateway.core.policy.patterns import Names, matches
+from gateway.core.policy.regexes import Regex
+from gateway.core.policy.settings import Redact
+from gateway.core.redaction import BLANK, Redactor
+from gateway.core.tools.blanking import Blanker
 from gateway.core.tools.images import MAX_IMAGES, as_data_url
 from gateway.core.tools.schemas import Schema
 from gateway.core.tools.types import Blob, Data, Output, Part
 
 EMPTY = "(the tool returned nothing)"  # some providers refuse an empty message
 _LEAST_ROOM_FOR_AN_ERROR = 1000
+_LONGEST_PROGRESS = 16_384
+_SECONDS_FOR_PROGRESS = 0.02
 
 
 class TextPart(Struct, frozen=True, tag="text"):
@@ -38,7 +46,7 @@ class NotePart(Struct, frozen=True, tag="note"):
 class BlobPart(Struct, frozen=True, omit_defaults=True, tag="blob"):
     media_type: str | None
     size: int
-    image: str | None = None  # the digest that it is stored under, if a model may be shown it
+    image: str | None = None  # the digest that it is stored under, if it is an image that models take
 
     @property
     def text(self) -> str:
@@ -77,59 +85,98 @@ class Result(Struct, frozen=True):
         return cls(outcome.value, [JsonPart(to_text({"error": {"type": outcome, "message": message}}))])
 
 
+@dataclass(frozen=True)
 class ResultPath:
-    def __init__(self, redactor: Redactor, max_chars: int, *, keeps_images: bool) -> None:
-        self._keeps_images = keeps_images
-        self._redactor = redactor
-        self._max_chars = max_chars
+    redactor: Redactor
+    max_chars: int
+    redact: Sequence[Redact] = ()
 
-    def of_output(self, output: Output, schema: Schema | None) -> tuple[Result, dict[str, str]]:
+    async def of_output(
+        self, output: Output, tool: Names, schema: Schema | None
+    ) -> tuple[Result, dict[str, str]]:
         """The result, and the data URL of each image that it names, by digest."""
+        if patterns := self._patterns(tool):
+            return await asyncio.to_thread(lambda: self._of_output(output, schema, Blanker(patterns)))
+        return self._of_output(output, schema, None)
+
+    async def of_failure(self, failure: ToolFailure, tool: Names) -> Result:
+        if patterns := self._patterns(tool):
+            return await asyncio.to_thread(lambda: self._of_failure(failure, Blanker(patterns)))
+        return self._of_failure(failure, None)
+
+    def of_refusal(self, failure: ToolFailure) -> Result:
+        """For a call that was not sent, so that no word of the failure is the tool's."""
+        return self._of_failure(failure, None)
+
+    def of_progress(self, progress: Json, tool: Names) -> Json:
+        """This can't wait for a thread, so the patterns get little text and little time."""
+        redacted: Json = self.redactor.result_value(progress)
+        if patterns := self._patterns(tool):
+            blanker = Blanker(patterns, _SECONDS_FOR_PROGRESS)
+            is_short = len(to_text(redacted)) <= _LONGEST_PROGRESS
+            return (
+                {name: blanker.value(said) for name, said in redacted.items()}
+                if is_short
+                else {"message": BLANK}
+            )
+        return redacted
+
+    def _patterns(self, tool: Names) -> list[Regex]:
+        return [rule.pattern for rule in self.redact if matches(rule.tool, tool, restricts=True)]
+
+    def _of_output(
+        self, output: Output, schema: Schema | None, blanker: Blanker | None
+    ) -> tuple[Result, dict[str, str]]:
         if schema is not None and schema.problems(value := _described_value(output, schema)):
-            # A problem quotes a piece of the value, and a piece of a credential can't be recognised.
-            problems = schema.problems(self._redactor.result_value(value)) or ["it holds a credential"]
-            message = f"The tool ran, but its result breaks its output schema: {'; '.join(problems)}."
-            return self.of_failure(ToolFailure(Outcome.INVALID_OUTPUT, message)), {}
+            return self._of_failure(self._breach(schema, value, blanker), blanker), {}
         parts: list[StoredPart] = []
         images: dict[str, str] = {}
-        room = MAX_IMAGES if self._keeps_images else 0
+        room = MAX_IMAGES
         for part in output.parts:
             if isinstance(part, Blob) and room and (url := as_data_url(part.content)):
                 images[image := digest(url)], room = url, room - 1
                 parts.append(BlobPart(part.media_type, len(part.content), image))
             elif part != "":
                 parts.append(self._redacted(part))
-        parts += [NotePart(self._redactor.result(note)) for note in output.notes]
+        parts += [NotePart(self.redactor.result(note)) for note in output.notes]
+        if blanker is not None:
+            parts = [_blanked(part, blanker) for part in parts]
         return Result(Outcome.OK.value, self._cut(parts)), images
 
-    def of_failure(self, failure: ToolFailure) -> Result:
+    def _breach(self, schema: Schema, value: Any, blanker: Blanker | None) -> ToolFailure:
+        """A problem quotes a piece of the value, and a piece of a secret can't be recognised."""
+        value = self.redactor.result_value(value)
+        may_quote = blanker is None or blanker.json(text := to_text(value))[0] == text
+        problems = (may_quote and schema.problems(value)) or ["it holds a secret, so it is not quoted"]
+        message = f"The tool ran, but its result breaks its output schema: {'; '.join(problems)}."
+        return ToolFailure(Outcome.INVALID_OUTPUT, message)
+
+    def _of_failure(self, failure: ToolFailure, blanker: Blanker | None) -> Result:
         """The message is cut, not the JSON around it."""
-        message, room = self._redactor.error(failure.message), max(self._max_chars, _LEAST_ROOM_FOR_AN_ERROR)
+        message, room = self.redactor.error(failure.message), max(self.max_chars, _LEAST_ROOM_FOR_AN_ERROR)
+        if blanker is not None:
+            message = blanker.text(message)
         if len(message) > room:
             message = message[:room] + _cut_note(room)
         return Result.of_failure(failure.outcome, message)
 
-    def of_progress(self, progress: Json) -> Json:
-        redacted: Json = self._redactor.result_value(progress)
-        return redacted
-
     def _redacted(self, part: Part) -> StoredPart:
         stored = _stored(part)
-        if (text := self._redactor.result(stored.text)) == stored.text:
+        if (text := self.redactor.result(stored.text)) == stored.text:
             return stored
         return (
-            JsonPart(to_text(self._redactor.result_value(part.value)))
+            JsonPart(to_text(self.redactor.result_value(part.value)))
             if isinstance(part, Data)
             else TextPart(text)
         )
 
     def _cut(self, parts: list[StoredPart]) -> list[StoredPart]:
-        room = self._max_chars
+        room = self.max_chars
         for at, part in enumerate(parts):
             if len(part.text) > room:
                 images = [later for later in parts[at + 1 :] if isinstance(later, BlobPart) and later.image]
                 kind = NotePart if isinstance(part, NotePart) else TextPart
-                return [*parts[:at], kind(part.text[: max(room, 0)] + _cut_note(self._max_chars)), *images]
+                return [*parts[:at], kind(part.text[: max(room, 0)] + _cut_note(self.max_chars)), *images]
             room -= len(part.text) + len("\n")
         return parts
 
@@ -146,6 +193,13 @@ def _stored(part: Part) -> StoredPart:
         case Blob(media_type, content):
             return BlobPart(media_type, len(content))
     return TextPart(part)
+
+
+def _blanked(part: StoredPart, blanker: Blanker) -> StoredPart:
+    if isinstance(part, JsonPart):
+        text, is_json = blanker.json(part.text)
+        return JsonPart(text) if is_json else TextPart(text)
+    return part if isinstance(part, BlobPart) else type(part)(blanker.text(part.text))
 
 
 def _described_value(output: Output, schema: Schema) -> Any:

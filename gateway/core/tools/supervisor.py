@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from gateway.core.errors import Outcome, SetupError, ToolFailure, excerpt
+from gateway.core.jsontext import Json
 from gateway.core.policy.settings import ServerOptions
 from gateway.core.redaction import Redactor
 from gateway.core.tasks import watched
@@ -20,6 +22,13 @@ _MAX_ERROR_CHARS = 1500
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4.0
 
 
+class Pin(NamedTuple):
+    """A tool as it was first listed, or last accepted."""
+
+    tool: Json
+    digest: str
+
+
 class SupervisedServer:
     def __init__(
         self, name: str, kind: str, options: ServerOptions, server: ToolServer, redactor: Redactor
@@ -27,7 +36,9 @@ class SupervisedServer:
         self.name = name
         self.kind = kind
         self.options = options
-        self.tools: tuple[CheckedTool, ...] = ()
+        self.tools: tuple[CheckedTool, ...] = ()  # on offer
+        self.withheld: tuple[CheckedTool, ...] = ()  # under `pin`: those that differ from their pins
+        self.pins: Mapping[str, Pin] | None = None  # by name; None until they have been read
         self.up = False
         self.last_error: str | None = None
         self.on_change: Callable[[], object] = lambda: None
@@ -36,6 +47,7 @@ class SupervisedServer:
         self._slots = asyncio.Semaphore(options.max_concurrent_calls)
         self._listing: Listing | None = None
         self._listed: dict[str, CheckedTool] = {}  # also those that are left out
+        self._usable: tuple[CheckedTool, ...] = ()
         self._stale = asyncio.Event()
         self._tried = asyncio.Event()
         self._supervisor: asyncio.Task[None] | None = None
@@ -44,9 +56,17 @@ class SupervisedServer:
     def problems(self) -> list[str]:
         """What is wrong with its list, and with the tools that have been checked."""
         of_tools = [problem for tool in self._listed.values() for problem in tool.problems]
+        if self.withheld and self.pins is None:
+            of_tools.append("its tools are withheld until its pins can be read from the store")
         return list(
             map(self._redactor.error, [*(self._listing.problems if self._listing else ()), *of_tools])
         )
+
+    @property
+    def names(self) -> list[str]:
+        """A changed tool keeps its name while it is withheld, or another server's tool could take it."""
+        changed = (tool for tool in self.withheld if self.pins is None or tool.spec.name in self.pins)
+        return [tool.spec.name for tool in (*self.tools, *changed)]
 
     async def start(self) -> None:
         """Returns once the server has been tried, whatever came of it."""
@@ -140,11 +160,25 @@ class SupervisedServer:
     async def adopt(self, listing: Listing) -> None:
         if listing == self._listing:
             return
-        self._listed, self.tools = await asyncio.to_thread(self._check, listing)
+        self._listed, self._usable = await asyncio.to_thread(self._check, listing)
         self._listing = listing
+        self.hold_to(self.pins)
         self.on_change()
         for problem in listing.problems:
             self._warn(problem)
+
+    def hold_to(self, pins: Mapping[str, Pin] | None) -> None:
+        """Under `pin`, offer only the tools that are as these pins have them."""
+        self.pins, self.tools = pins, self._usable
+        if self.options.pin:
+            pinned = {pin.digest for pin in (pins or {}).values()}
+            self.tools = tuple(tool for tool in self._usable if tool.digest in pinned)
+            before, self.withheld = (
+                self.withheld,
+                tuple(tool for tool in self._usable if tool.digest not in pinned),
+            )
+            for tool in set(self.withheld).difference(before) if pins is not None else ():
+                self._warn(f"`{tool.spec.name}` is new or has changed, and is withheld until it is accepted")
 
     def _check(self, listing: Listing) -> tuple[dict[str, CheckedTool], tuple[CheckedTool, ...]]:
         """All its tools by name, and those that are not known to be unusable."""

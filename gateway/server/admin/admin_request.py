@@ -1,12 +1,12 @@
 """One request to an admin route."""
 
-import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from aiohttp import web
 
-from gateway.core.errors import bad_request
+from gateway.config.fields import parse_moment
+from gateway.core.errors import bad_request, excerpt
 from gateway.core.jsontext import Json
 from gateway.server.shared.bodies import json_response, read_json
 from gateway.server.shared.service import Handler, Service
@@ -22,19 +22,23 @@ class AdminRequest:
         self.agents = service.agents
         self.deferred_calls = service.deferred_calls
         self.ledger = service.ledger
+        self.pins = service.pins
         self.signals = service.signals
         self.reload = service.reload
 
     def moment(self, name: str, default: float) -> float:
-        """A query parameter in Unix seconds."""
-        if not (given := self.http.query.get(name)):
-            return default
-        if not re.fullmatch(r"[0-9]{1,11}(\.[0-9]+)?", given):
-            raise bad_request(name, "must be a time in Unix seconds")
-        return float(given)
+        """A query parameter that is a time."""
+        return moment_in(given, name) if (given := self.http.query.get(name)) else default
 
     async def json(self) -> Json:
         return await read_json(self.http, self.snapshot.limits.max_request_bytes)
+
+    async def fields(self, *names: str) -> Json:
+        """A body with no other fields than these. It may be left out."""
+        body = await self.json() if self.http.body_exists else {}
+        for unknown in body.keys() - set(names):
+            raise bad_request(excerpt(unknown), f"is none of: {', '.join(names)}")
+        return body
 
 
 AdminRoute = Callable[[AdminRequest], Awaitable[Any]]
@@ -42,8 +46,18 @@ AdminRoute = Callable[[AdminRequest], Awaitable[Any]]
 
 def admin_route(service: Service, route: AdminRoute, *, approvers: bool) -> Handler:
     async def handle(http: web.Request) -> web.StreamResponse:
-        response = json_response(await route(AdminRequest(http, service, approvers=approvers)))
+        answer = await route(AdminRequest(http, service, approvers=approvers))
+        if isinstance(answer, web.StreamResponse):
+            return answer
+        response = json_response(answer)
         response.headers["Cache-Control"] = "no-store"
         return response
 
     return handle
+
+
+def moment_in(given: object, name: str) -> float:
+    try:
+        return parse_moment(str(given))
+    except ValueError as error:
+        raise bad_request(name, str(error)) from None

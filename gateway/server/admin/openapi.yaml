@@ -56,6 +56,16 @@ paths:
       security: *client
       requestBody: &arguments {description: The arguments., content: {application/json: {schema: {type: object}}}}
       responses: &result {"200": {description: "The result, as JSON or text."}, default: *error}
+  /mcp: &mcp
+    post: &rpc
+      summary: Serve the key's tools to an MCP client, over streamable HTTP
+      security: *client
+      requestBody: {description: One JSON-RPC message., content: {application/json: {schema: {type: object}}}}
+      responses: {default: {description: "A JSON-RPC message, alone or at the end of a stream."}}
+  /mcp/: *mcp
+  /mcp/{agent}:
+    parameters: [{name: agent, in: path, required: true, schema: {type: string}}]
+    post: *rpc
   /v1/sign-in:
     post:
       summary: Claim a user's sign-in to a tool server, with the code that its last page showed
@@ -122,10 +132,12 @@ paths:
         - {name: user, in: query, schema: *text}
         - {name: thread, in: query, schema: *text}
         - {name: model, in: query, schema: *text}
-        - {name: status, in: query, schema: {type: integer}}
+        - {name: status, in: query, schema: *text, description: "A number, or `failed` for any from 400 up."}
         - {name: tool, in: query, schema: *text}
         - {name: server, in: query, schema: *text}
-        - {name: outcome, in: query, schema: *text}
+        - {name: outcome, in: query, schema: *text, description: "`failed` stands for any but `ok` and `pending`."}
+        - &since {name: since, in: query, schema: *text, description: "Unix time, or an ISO date or time."}
+        - &until {name: until, in: query, schema: *text}
       responses:
         "200":
           description: A page. It may be short and still have a `next`.
@@ -181,6 +193,38 @@ paths:
                 required: [action, rule]
                 properties: {action: {enum: [allow, ask, deny]}, rule: *maybe_text, reason: *text, approver: *maybe_text}
         default: *error
+  /admin/permissions:
+    get: {summary: The `permissions` in force, responses: *done}
+  /admin/replay:
+    post:
+      summary: Judge the recorded calls by a draft, running nothing
+      requestBody:
+        content:
+          application/json:
+            schema:
+              required: [permissions]
+              properties:
+                permissions: {type: [object, string], description: "As in the file, or the text of a file that has it."}
+                since: {type: [number, string]}
+                limit: {type: integer, minimum: 0, description: "The most changes to list; `left_out` counts the rest."}
+      responses:
+        "200":
+          description: The calls whose action would differ, oldest first.
+          content:
+            application/json:
+              schema:
+                required: [checked, changed]
+                properties:
+                  checked: {type: integer}
+                  left_out: {type: integer}
+                  changed: {type: array, items: {required: [run, tool, arguments, was, now, rule, reason, time, user]}}
+        default: *error
+  /admin/once:
+    delete:
+      summary: Release the claim of a `once` rule on a value. With no such claim it is a 404.
+      requestBody:
+        content: {application/json: {schema: {required: [tool, value], properties: {tool: *text, value: {}, per: *text}}}}
+      responses: *done
   /admin/servers:
     get:
       summary: List the tool servers with their health and tools
@@ -200,13 +244,19 @@ paths:
           description: The link and, for a server with a `client_id`, the redirect URI to register.
           content: {application/json: {schema: {required: [url], properties: {url: *text, redirect_uri: *text}}}}
         default: *error
+  /admin/servers/{name}/accept:
+    parameters: *name
+    post:
+      summary: Accept a pinned server's changed tools. It is a 409 if they are no longer those of the `digest`.
+      requestBody: {content: {application/json: {schema: {properties: {digest: *text}}}}}
+      responses: *done
   /admin/usage:
     get:
       summary: Sum up use and cost, for every hour that the range touches
       parameters:
         - {name: by, in: query, schema: {enum: [user, key, agent, model, tool], default: key}}
-        - {name: since, in: query, schema: {type: number}, description: Unix time.}
-        - {name: until, in: query, schema: {type: number}, description: Unix time.}
+        - *since
+        - *until
       responses:
         "200":
           description: The most tokens first.
@@ -256,6 +306,9 @@ components:
         needs_login: {type: boolean}
         last_error: *maybe_text
         problems: *texts
+        pin: {type: boolean}
+        changed: {type: array, items: {required: [name, was, now]}, description: "Withheld tools. `was` is null for a new one."}
+        digest: *maybe_text
         tools: {type: array, items: {$ref: "#/components/schemas/Tool"}}
     Agent:
       required: [model_id]
@@ -292,11 +345,12 @@ components:
       properties:
         id: *text
         time: *moment
-        api: {enum: [chat, responses, tools, config]}
+        api: {enum: [chat, responses, tools, mcp, config]}
         caller: {properties: {key: *text, agent: *text, user: *text}}
         key: *text
         agent: *text
         user: *text
+        groups: *texts
         thread: *text
         model: *text
         status: {type: [integer, "null"], description: "499 if the client hung up; null while it has not ended."}
@@ -309,7 +363,7 @@ components:
         usage: {type: [object, "null"]}
         cost_usd: *maybe_number
         calls: {type: array, items: {$ref: "#/components/schemas/Call"}}
-        change: {type: [object, "null"], description: An agent `before` and `after` a change.}
+        change: {type: [object, "null"], description: "An agent `before` and `after`, a reload's `sections`, tools `accepted` or a claim `released`."}
         timeline: {type: array, items: {properties: {time: *moment, text: *text, calls: *texts}}}
     Usage:
       required: [name, requests, tokens, cost_usd, calls, failed_calls]
@@ -338,5 +392,6 @@ components:
         joined: {type: [string, "null"], description: The id of the same call that waited already.}
         outcome: *maybe_text
         result: *maybe_text
+        images: *texts
         started: *maybe_number
         seconds: {type: number}

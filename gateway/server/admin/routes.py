@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from gateway.server.admin import agents, approvals, pages, runs, servers, usage
+from gateway.server.admin import agents, approvals, pages, permissions, runs, servers, usage
 from gateway.server.admin.admin_request import AdminRoute, admin_route
 from gateway.server.shared.service import Service
 
@@ -16,9 +16,13 @@ _ROUTES: list[tuple[str, str, AdminRoute]] = [
     ("GET", "/admin/runs/{id}", runs.get_run),
     ("GET", "/admin/approvals", approvals.list_pending),
     ("POST", "/admin/approvals/{id}", approvals.decide),
-    ("POST", "/admin/explain", servers.explain),
+    ("POST", "/admin/explain", permissions.explain),
     ("GET", "/admin/servers", servers.list_servers),
     ("POST", "/admin/servers/{name}/login", servers.login),
+    ("POST", "/admin/servers/{name}/accept", servers.accept),
+    ("GET", "/admin/permissions", permissions.in_force),
+    ("POST", "/admin/replay", permissions.replay),
+    ("DELETE", "/admin/once", permissions.release),
     ("GET", "/admin/usage", usage.report),
     ("POST", "/admin/reload", servers.reload),
     ("GET", "/admin/openapi.json", pages.openapi),

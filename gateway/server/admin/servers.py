@@ -1,16 +1,10 @@
-"""`/admin/servers`, `/admin/reload` and `/admin/explain`: the configuration in force."""
+"""`/admin/servers` and `/admin/reload`: the configuration in force."""
 
-from gateway.core.calls.check import check
-from gateway.core.errors import GatewayError, SetupError, ToolFailure, bad_request, excerpt
-from gateway.core.jsontext import Json, to_text
-from gateway.core.policy.access import why_not_offered
-from gateway.core.policy.callers import Caller
-from gateway.core.policy.rules import Decision
-from gateway.core.tools.catalog import CatalogTool
+from gateway.core.audit import pins
+from gateway.core.errors import GatewayError, SetupError, excerpt
+from gateway.core.jsontext import Json
 from gateway.server.admin.admin_request import AdminRequest
-from gateway.server.shared.checks import optional, require
-
-_ASKED = ("tool", "arguments", "key", "agent", "user", "groups", "called")
+from gateway.server.shared.checks import optional
 
 
 async def list_servers(request: AdminRequest) -> Json:
@@ -31,6 +25,9 @@ async def list_servers(request: AdminRequest) -> Json:
             "needs_login": needs_login.get(server.name, False),
             "last_error": server.last_error,
             "problems": server.problems,
+            "pin": server.options.pin,
+            "changed": pins.changes(server),
+            "digest": pins.digest_of_changes(server),
             "tools": tools[server.name],
         }
         for server in snapshot.toolbox.servers
@@ -44,47 +41,18 @@ async def login(request: AdminRequest) -> Json:
     return await sign_ins.login(request.http.match_info["name"])
 
 
+async def accept(request: AdminRequest) -> Json:
+    name, body = request.http.match_info["name"], await request.fields("digest")
+    for server in request.snapshot.toolbox.servers:
+        if server.name == name and server.options.pin:
+            shown = optional(body.get("digest"), "digest", str)
+            return {"server": name, "accepted": await request.pins.accept(server, shown, request.who)}
+    raise GatewayError(404, f"There is no tool server `{excerpt(name)}` with `pin: true`.")
+
+
 async def reload(request: AdminRequest) -> Json:
     try:
         await request.reload()
     except SetupError as error:
         raise GatewayError(400, str(error), code="invalid_configuration") from None
     return {"reloaded": True}
-
-
-async def explain(request: AdminRequest) -> Json:
-    body = await request.json()
-    for unknown in body.keys() - set(_ASKED):
-        raise bad_request(excerpt(unknown), f"is none of: {', '.join(_ASKED)}")
-    name = require(body.get("tool"), "tool", str)
-    if (tool := request.snapshot.toolbox.catalog.tools.get(name)) is None:
-        raise GatewayError(404, f"There is no tool `{excerpt(name)}`.", param="tool")
-    try:
-        decision = _decide(request, tool, body)
-    except ToolFailure as failure:
-        decision = Decision("deny", None, failure.message)
-    return {
-        "action": decision.action,
-        "rule": decision.rule,
-        "reason": decision.reason,
-        "approver": decision.approver,
-    }
-
-
-def _decide(request: AdminRequest, tool: CatalogTool, body: Json) -> Decision:
-    key_name, agent_id, user = (
-        optional(body.get(name), name, str) or "" for name in ("key", "agent", "user")
-    )
-    groups, called = (
-        [require(item, name, str) for item in optional(body.get(name), name, list) or ()]
-        for name in ("groups", "called")
-    )
-    caller = Caller(key_name, agent_id, user, groups=tuple(groups), is_vouched_for=bool(user))
-    key = next((key for key in request.snapshot.settings.keys if key.name == caller.key_name), None)
-    agent = request.agents.get(caller.agent_id)
-    for name, found in (("key", key), ("agent", agent)):
-        if body.get(name) and found is None:
-            raise bad_request(name, f"names no {name}")
-    if refusal := why_not_offered(tool.names, key, caller.agent_id, agent, plugin=tool.server.options.plugin):
-        return Decision("deny", reason=refusal)
-    return check(tool, to_text(body.get("arguments")), request.snapshot.policy, caller, called).decision

@@ -11,17 +11,18 @@ from gateway.core.jsontext import Json
 from gateway.core.native import without_native
 from gateway.core.request import RunRequest
 from gateway.server.openai.checks import check_chat
-from gateway.server.openai.client_request import ClientRequest
 from gateway.server.openai.delivery import deliver
 from gateway.server.openai.narration import narrate
 from gateway.server.openai.open_webui import StatusLine
-from gateway.server.openai.stream import DONE, KEEP_ALIVE, escaped, frame
+from gateway.server.openai.run_request import run_request
+from gateway.server.shared.client_request import ClientRequest
+from gateway.server.shared.stream import DONE, KEEP_ALIVE, escaped, frame
 
 
 async def create_completion(client: ClientRequest) -> web.StreamResponse:
     body = await client.json()
     check_chat(body)
-    request = client.run_request(body)
+    request = run_request(client, body)
     return await deliver(client, request, ChatEncoder(client, request))
 
 

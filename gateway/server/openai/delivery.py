@@ -12,9 +12,9 @@ from gateway.core.events import Answered, CallUpdated, Event
 from gateway.core.jsontext import Json
 from gateway.core.request import RunRequest
 from gateway.core.run.loop import Run
-from gateway.server.openai.client_request import ClientRequest
-from gateway.server.openai.stream import EventStream
-from gateway.server.shared.bodies import as_gateway_error, json_response
+from gateway.server.shared.bodies import json_response
+from gateway.server.shared.client_request import ClientRequest
+from gateway.server.shared.stream import EventStream
 
 
 class Encoder(Protocol):
@@ -67,6 +67,5 @@ async def _streamed(client: ClientRequest, request: RunRequest, encoder: Encoder
         except Exception as error:
             if not stream.begun or isinstance(error, ClientGone | ConnectionError):
                 raise
-            client.error = as_gateway_error(error)
-            await stream.end(encoder.failure(client.error))
+            await stream.end(encoder.failure(client.failed(error)))
     return stream.response

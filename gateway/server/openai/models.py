@@ -4,8 +4,8 @@ from aiohttp import web
 
 from gateway.core.errors import GatewayError, excerpt
 from gateway.core.jsontext import Json
-from gateway.server.openai.client_request import ClientRequest
 from gateway.server.shared.bodies import json_response
+from gateway.server.shared.client_request import ClientRequest
 
 
 async def list_models(client: ClientRequest) -> web.Response:

@@ -11,9 +11,9 @@ from gateway.core.errors import ClientGone, GatewayError
 from gateway.core.journal.store import Count
 from gateway.core.model import RelayRequest, Spending
 from gateway.core.usage.quotas import Meter
-from gateway.server.openai.client_request import RUN_ID, ClientRequest
 from gateway.server.shared.bodies import json_object, read_bytes
 from gateway.server.shared.checks import optional
+from gateway.server.shared.client_request import RUN_ID, ClientRequest
 
 _MODEL_FIELD = re.compile(
     rb'\r\n(?i:content-disposition): *form-data; *name="?model"?\r\n'

@@ -3,9 +3,8 @@
 from aiohttp import web
 
 from gateway.server.openai import chat, models, relay, sign_in, tools
-from gateway.server.openai.admission import RateLimiter
-from gateway.server.openai.client_request import Route, client_route
 from gateway.server.openai.responses import routes as responses
+from gateway.server.shared.client_request import Route, client_route
 from gateway.server.shared.service import Service
 
 _ROUTES: list[tuple[str, str, str, Route]] = [
@@ -26,9 +25,8 @@ _FOR_THE_ADMIN_TOO = ("/chat/completions", "/models", "/tools/{name}")
 
 
 def routes(service: Service) -> list[web.RouteDef]:
-    rates = RateLimiter(service.journals.store)
     return [
-        web.route(method, prefix + path, client_route(service, rates, api, route, by_admin=prefix != "/v1"))
+        web.route(method, prefix + path, client_route(service, api, route, by_admin=prefix != "/v1"))
         for method, path, api, route in _ROUTES
         for prefix in (("/v1", "/admin/v1") if path in _FOR_THE_ADMIN_TOO else ("/v1",))
     ]

@@ -3,9 +3,9 @@
 from aiohttp import web
 
 from gateway.core.errors import GatewayError
-from gateway.server.openai.client_request import ClientRequest
 from gateway.server.shared.bodies import json_response
 from gateway.server.shared.checks import require
+from gateway.server.shared.client_request import ClientRequest
 
 
 async def claim(client: ClientRequest) -> web.Response:

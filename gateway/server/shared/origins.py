@@ -43,7 +43,7 @@ def admit(origin: str, response: web.StreamResponse, settings: Settings) -> None
         ours = [
             name
             for name in response.headers
-            if name.lower().startswith(("x-gateway-", "x-request-id", "x-ratelimit-"))
+            if name.lower().startswith(("x-gateway-", "x-request-id", "x-ratelimit-", "mcp-"))
         ]
         response.headers["Access-Control-Expose-Headers"] = ", ".join([*ours, "retry-after"])
         response.headers["Vary"] = "Origin"

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from gateway.config.access import ClientKey
 from gateway.config.settings import Settings
+from gateway.core.audit.pins import Pins
 from gateway.core.calls.deferred import DeferredCalls
 from gateway.core.errors import GatewayError
 from gateway.core.journal.journals import Journals
@@ -18,6 +19,7 @@ from gateway.core.usage.ledger import Ledger
 from gateway.core.watcher import Watcher
 from gateway.server.shared.credentials import Checker, Keyring, bearer, unauthorized
 from gateway.server.shared.lineage import Lineage
+from gateway.server.shared.rates import RateLimiter
 from gateway.server.shared.worker_signals import WorkerSignals
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -73,6 +75,8 @@ class Service:
     journals: Journals
     agents: Agents
     ledger: Ledger
+    pins: Pins
+    rates: RateLimiter
     signals: WorkerSignals
     watch: Callable[[str, Mapping[str, str]], Watcher]  # from the API's name and the request's headers
     reload: Callable[[], Awaitable[None]]  # raises SetupError

@@ -19,11 +19,11 @@ from gateway.core.journal.run_ids import time_of
 from gateway.core.jsontext import Json, given
 from gateway.core.native import native_of
 from gateway.core.request import RunRequest
-from gateway.server.openai.client_request import ClientRequest
 from gateway.server.openai.narration import narrate
 from gateway.server.openai.responses.echo import echo
 from gateway.server.openai.responses.output import OutputItems, is_native
-from gateway.server.openai.stream import DONE, KEEP_ALIVE, frame
+from gateway.server.shared.client_request import ClientRequest
+from gateway.server.shared.stream import DONE, KEEP_ALIVE, frame
 from gateway.wire.items import CHAT_USAGE_NAMES
 
 _USAGE_NAMES = {chat: own for own, chat in CHAT_USAGE_NAMES.items()}

@@ -10,14 +10,15 @@ from gateway.core.jsontext import Json
 from gateway.core.native import NATIVE, NativeRequest
 from gateway.core.request import RunRequest
 from gateway.server.openai.checks import check_options
-from gateway.server.openai.client_request import ClientRequest
 from gateway.server.openai.delivery import deliver
 from gateway.server.openai.responses import decode
 from gateway.server.openai.responses.client_tools import ClientTools
 from gateway.server.openai.responses.encode import ResponseEncoder
 from gateway.server.openai.responses.items import to_messages
 from gateway.server.openai.responses.stored import ResponseStore
+from gateway.server.openai.run_request import run_request
 from gateway.server.shared.bodies import json_response
+from gateway.server.shared.client_request import ClientRequest
 from gateway.wire.items import RESPONSES, as_native
 
 
@@ -33,7 +34,7 @@ async def create(client: ClientRequest) -> web.StreamResponse:
             "input", "must hold the user's reply, since the previous response asks for approval"
         )
     instructions = _instructions(body)
-    request = _run_request(client, body, instructions + history)
+    request = _translated(client, body, instructions + history)
     request = request._replace(pinned={index + len(instructions): run for index, run in pinned.items()})
 
     async def keep(response: Json, answer: Answered) -> None:
@@ -78,7 +79,7 @@ def _instructions(body: Json) -> list[Json]:
     return [{"role": "system", "content": text, NATIVE: as_native([])}] if text else []
 
 
-def _run_request(client: ClientRequest, body: Json, messages: list[Json]) -> RunRequest:
+def _translated(client: ClientRequest, body: Json, messages: list[Json]) -> RunRequest:
     if not messages:
         raise bad_request("input", "holds nothing for the model")
     tools = ClientTools(body, messages)
@@ -86,4 +87,4 @@ def _run_request(client: ClientRequest, body: Json, messages: list[Json]) -> Run
     fields = {name: value for name, value in body.items() if name != "input"}
     also = ({name: value for name, value in fields.items() if name not in options},)
     native = NativeRequest(RESPONSES, fields, tools.declared)
-    return client.run_request(options | {"messages": messages})._replace(also=also, native=native)
+    return run_request(client, options | {"messages": messages})._replace(also=also, native=native)

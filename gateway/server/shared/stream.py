@@ -10,7 +10,7 @@ from aiohttp.abc import AbstractStreamWriter
 
 from gateway.core.jsontext import dumps
 from gateway.core.tasks import watched
-from gateway.server.openai.client_request import ClientRequest
+from gateway.server.shared.client_request import ClientRequest
 
 DONE = b"data: [DONE]\n\n"
 KEEP_ALIVE = b": keep-alive\n\n"

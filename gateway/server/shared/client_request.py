@@ -13,12 +13,10 @@ from gateway.core.policy.callers import Caller, Scope
 from gateway.core.policy.settings import Agent
 from gateway.core.request import RunRequest, takes_prose
 from gateway.core.usage.quotas import OverQuota
-from gateway.server.openai import admission, open_webui
-from gateway.server.openai.admission import ANONYMOUS, RateLimiter
-from gateway.server.openai.conversation_headers import sdk_retries_in, thread_in
-from gateway.server.openai.narration import without_narration
-from gateway.server.shared import gate
+from gateway.server.shared import admission, gate
+from gateway.server.shared.admission import ANONYMOUS
 from gateway.server.shared.bodies import as_gateway_error, error_response, read_json
+from gateway.server.shared.conversation_headers import sdk_retries_in, thread_in
 from gateway.server.shared.service import Handler, Service
 
 RUN_ID = "x-gateway-run-id"
@@ -89,15 +87,6 @@ class ClientRequest:
             headers |= {name: given[name] for name in ACCOUNT_HEADERS if name in given}
         return headers
 
-    def run_request(self, body: Json) -> RunRequest:
-        """A request for the loop, from a Chat Completions body."""
-        agent = self.agent(model := body["model"])
-        caller = self.caller(body, model if agent else "")
-        if self.key.show_calls:
-            body = body | {"messages": without_narration(body["messages"])}
-        request = self.request_by(caller, body, self.scope(agent, caller), agent, is_conversation=True)
-        return open_webui.adapt(request) if self.key.client == "open-webui" else request
-
     def request_by(
         self,
         caller: Caller,
@@ -134,6 +123,13 @@ class ClientRequest:
             on_headers=self._keep_first_headers if body.get("stream") else self._keep_last_headers,
         )
 
+    def failed(self, error: Exception) -> GatewayError:
+        """Note why the request ends, for the log and the metrics."""
+        self.error = as_gateway_error(error)
+        if isinstance(error, OverQuota):
+            self.watcher.over_quota(error.measure)
+        return self.error
+
     def answer_headers(self) -> dict[str, str]:
         return {**(self._upstream_headers or {}), RUN_ID: self.run_id}
 
@@ -155,7 +151,16 @@ class ClientRequest:
 Route = Callable[[ClientRequest], Awaitable[web.StreamResponse]]
 
 
-def client_route(service: Service, rates: RateLimiter, api: str, route: Route, *, by_admin: bool) -> Handler:
+def client_route(
+    service: Service,
+    api: str,
+    route: Route,
+    *,
+    by_admin: bool = False,
+    render: Callable[[GatewayError], web.Response] = error_response,
+) -> Handler:
+    """`render` puts an error in the terms of the route's API."""
+
     async def admit_and_serve(client: ClientRequest) -> web.StreamResponse:
         gate.check(client.http, service)
         if by_admin:
@@ -168,7 +173,7 @@ def client_route(service: Service, rates: RateLimiter, api: str, route: Route, *
         admission.check_room(service.traffic, client.snapshot.limits)
         if key.requests_per_minute:
             client.watcher.identified(Caller(key.name), "")
-            await rates.check(key.name, key.requests_per_minute)
+            await service.rates.check(key.name, key.requests_per_minute)
         return await route(client)
 
     async def handle(http: web.Request) -> web.StreamResponse:
@@ -182,10 +187,8 @@ def client_route(service: Service, rates: RateLimiter, api: str, route: Route, *
         except (ClientGone, ConnectionError):
             response = web.Response(status=HUNG_UP)
         except Exception as error:
-            client.error = as_gateway_error(error)
-            if isinstance(error, OverQuota):
-                client.watcher.over_quota(error.measure)
-            response, status = error_response(client.error), client.error.status
+            response = render(client.failed(error))
+            status = response.status
         finally:
             client.watcher.ended(client.run_id, status, client.error.message if client.error else None)
         if not response.prepared:

@@ -1,0 +1,60 @@
+"""A run as operators are shown it."""
+
+from gateway.core.calls.trail import CallState, Standing, Trail
+from gateway.core.journal.record import Call, Record
+from gateway.core.jsontext import Json
+
+
+def in_full(record: Record, trail: Trail) -> Json:
+    return describe(record, trail) | {"timeline": _timeline(record)}
+
+
+def describe(record: Record, trail: Trail) -> Json:
+    opened, answer = record.opened, record.answer
+    last, (status, error) = record.ending or answer, trail.status(record)
+    caller = {"key": opened.key_name, "agent": opened.agent_id, "user": opened.user}
+    return {
+        "id": record.id,
+        "time": opened.time,
+        "api": opened.api,
+        "caller": caller,
+        **caller,
+        "groups": list(opened.groups),
+        "thread": opened.thread,
+        "model": opened.model,
+        "status": status,
+        "error": error,
+        "finish_reason": answer.finish if answer else None,
+        "seconds": round(last.time - opened.time, 6) if last else None,
+        "attempts": record.attempt + 1,
+        "parent": record.parent,
+        "rounds": answer.rounds if answer else len(record.rounds),
+        "usage": answer.usage if answer else record.usage,
+        "cost_usd": answer.cost if answer else record.cost_with(),
+        "calls": [_describe_call(call, trail.standing(call, record)) for call in record.calls.values()],
+        "change": opened.change,
+    }
+
+
+def _describe_call(call: Call, standing: Standing) -> Json:
+    state, result = standing
+    return call.trace() | {
+        "state": state,
+        "outcome": result and result.outcome,
+        "result": result and result.text,
+        "images": result.images if result else [],
+        "started": call.started,
+        "approvers_reason": call.approval and call.approval.remark,
+        "joined": call.leader_ref,
+        "waiting_for": call.approval.approver if call.approval and state is CallState.WAITING else None,
+    }
+
+
+def _timeline(record: Record) -> list[Json]:
+    """One step for each hidden round, or one for a direct call."""
+    if record.calls and not record.rounds:
+        return [{"time": record.opened.time, "text": "", "calls": list(record.calls)}]
+    return [
+        {"time": made.time, "text": made.text, "calls": [call.ref for call in made.calls.values()]}
+        for made in record.rounds
+    ]

@@ -1,0 +1,88 @@
+"""`POST /mcp` and `POST /mcp/{agent}`."""
+
+import secrets
+
+from aiohttp import web
+
+from gateway.core.errors import excerpt
+from gateway.core.jsontext import Json
+from gateway.core.tools.catalog import CatalogTool
+from gateway.server.mcp import calls, messages
+from gateway.server.mcp.messages import Message, RpcError, as_rpc_error
+from gateway.server.shared.bodies import error_response, json_response, read_bytes
+from gateway.server.shared.client_request import ClientRequest, client_route
+from gateway.server.shared.own_tools import OwnTools
+from gateway.server.shared.service import Service
+
+_CAPABILITIES: Json = {"tools": {}}
+_NOT_TO_BE_SHARED = {"ttlMs": 0, "cacheScope": "private"}  # the list is this caller's, and follows reloads
+
+
+def routes(service: Service) -> list[web.RouteDef]:
+    handler = client_route(service, "mcp", _serve, render=lambda error: error_response(as_rpc_error(error)))
+    return [web.post(path, handler) for path in ("/mcp", "/mcp/", "/mcp/{agent:.+}")]
+
+
+async def _serve(client: ClientRequest) -> web.StreamResponse:
+    tools = OwnTools(client, client.http.match_info.get("agent"))
+    client.watcher.identified(tools.caller(), "")
+    data = await read_bytes(client.http, client.snapshot.limits.max_request_bytes)
+    message = messages.parse(data, client.http.headers)
+    if message.id is None:
+        if message.method == "notifications/cancelled":
+            await calls.cancel(client, tools, message)
+        return web.Response(status=202)
+    try:
+        if message.is_stateless:
+            await messages.check_envelope(message, client.http.headers)
+        return await _answer(client, tools, message)
+    except RpcError as error:
+        error.request_id = message.id
+        raise
+
+
+async def _answer(client: ClientRequest, tools: OwnTools, message: Message) -> web.StreamResponse:
+    match message.method:
+        case "tools/call":
+            return await calls.call(client, tools, message)
+        case "tools/list":
+            return json_response(message.result(await _list(tools, message)))
+        case "server/discover" if message.is_stateless:
+            offer = {"supportedVersions": [messages.STATELESS_REVISION], "capabilities": _CAPABILITIES}
+            return json_response(message.result(offer | _NOT_TO_BE_SHARED))
+        case "initialize" if not message.is_stateless:
+            return _shake_hands(message)
+        case "ping" if not message.is_stateless:
+            return json_response(message.result({}))
+    raise message.error(messages.METHOD_NOT_FOUND, f"`{excerpt(message.method)}` is not served; tools are.")
+
+
+def _shake_hands(message: Message) -> web.Response:
+    if not isinstance(wanted := message.params.get("protocolVersion"), str):
+        raise message.error(messages.INVALID_PARAMS, "`protocolVersion` must be a string.")
+    revision = wanted if wanted in messages.HANDSHAKE_REVISIONS else messages.HANDSHAKE_REVISIONS[0]
+    greeting = {
+        "protocolVersion": revision,
+        "capabilities": _CAPABILITIES,
+        "serverInfo": messages.server_info(),
+    }
+    response = json_response(message.result(greeting))
+    response.headers[calls.SESSION] = secrets.token_hex(16)  # it only keeps two clients' request ids apart
+    return response
+
+
+async def _list(tools: OwnTools, message: Message) -> Json:
+    if message.params.get("cursor"):
+        raise message.error(messages.INVALID_PARAMS, "The list has one page, so there is no such cursor.")
+    listed = {"tools": list(map(_describe, await tools.usable()))}
+    return listed | _NOT_TO_BE_SHARED if message.is_stateless else listed
+
+
+def _describe(tool: CatalogTool) -> Json:
+    """With no output schema: a result that was cut or redacted would break it."""
+    return {
+        "name": tool.names.offered,
+        "description": tool.checked.spec.description,
+        "inputSchema": calls.input_schema(tool),
+        "annotations": {"readOnlyHint": tool.read_only},
+    }

@@ -1,0 +1,93 @@
+"""`redact`."""
+
+import asyncio
+import json
+
+import pytest
+
+from gateway.config import load
+from gateway.core.errors import SetupError
+from gateway.core.policy.regexes import Regex
+from gateway.core.tools.blanking import Blanker
+from tests.support.processes import PROGRAMS
+from tests.support.servers import calls, eventually
+
+PASSWORD = {"tool": "shop/*", "pattern": r"(?i)password=\S+"}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "answer", "expected"),
+    [
+        (PASSWORD["pattern"], {"body": "é PASSWORD=hunter2 é"}, "é [redacted] é"),
+        (PASSWORD["pattern"], {"body": "no: password=hunter2", "status": 500}, "no: [redacted]"),
+        (
+            PASSWORD["pattern"],
+            {"body": '{"a": "password=hunter2", "b": 1}', "type": "application/json"},
+            '{"a":"[redacted]","b":1}',
+        ),
+        (r"key\n\w+", {"body": '["key\\nhunter2"]', "type": "application/json"}, '["[redacted]"]'),
+        (r'"pin":"\w+"', {"body": '{"pin": "hunter2"}', "type": "application/json"}, "{[redacted]}"),
+        (r"<hunter2 +>", {"body": "<hunter2" + " " * 200 + ">!"}, "[redacted]!"),  # before the cut
+    ],
+)
+async def test_a_match_reaches_no_reader(serve, model, pattern, answer, expected):
+    gateway = await serve(redact=[{"tool": "answer", "pattern": pattern}], limits={"max_result_chars": 50})
+    model.says(calls("answer", json.dumps(answer)), "Done.")
+    traced = await gateway.chat({"x-gateway-trace": "1"})
+    stored = (await gateway.admin("GET", "/admin/runs/" + traced.headers["x-gateway-run-id"])).json
+    assert expected in model.results[0] and "hunter2" not in model.results[0]
+    assert stored["calls"][0]["result"] == model.results[0]
+
+
+async def test_only_the_named_tools_are_redacted_whatever_their_prefix(serve, shop):
+    servers = {"shop": {"type": "http", "url": shop.url, "prefix": "my_"}}
+    gateway = await serve(tool_servers=servers, redact=[{"tool": "lookup", "pattern": "hunter2"}])
+    assert "hunter2" not in (await gateway.tool("my_lookup", order="hunter2")).text
+    assert "hunter2" in (await gateway.tool("my_answer", body="hunter2")).text
+
+
+async def test_a_new_pattern_holds_for_a_call_under_way(gateway, shop):
+    calling = asyncio.create_task(gateway.tool("hold"))
+    await eventually(lambda: shop.ran)
+    await gateway.reload(redact=[{"pattern": "hold"}])
+    shop.release.set()
+    assert (await calling).json == {"[redacted]": {}}
+
+
+async def test_a_broken_output_schema_quotes_no_piece_of_a_match(serve):
+    gateway = await serve(redact=[{"pattern": '"note":"[^"]*"'}])
+    answer = await gateway.tool("measure", note="hunter2")
+    assert "invalid_output" in answer.text and "not quoted" in answer.text
+
+
+async def test_progress_is_redacted(serve, model):
+    servers = {"kit": {"type": "python", "module": str(PROGRAMS / "kit_tools.py")}}
+    gateway = await serve(tool_servers=servers, redact=[{"pattern": "counting"}])
+    model.says(calls("count"), "Done.")
+    streamed = (await gateway.chat({"x-gateway-trace": "1"}, stream=True)).text
+    assert '"message":"[redacted]"' in streamed and "counting" not in streamed
+
+
+def test_one_pattern_does_not_hide_part_of_anothers_match():
+    assert Blanker([Regex("user=\\w+"), Regex("ann:\\w+")]).text("a user=ann:hunter2 z") == "a [redacted] z"
+
+
+def test_what_there_was_no_time_to_search_is_blanked():
+    assert Blanker([Regex("hunter2")], seconds=0).text("text, and then hunter2") == "[redacted]"
+    slow = Blanker([Regex("a*b|a"), Regex("hunter2")], seconds=0.05)  # each match of it reads to the end
+    assert "hunter2" not in slow.text("a" * 1_000_000 + " hunter2")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "said"),
+    [("(?<=hunter2)x", "no look-around"), ("(hunter2", "missing )"), ("x*", "empty text")],
+)
+def test_a_pattern_that_cannot_be_used_is_named_by_its_line(tmp_path, pattern, said):
+    (path := tmp_path / "gateway.yaml").write_text(f"redact:\n  - pattern: '{pattern}'")
+    with pytest.raises(SetupError) as refused:
+        load(path)
+    assert (
+        "gateway.yaml:2" in str(refused.value)
+        and said in str(refused.value)
+        and "hunter2" not in str(refused.value)
+    )
