@@ -234,7 +234,7 @@ async def test_a_tools_image_reaches_the_model_where_the_upstream_says_so(over, 
     assert [images(sent) for sent in model.requests[1:]] == [[PICTURE] * 2 if shown else []] * 2
     assert model.results[1] == "[binary data, not shown: image/png, 99 bytes]"
     with closing(sqlite3.connect(gateway.service.snapshot().settings.store)) as database:
-        assert "".join(database.iterdump()).count(PNG) == int(shown)
+        assert "".join(database.iterdump()).count(PNG) == 1
 
 
 @clients
