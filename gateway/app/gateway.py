@@ -55,6 +55,7 @@ class Replica:
     via: str = field(default_factory=lambda: f"1.1 tool-gateway-{secrets.token_hex(6)}")
     spare_admin_key: str = field(default_factory=lambda: secrets.token_urlsafe(24), repr=False)
     is_for_one_command: bool = False  # it will soon be gone, so it starts no deferred call
+    demo_questions: tuple[str, ...] = ()
     signal_memory: mmap = field(default_factory=new_shared_memory)
 
 
@@ -118,6 +119,7 @@ class Gateway:
                 self._reload_all,
                 replica.via,
                 None if replica.is_for_one_command else deferred,
+                replica.demo_questions,
             )
             await self._refresh_agents()
             await self._adopt(self._settings)
@@ -187,7 +189,7 @@ class Gateway:
         await self._snapshots.adopt(settings, admin_key)
         if self._settings.admin_key and not settings.admin_key:
             log.info("With no `admin_key`, the console is at /console#key=%s", admin_key)
-        self._settings = settings
+        self._settings, self._log.patterns = settings, [rule.pattern for rule in settings.redact]
 
     async def _drain(self, server: asyncio.Server) -> None:
         """aiohttp's own shutdown would stop reading from clients, and so miss a body or a hang-up."""

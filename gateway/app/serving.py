@@ -45,7 +45,7 @@ def serve_until_stopped(source: ConfigSource, workers: int) -> None:
 
         def work(settings: Settings, lifeline: int | None = None, first: bool = True) -> None:
             greet = partial(_greet, settings, listener, replica) if first else lambda: None
-            run(_serve(Gateway(settings, listener, run_log, replica), lifeline, greet))
+            run(serve_until_signalled(Gateway(settings, listener, run_log, replica), lifeline, greet))
 
         if workers > 1:
             Workers(source, settings, listener, work).serve(workers)
@@ -53,7 +53,7 @@ def serve_until_stopped(source: ConfigSource, workers: int) -> None:
             work(settings)
 
 
-async def _serve(gateway: Gateway, lifeline: int | None, greet: Callable[[], None]) -> None:
+async def serve_until_signalled(gateway: Gateway, lifeline: int | None, greet: Callable[[], None]) -> None:
     loop = asyncio.get_running_loop()
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in SIGNALS:

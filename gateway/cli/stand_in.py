@@ -7,7 +7,10 @@ from collections.abc import AsyncIterator
 from aiohttp import web
 
 from gateway.core.jsontext import Json, loads, to_text
+from gateway.core.messages import text_of
 from gateway.server.shared.bodies import json_response
+
+_BYTES_A_TOKEN = 4
 
 
 @contextlib.asynccontextmanager
@@ -15,6 +18,7 @@ async def stand_in_model() -> AsyncIterator[str]:
     """Serves Chat Completions on loopback, and yields its base URL."""
     app = web.Application()
     app.router.add_post("/v1/chat/completions", _complete)
+    app.router.add_get("/v1/models", _models)
     runner = web.AppRunner(app)
     await runner.setup()
     try:
@@ -26,8 +30,18 @@ async def stand_in_model() -> AsyncIterator[str]:
 
 async def _complete(request: web.Request) -> web.Response:
     last = (await request.json())["messages"][-1]
-    message = _report(last["content"]) if last["role"] == "tool" else _choose_call(last["content"])
-    return json_response({"model": "stand-in", "choices": [{"index": 0, "message": message}]})
+    message = (
+        _report(last["content"])
+        if last["role"] == "tool"
+        else _choose_call(text_of(last.get("content")).strip())
+    )
+    read, written = len(await request.read()) // _BYTES_A_TOKEN, len(to_text(message)) // _BYTES_A_TOKEN
+    usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+    return json_response({"model": "stand-in", "choices": [{"index": 0, "message": message}], "usage": usage})
+
+
+async def _models(_: web.Request) -> web.Response:
+    return json_response({"data": [{"id": "stand-in", "object": "model", "created": 0, "owned_by": "demo"}]})
 
 
 def _choose_call(question: str) -> Json:
@@ -35,7 +49,7 @@ def _choose_call(question: str) -> Json:
         return _call("calculator", expression=found[1])
     if found := re.fullmatch(r"Refund (\d+) euros for order (\w+)\.", question):
         return _call("refund", order=found[2], euros=int(found[1]))
-    return {"content": "I only know the demo's questions."}
+    return {"content": "I am a stand-in, and only know sums (`What is 6 * 7?`) and the demo's refunds."}
 
 
 def _call(name: str, **arguments: object) -> Json:

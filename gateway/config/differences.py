@@ -1,20 +1,25 @@
 """What a reload has changed, in terms that hold no secret."""
 
+import os
+
 from gateway.config import Settings
 from gateway.core.jsontext import Json, to_text
 from gateway.core.redaction import Redactor
 
+_SHORTEST_SECRET = 8
+
 
 def differences(before: Settings, after: Settings, redactor: Redactor) -> Json | None:
     """The names of the sections that differ, and the permissions that came and went. None if none differs."""
+    # As text, since the order of servers and upstreams counts too.
     old, new = (settings.model_dump(by_alias=True, warnings=False) for settings in (before, after))
-    if not (sections := [name for name in new if new[name] != old[name]]):
+    if not (sections := [name for name in new if repr(new[name]) != repr(old[name])]):
         return None
     gone, come = _permissions(before), _permissions(after)
     return {
         "sections": sections,
-        "removed": [redactor.error(line) for line in gone if line not in come],
-        "added": [redactor.error(line) for line in come if line not in gone],
+        "removed": [redactor.error(_unexpanded(line)) for line in gone if line not in come],
+        "added": [redactor.error(_unexpanded(line)) for line in come if line not in gone],
     }
 
 
@@ -24,3 +29,11 @@ def _permissions(settings: Settings) -> list[str]:
     for name, rules in (("rules", permissions.rules), ("once", permissions.once)):
         lines += (f"{name}: {to_text(rule.model_dump(exclude_defaults=True))}" for rule in rules)
     return lines
+
+
+def _unexpanded(line: str) -> str:
+    """A rule may compare with a secret that came from a variable."""
+    for name, value in sorted(os.environ.items(), key=lambda variable: -len(variable[1])):
+        if len(value) >= _SHORTEST_SECRET:
+            line = line.replace(to_text(value)[1:-1], f"${{{name}}}")
+    return line

@@ -29,7 +29,7 @@ def parse_address(value: object) -> Address:
 
 def parse_moment(text: str) -> float:
     """Unix seconds, from those or from an ISO date or time, which is in UTC unless it has an offset."""
-    if re.fullmatch(r"[0-9]{1,11}(\.[0-9]+)?", text):
+    if re.fullmatch(r"[0-9]{1,11}(\.[0-9]+)?", text) and not re.fullmatch("20[0-9]{6}", text):
         return float(text)
     try:
         moment = datetime.fromisoformat(text)

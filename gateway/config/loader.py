@@ -73,7 +73,9 @@ def read_draft(name: str, data: bytes, *, expands_variables: bool = False) -> Pe
     document, place = Document(name, data), ("permissions",)
     if (draft := document.at(*place)) is None:
         raise SetupError(f"{name} has no `permissions` section")
-    draft = expanded(draft, document, place) if expands_variables else draft
+    if not expands_variables and "${" in to_text(draft).replace("$${", ""):
+        raise SetupError(f"{name} has a `${{...}}`, which only the command fills in. Write its value.")
+    draft = expanded(draft, document, place)
     return _validate(Permissions, draft, document, place, Path())
 
 

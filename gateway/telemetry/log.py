@@ -4,10 +4,13 @@ import contextlib
 import logging
 import sys
 import time
+from collections.abc import Sequence
 from typing import TextIO
 
 from gateway.core.jsontext import Json, to_text
+from gateway.core.policy.regexes import Regex
 from gateway.core.redaction import Redactor
+from gateway.core.tools.blanking import blanked_at_once
 
 _UNLESS_IT_FAILS = contextlib.suppress(OSError, ValueError)  # a full disk or a closed pipe must fail no run
 
@@ -20,6 +23,7 @@ class Log(logging.Handler):
         self._stream = stream or sys.stderr
         self._format = _readable if self._stream.isatty() or not runs else to_text
         self.redactor = Redactor()
+        self.patterns: Sequence[Regex] = ()  # of `redact`, whatever their tools: a line may quote any
         self._runs = runs
 
     def install(self) -> None:
@@ -31,11 +35,15 @@ class Log(logging.Handler):
             self._write(self._format({"time": time.time(), "level": "info", "message": "run", **fields}))
 
     def emit(self, record: logging.LogRecord) -> None:
-        message = self.redactor.error(record.getMessage())
+        message = self._redacted(record.getMessage())
         line = {"time": record.created, "level": record.levelname.lower(), "message": message}
         if record.exc_info:
-            line["traceback"] = self.redactor.error(logging.Formatter().formatException(record.exc_info))
+            line["traceback"] = self._redacted(logging.Formatter().formatException(record.exc_info))
         self._write(self._format(line))
+
+    def _redacted(self, text: str) -> str:
+        text = self.redactor.error(text)
+        return blanked_at_once(text, self.patterns) if self.patterns else text
 
     def _write(self, text: str) -> None:
         with _UNLESS_IT_FAILS:

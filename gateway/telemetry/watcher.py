@@ -71,7 +71,9 @@ class RunWatcher:
         server, tool = (call.findings.server, call.name) if call.findings.server else (OTHER, OTHER)
         self._calls.append(f"{tool}:{call.outcome}")
         self._metrics.calls(server, tool, call.outcome).inc()
-        self._ledger.add_call(self._caller, self._model or None, tool, failed=call.outcome != Outcome.OK)
+        self._ledger.add_call(
+            self._caller, self._model or None, tool, call.seconds, failed=call.outcome != Outcome.OK
+        )
         if call.seconds is not None:
             self._metrics.call_seconds(server, tool).observe(call.seconds)
         if self._ended_run is not None:

@@ -1,3 +1,5 @@
+import asyncio
+
 import jsonschema
 import openapi_spec_validator
 import pytest
@@ -119,3 +121,25 @@ async def test_the_openapi_document_matches_the_router_and_its_answers(serve, mo
         jsonschema.validate(
             (await gateway.admin("GET", path)).json, schema | {"components": document["components"]}
         )
+
+
+async def test_of_two_saves_over_one_version_only_one_is_made(serve, store):
+    replicas = [await serve(store=store) for _ in range(2)]
+
+    def save(gateway, prompt, **condition):
+        headers = {"Authorization": "Bearer admin-secret"} | {
+            name.replace("_", "-"): tag for name, tag in condition.items()
+        }
+        return gateway.http(
+            "PUT", "/v1/config/agents/one", {"model_id": "model", "system_prompt": prompt}, headers
+        )
+
+    async def race(prompt, **condition):
+        saves = (save(gateway, f"{prompt} {at}", **condition) for at, gateway in enumerate(replicas * 3))
+        made, *refused = sorted(await asyncio.gather(*saves), key=lambda answer: answer.status)
+        assert [answer.status for answer in refused] == [412] * 5
+        return made.headers["ETag"]
+
+    version = await race("new", If_None_Match="*")
+    await race("changed", If_Match=version)
+    assert (await save(replicas[0], "from an older client")).status == 200

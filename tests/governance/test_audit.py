@@ -48,6 +48,21 @@ async def test_a_reload_names_its_sections_and_the_rules_that_came_and_went(serv
     assert await gateway.metric("gateway_reload_failures_total") >= 1 and len(await listed_runs(gateway)) == 1
 
 
+async def test_a_reload_records_a_new_order_and_no_variables_value(serve, shop, monkeypatch):
+    monkeypatch.setenv("OVERRIDE", "let-me-through")
+    servers = {name: {"type": "http", "url": shop.url} for name in ("one", "two")}
+    gateway = await serve(tool_servers=servers)
+    await gateway.reload(
+        tool_servers=dict(reversed(servers.items())),
+        permissions=rules(rule("deny", "ping", "args.code != '${OVERRIDE}'")),
+    )
+    (run,) = await listed_runs(gateway)
+    assert (
+        run["change"]["sections"] == ["tool_servers", "permissions"]
+        and "'${OVERRIDE}'" in run["change"]["added"][0]
+    )
+
+
 async def test_workers_record_one_reload_between_them(serve):
     gateway = await serve(GatewayProcess, flags=["--workers", "2"])
     for number, default in enumerate(["deny", "allow", "deny"], 1):
@@ -73,7 +88,7 @@ async def test_the_trail_is_narrowed_by_time_and_by_failure(gateway, model):
         "since=2999-01-01T00:00Z": [],
         "outcome=failed": [invalid],
         "outcome=failed&tool=ping": [],
-        "status=failed": [no_answer, invalid],
+        "failed=true": [no_answer, invalid],
     }
     assert {query: [run["id"] for run in await listed_runs(gateway, query)] for query in expected} == expected
     assert (await gateway.admin("GET", "/admin/runs?since=soon")).status == 400

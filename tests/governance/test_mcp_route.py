@@ -219,6 +219,17 @@ async def test_a_yes_counts_once_and_only_for_the_call_and_caller_that_were_aske
     assert shop.ran == [("erase", {"id": 1})]
 
 
+async def test_a_reply_may_reorder_the_arguments_but_not_make_up_its_question(gateway):
+    question = await call_with_questions(gateway, "erase", {"id": 1, "why": ""})
+    made_up = await call_with_questions(
+        gateway, "erase", {"id": 1}, **replying({"requestState": "apr-\ud800"})
+    )
+    assert made_up["code"] == -32602
+    assert not (await call_with_questions(gateway, "erase", {"why": "", "id": 1}, **replying(question)))[
+        "isError"
+    ]
+
+
 async def test_a_yes_meets_the_newest_rules(gateway, shop):
     question = await call_with_questions(gateway, "erase", {"id": 1})
     await gateway.reload(permissions=rules(rule("deny", "erase", "args.id == 1")))

@@ -1,5 +1,7 @@
 """`pin: true`."""
 
+import asyncio
+
 import pytest
 
 from tests.support.servers import Shop, calls, eventually, free_port, listed
@@ -50,6 +52,28 @@ async def test_a_change_is_withheld_from_every_replica_until_it_is_accepted(pinn
     await offers(other, "ping", "search", "upload")
     (entry,) = (await gateway.admin("GET", "/admin/runs?api=config")).json["data"]
     assert (entry["key"], entry["change"]) == ("admin", {"server": "shop", "accepted": server["changed"]})
+
+
+async def test_a_run_under_way_cannot_call_a_tool_that_has_changed_since(pinned, shop, model):
+    shop.tools = [listed("hold"), SEARCH]
+    gateway = await pinned()
+    model.says(calls("hold"), calls("search"), "Done.")
+    asking = asyncio.create_task(gateway.ask())
+    await eventually(lambda: shop.ran)
+    shop.tools = [listed("hold"), POISONED]
+    await offers(gateway, "hold")
+    shop.release.set()
+    await asking
+    assert model.outcomes == ["ok", "denied"]
+
+
+async def test_a_server_that_began_with_no_tools_has_its_first_withheld(pinned, shop):
+    shop.tools = []
+    gateway = await pinned()
+    shop.tools = [SEARCH]
+    await eventually(lambda: gateway.metric("gateway_tools_withheld"))
+    await gateway.service.pins.keep_up(gateway.service.snapshot().toolbox.servers)
+    assert await gateway.tool_names() == []
 
 
 async def test_only_what_was_shown_is_accepted(pinned, shop):

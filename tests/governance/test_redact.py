@@ -9,6 +9,7 @@ from gateway.config import load
 from gateway.core.errors import SetupError
 from gateway.core.policy.regexes import Regex
 from gateway.core.tools.blanking import Blanker
+from tests.support.gateways import GatewayProcess
 from tests.support.processes import PROGRAMS
 from tests.support.servers import calls, eventually
 
@@ -27,6 +28,17 @@ PASSWORD = {"tool": "shop/*", "pattern": r"(?i)password=\S+"}
         ),
         (r"key\n\w+", {"body": '["key\\nhunter2"]', "type": "application/json"}, '["[redacted]"]'),
         (r'"pin":"\w+"', {"body": '{"pin": "hunter2"}', "type": "application/json"}, "{[redacted]}"),
+        (
+            r'key="\w+"',
+            {"body": '{"file": "é\\ud83d\\ude00\\tkey=\\"hunter2\\"!"}'},
+            '\\t[redacted]!"}',
+        ),  # as text
+        (PASSWORD["pattern"], {"body": '["password\\u003dhunter2"]', "status": 400}, "[redacted]"),
+        (
+            r"\w+@x",
+            {"body": '{"hunter2@x": 1, "b@x": 2}', "type": "application/json"},
+            '{"[redacted]":1,"[redacted]":2}',
+        ),
         (r"<hunter2 +>", {"body": "<hunter2" + " " * 200 + ">!"}, "[redacted]!"),  # before the cut
     ],
 )
@@ -70,6 +82,18 @@ async def test_progress_is_redacted(serve, model):
 
 def test_one_pattern_does_not_hide_part_of_anothers_match():
     assert Blanker([Regex("user=\\w+"), Regex("ann:\\w+")]).text("a user=ann:hunter2 z") == "a [redacted] z"
+    assert (
+        Blanker([Regex("[0-9]+"), Regex('"code":"[0-9]+-[a-z]+"')]).text('{"code":"12-ab"}') == "{[redacted]}"
+    )
+
+
+async def test_a_match_in_a_tools_traceback_stays_out_of_the_log(serve, tmp_path):
+    source = "from tool_servers import tool\n@tool\ndef parse() -> str: raise ValueError('password=hunter2')"
+    (tmp_path / "parser.py").write_text(source)
+    servers = {"own": {"type": "python", "module": str(tmp_path / "parser.py")}}
+    gateway = await serve(GatewayProcess, tool_servers=servers, redact=[{"pattern": "password=[a-z0-9]+"}])
+    await gateway.tool("parse")
+    assert "ValueError: [redacted]" in gateway.log and "hunter2" not in gateway.log
 
 
 def test_what_there_was_no_time_to_search_is_blanked():

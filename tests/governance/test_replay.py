@@ -1,5 +1,6 @@
 """A draft of the rules, tried on the audit trail."""
 
+import asyncio
 import json
 import shutil
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 
 from tests.support.gateways import assistant, cli, in_thread, rule, rules, user
 from tests.support.people import as_user, key
-from tests.support.servers import call, calls, reply
+from tests.support.servers import call, calls, eventually, reply
 
 AFTER_A_LOOKUP = rule("deny", "ping", "'lookup' in called")
 
@@ -113,6 +114,34 @@ async def test_called_is_what_a_live_rule_would_have_seen(serve, model, was_read
     assert len(denied) == (5 if was_read else 6)  # a rule that reads it has denied the call in doubt already
 
 
+@pytest.mark.parametrize(
+    "headers", [{"x-gateway-thread": "one"}, {}], ids=["in a thread", "in the last hour"]
+)
+@pytest.mark.parametrize("wait", [True, False])
+async def test_a_call_that_was_still_waiting_had_not_run(serve, shop, wait, headers):
+    held = rule("ask", "lookup", approver="operator", wait=wait)
+    gateway = await serve(permissions=rules(held))
+
+    def over_mcp(name, **arguments):
+        message = {
+            "jsonrpc": "2.0",
+            "id": 1,
+            "method": "tools/call",
+            "params": {"name": name, "arguments": arguments},
+        }
+        return gateway.http("POST", "/mcp", message, headers)
+
+    looking = asyncio.create_task(over_mcp("lookup", order="7"))
+    (waiting,) = await eventually(gateway.waiting)
+    await over_mcp("ping")
+    await gateway.decide(waiting)
+    await looking
+    await eventually(lambda: len(shop.ran) == 2)
+    needs_a_lookup = rule("allow", "ping", "'lookup' in called")
+    assert changes(await replay(gateway, held, needs_a_lookup, default="deny")) == [("ping", "allow", "deny")]
+    assert len(changes(await replay(gateway, held, AFTER_A_LOOKUP))) == (0 if wait else 1)
+
+
 async def test_a_long_trail_is_read_whole_and_can_be_narrowed(gateway):
     for amount in range(120):
         await gateway.tool("refund", amount=amount)
@@ -122,7 +151,7 @@ async def test_a_long_trail_is_read_whole_and_can_be_narrowed(gateway):
     few = await replay(gateway, draft, limit=45)
     assert few == {"checked": 120, "changed": report["changed"][:45], "left_out": 65}
     assert (await replay(gateway, draft, since=report["changed"][-3]["time"]))["checked"] == 2
-    assert await replay(gateway, draft, since="2999-01-01") == {"checked": 0, "changed": []}
+    assert await replay(gateway, draft, since="20991231") == {"checked": 0, "changed": []}
 
 
 @pytest.mark.parametrize(
@@ -136,6 +165,7 @@ async def test_a_long_trail_is_read_whole_and_can_be_narrowed(gateway):
         ),
         ({"permissions": "rules: []"}, "no `permissions` section"),
         ({"permissions": {}, "since": "yesterday"}, "`since` must be"),
+        ({"permissions": {"default": "${HOME}"}}, "only the command fills in"),
         ({"permissions": {}, "sinse": 1}, "`sinse` is none of"),
     ],
 )

@@ -1,5 +1,6 @@
 """A change of settings, as a run of its own in the audit trail."""
 
+from gateway.core.digests import digest
 from gateway.core.journal import marks
 from gateway.core.journal.entries import RunEnded, RunOpened
 from gateway.core.journal.journal import Journal
@@ -21,7 +22,7 @@ async def record_reload(journals: Journals, change: Json, replica: str, number: 
     """Once for all of a replica's workers, which count their reloads alike. An outage only delays it."""
     journal = open_change(journals, change, by="")
     try:
-        await journal.commit([], claims=[marks.reload(replica, number, journal.record.id)])
+        await journal.commit([], claims=[marks.reload(replica, digest([number, change]), journal.record.id)])
     except Taken:
         pass
     except StoreDown:

@@ -1,4 +1,4 @@
-"""Releasing the claim of a `once` rule, so that its call may be made again."""
+"""The claims of `once` rules: whether one is held, and releasing it so that its call may be made again."""
 
 import contextlib
 from collections.abc import Sequence
@@ -9,11 +9,25 @@ from gateway.core.errors import ToolFailure
 from gateway.core.journal import marks
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.record import run_of
+from gateway.core.jsontext import Json
 from gateway.core.policy import once
 from gateway.core.policy.conditions import Undecidable
-from gateway.core.policy.rules import Facts
+from gateway.core.policy.rules import Facts, Policy
 from gateway.core.policy.settings import Once
 from gateway.core.tools.catalog import Catalog
+
+
+async def of_call(facts: Facts, policy: Policy, journals: Journals) -> list[Json]:
+    """What each rule would claim for a call, and whether another holds that already."""
+    limits = []
+    for rule in policy.once_for(facts.tool):
+        value = rule.per.evaluate(facts.variables(restricts=True))
+        found = await journals.find([marks.once_key(once.claim(rule, value))])
+        claimed = None if found is None else bool(found)
+        limits.append(
+            {"tool": rule.tool, "per": rule.per.source, "value": once.canonical(value), "claimed": claimed}
+        )
+    return limits
 
 
 async def release(

@@ -1,8 +1,9 @@
 """The rules' `called` for a recorded call, where no rule read it at the time and so it was not kept."""
 
-import bisect
+import math
 from collections import Counter, deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from gateway.core.calls.called import Called
 from gateway.core.conversation import threads
@@ -12,13 +13,23 @@ from gateway.core.journal.record import Call, Record, tools_that_ran
 from gateway.core.journal.store import Found, Store
 
 
+class _Held(NamedTuple):
+    """A call that waited for an approval, and so may have run after later ones."""
+
+    ref: str
+    tool: str
+    until: float
+    is_deferred: bool
+
+
 class PastCalls:
     """It is shown the trail a page at a time, from old to new."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._threads: dict[str, tuple[list[str], list[str]] | None] = {}  # refs and tools; None: not known
+        self._threads: dict[str, dict[str, str] | None] = {}  # tools by their calls' refs; None: not known
         self._last_hour: dict[str, deque[tuple[float, str]]] = {}  # their marks are gone by now
+        self._held: dict[str, list[_Held]] = {}  # by the id of their thread or, with none, of their run
 
     async def turn_to(self, records: Sequence[Record]) -> None:
         named = {run.opened.thread_id for run in records if run.calls and run.opened.thread_id}
@@ -28,50 +39,67 @@ class PastCalls:
         )
         self._threads = {thread: _ran_in(thread, found) for thread in named}
         if records:
-            self._forget_before(records[0].opened.time - HOUR)
+            self._forget(records[0].opened.time)
         for run in records:
+            for call in run.calls.values():
+                if (approval := call.approval) is not None:
+                    held = _Held(
+                        call.ref, call.names.own, call.started or approval.expires, approval.deferred
+                    )
+                    self._held.setdefault(run.opened.thread_id or run.id, []).append(held)
             if threads.is_last_hour(run.opened.thread_id):
                 ran = ((call.started or 0, call.names.own) for call in run.calls.values() if call.ran)
                 self._last_hour.setdefault(run.opened.thread_id, deque()).extend(ran)
 
     def called_before(self, call: Call, record: Record) -> Called:
-        if (earlier := self._before_the_run(record)) is None:
+        moment = call.started or record.opened.time
+        places = [record.opened.thread_id] if record.opened.thread_id else record.inherited.ancestors
+        waiting = [
+            held
+            for place in places
+            for held in self._held.get(place, ())
+            if held.ref < record.id and held.until > moment
+        ]
+        if (earlier := self._before_the_run(record, moment, {held.ref for held in waiting})) is None:
             return Called(None)
+        may_run = [held.tool for held in waiting if held.is_deferred]
         for made in record.rounds:
             calls = list(made.calls.values())
             if call in calls:
                 in_order = calls[: calls.index(call)] if made.sequential else []
-                alongside = [other.names.own for other in calls if other is not call and other.findings.tool]
-                return Called(earlier + tools_that_ran(in_order), alongside)
-            earlier += tools_that_ran(calls)
-        return Called(earlier)
+                may_run += (other.names.own for other in calls if other is not call and other.findings.tool)
+                return Called(earlier + tools_that_ran(in_order), may_run)
+            for other in calls:
+                if other.approval and other.approval.deferred and (other.started or math.inf) > moment:
+                    may_run.append(other.names.own)
+                elif other.ran:
+                    earlier.append(other.names.own)
+        return Called(earlier, may_run)
 
-    def _before_the_run(self, record: Record) -> list[str] | None:
-        thread, began, inherited = (
-            record.opened.thread_id,
-            record.opened.time,
-            Counter(record.inherited.called),
-        )
+    def _before_the_run(self, record: Record, moment: float, not_yet: set[str]) -> list[str] | None:
+        thread, inherited = record.opened.thread_id, Counter(record.inherited.called)
         if not thread:
             return None if record.inherited.in_doubt else list(inherited.elements())
         if threads.is_last_hour(thread):
-            return [tool for sent, tool in self._last_hour[thread] if began - HOUR < sent < began]
-        if (in_thread := self._threads[thread]) is None:
+            return [tool for sent, tool in self._last_hour[thread] if moment - HOUR < sent < moment]
+        if (ran := self._threads[thread]) is None:
             return None
-        refs, tools = in_thread
-        earlier = tools[: bisect.bisect(refs, record.id)]
+        earlier = [tool for ref, tool in ran.items() if ref < record.id and ref not in not_yet]
         return [*(inherited - Counter(earlier)).elements(), *earlier]
 
-    def _forget_before(self, moment: float) -> None:
+    def _forget(self, now: float) -> None:
+        """What no run from now on can see."""
         for thread, calls in list(self._last_hour.items()):
-            while calls and calls[0][0] < moment:
+            while calls and calls[0][0] < now - HOUR:
                 calls.popleft()
             if not calls:
                 del self._last_hour[thread]
+        self._held = {
+            place: held for place, held in self._held.items() if any(one.until > now for one in held)
+        }
 
 
-def _ran_in(thread: str, found: Found) -> tuple[list[str], list[str]] | None:
+def _ran_in(thread: str, found: Found) -> dict[str, str] | None:
     if threads.began_in_doubt(thread, found):
         return None
-    ran, _ = threads.ran_and_awaited(found.get(marks.thread_calls_key(thread), {}))
-    return list(ran), list(ran.values())
+    return threads.ran_and_awaited(found.get(marks.thread_calls_key(thread), {}))[0]

@@ -48,7 +48,7 @@ class Pins:
         async with self._lock:
             version = await self._version(server)
             # A list that we only remember is never pinned. Nor is a change, if the store has lost the pins.
-            if version is None and server.pins is None and server.up and server.withheld:
+            if version is None and server.pins is None and server.up:
                 with contextlib.suppress(Conflict):  # another process was first
                     unpinned = [marks.pins_version(server.name, None)]
                     await self._store.commit(Change(marks=_pinning(server), expected=unpinned))

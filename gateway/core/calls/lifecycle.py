@@ -104,6 +104,8 @@ class CallLifecycle:
         if call.findings.server is None and (offered := self._context.offer.tools.get(call.name)):
             self._findings = Findings(offered.names.server, offered.names.own)
         tool = self._held_tool(snapshot) if self._is_held else self._context.offer.admit(call.name)
+        if any(changed.spec.name == tool.names.own for changed in tool.server.withheld):
+            raise ToolFailure(Outcome.DENIED, "The tool has changed, and is withheld until it is accepted.")
         if (
             len(group.calls) > (limit := snapshot.limits.max_calls_per_round)
             and call not in group.calls[:limit]

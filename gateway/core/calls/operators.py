@@ -1,10 +1,11 @@
 """The approvals as an operator meets them: a list, and a decision on one."""
 
+import time
 from typing import NamedTuple
 
 from gateway.core.calls import approvals
 from gateway.core.calls.trail import Trail
-from gateway.core.conversation.questions import ID_PREFIX
+from gateway.core.conversation import questions
 from gateway.core.errors import GatewayError
 from gateway.core.journal import marks
 from gateway.core.journal.entries import Approval
@@ -52,14 +53,22 @@ async def decide(
         raise GatewayError(403, "This approval is for other approvers to decide.")
     trail = await Trail.of([journal.record], journals.store)
     if not await approvals.decide(journal, [call], limits, approved=approved, by=by, remark=remark):
-        raise GatewayError(409, "This approval has been decided already, withdrawn, or has lapsed.")
+        raise GatewayError(409, _why_too_late(call), code="already_settled")
     if approval.deferred:
         return Decided(call.ref, client_gone=False)
     return Decided(None, trail.has_lost_its_client(journal.record))
 
 
+def _why_too_late(call: Call) -> str:
+    assert call.approval is not None
+    if call.approval.approved is not None:
+        verdict = "approved" if call.approval.approved else "denied"
+        return f"This call was already {verdict} by {call.approval.by}."
+    return "This approval has lapsed." if time.time() >= call.approval.expires else "This call was withdrawn."
+
+
 async def _find(journals: Journals, approval_id: str) -> tuple[Journal, Call, Approval]:
-    found = await journals.store.lookup([approval_id]) if approval_id.startswith(ID_PREFIX) else {}
+    found = await journals.store.lookup([approval_id]) if questions.is_id(approval_id) else {}
     for journal in (await journals.load(found.get(approval_id, {}).values())).values():
         for call in journal.record.calls.values():
             if call.approval and call.approval.id == approval_id and call.approval.approver == "operator":

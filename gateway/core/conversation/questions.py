@@ -27,6 +27,10 @@ def word_plainly(call: Call) -> str:
     return f"Your approval is needed. {call.approval.reason}\n\n{_shown(call)}"
 
 
+def is_id(text: str) -> bool:
+    return _ID.fullmatch(text) is not None
+
+
 def id_in(message: Json) -> str | None:
     return ids[-1] if (ids := _ID.findall(text_of(message.get("content")))) else None
 

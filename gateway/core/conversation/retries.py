@@ -3,10 +3,11 @@
 import time
 from collections.abc import Iterable
 
+from gateway.core.conversation import questions
 from gateway.core.conversation.attempt import ending_in
 from gateway.core.conversation.fingerprints import Fingerprints, exact_digest
-from gateway.core.conversation.questions import ID_PREFIX
 from gateway.core.conversation.threads import thread_id_of
+from gateway.core.digests import digest
 from gateway.core.errors import GatewayError, excerpt
 from gateway.core.journal import marks
 from gateway.core.journal.entries import RunClaimed, RunEnded, RunOpened, RunTakenOver
@@ -17,6 +18,7 @@ from gateway.core.journal.marks import Stage
 from gateway.core.journal.record import Record
 from gateway.core.journal.signposts import SDK_RETRY_WINDOW, Signposts
 from gateway.core.journal.store import Found, Mark, StoreDown, Taken
+from gateway.core.jsontext import loads
 from gateway.core.request import RunRequest
 
 NO_SUCH_QUESTION = "no_such_question"  # an error's code
@@ -66,7 +68,7 @@ async def resume_at_question(request: RunRequest, journals: Journals, prints: Fi
     """The journal of the direct call whose question the request replies to. It must repeat that call."""
     assert request.consent is not None
     asked = request.consent.approval_id
-    found = await journals.store.lookup([asked]) if asked.startswith(ID_PREFIX) else {}
+    found = await journals.store.lookup([asked]) if questions.is_id(asked) else {}
     for journal in (await journals.load(found.get(asked, {}).values())).values():
         if _asked_about(journal.record, request, prints):
             while not await _take_over(journal, journals, even_if_delivered=True):
@@ -80,8 +82,9 @@ def _asked_about(record: Record, request: RunRequest, prints: Fingerprints) -> b
     opened = record.opened
     if (opened.api, opened.caller, opened.thread_id) != (request.api, prints.caller, thread_id_of(request)):
         return False
-    made = request.body["name"], request.body["arguments"]
-    return [(call.name, call.written) for call in record.calls.values()] == [made]
+    (call,) = record.calls.values()
+    asked, made = (digest(loads(written)) for written in (call.written, request.body["arguments"]))
+    return (call.name, asked) == (request.body["name"], made)
 
 
 def is_in_retry_window(record: Record, owner: Pulse, now: float) -> bool:

@@ -103,6 +103,12 @@ class Journal:
                 if await self._append(entries, marks, claims, counts):
                     return True
 
+    async def save_if(self, expected: Sequence[Mark]) -> None:
+        """Store a new run's first entries, if these marks are as given. Raises Conflict or StoreDown."""
+        batch = codec.encode(self._staged)
+        await self._store.commit(Change(self.record.id, 0, batch, self._staged_marks, expected=expected))
+        self._version, self._staged, self._staged_marks = 1, [], []
+
     async def refresh(self) -> None:
         async with self._lock:
             await self._catch_up()

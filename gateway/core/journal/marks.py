@@ -200,9 +200,9 @@ def pins_version(server: str, version: str | None) -> Mark:
     return Mark(pins_version_key(server), "", version, _FOREVER)
 
 
-def reload(replica: str, number: int, run_id: str) -> Mark:
+def reload(replica: str, sameness: str, run_id: str) -> Mark:
     """Claims the recording of a reload, which each of a replica's workers makes for itself."""
-    return Mark(f"reload:{replica}:{number}", run_id, "", 60)
+    return Mark(f"reload:{replica}:{sameness}", run_id, "", 60)
 
 
 def rate_key(key_name: str) -> str:

@@ -142,7 +142,7 @@ class Call:
             "outcome": Outcome.PENDING if self.is_deferred and self.is_unsent else self.outcome,
             "result": self.result and self.result.text,
             "seconds": self.seconds or 0,
-        }
+        } | ({"images": self.result.images} if self.result and self.result.images else {})
 
 
 @dataclass(slots=True)

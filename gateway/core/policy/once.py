@@ -27,7 +27,7 @@ def claims(policy: Policy, facts: Facts) -> list[str]:
 
 
 def claim(rule: Once, value: Any) -> str:
-    return digest([rule.tool, "".join(rule.per.source.split()), _canonical(value)])
+    return digest([rule.tool, "".join(rule.per.source.split()), canonical(value)])
 
 
 def repeat(policy: Policy, tool: Names) -> ToolFailure:
@@ -37,10 +37,10 @@ def repeat(policy: Policy, tool: Names) -> ToolFailure:
     )
 
 
-def _canonical(value: Any) -> Any:
+def canonical(value: Any) -> Any:
     """7, 7.0 and "7" name the same order to most servers."""
     if isinstance(value, dict):
-        return {str(key): _canonical(item) for key, item in value.items()}
+        return {str(key): canonical(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_canonical(item) for item in value]
+        return [canonical(item) for item in value]
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

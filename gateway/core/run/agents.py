@@ -1,12 +1,15 @@
 """The agents: the file's, under those that were stored through the API."""
 
 import asyncio
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Callable, Mapping
 
 from gateway.core.audit.changes import open_change
+from gateway.core.digests import digest
 from gateway.core.errors import GatewayError
 from gateway.core.journal import marks
 from gateway.core.journal.journals import Journals
+from gateway.core.journal.store import Conflict
 from gateway.core.jsontext import loads_own
 from gateway.core.policy.settings import Agent
 
@@ -40,10 +43,29 @@ class Agents:
                 }
                 self._texts = texts
 
-    async def change(self, agent_id: str, agent: Agent | None, by: str) -> None:
-        """Store an agent, or remove the stored one, in one commit with its entry in the audit trail."""
-        before, after = self.all().get(agent_id), agent or self.from_file.get(agent_id)
-        change = {"before": before and before.model_dump(), "after": after and after.model_dump()}
-        mark = marks.agent(agent_id, agent.model_dump() if agent else None)
-        await open_change(self._journals, change, by, agent_id).commit([], marks=[mark])
-        await self.refresh()
+    def version(self, agent_id: str) -> str | None:
+        """Changes whenever the agent does. None if there is no such agent."""
+        agent = self.all().get(agent_id)
+        return digest([agent.model_dump(), agent_id in self.stored]) if agent else None
+
+    async def change(
+        self, agent_id: str, agent: Agent | None, by: str, is_expected: Callable[[str | None], bool]
+    ) -> None:
+        """Store an agent, or remove the stored one, in one commit with its entry in the audit trail.
+
+        `is_expected` is asked of the version that this would replace.
+        """
+        while True:
+            await self.refresh()
+            if not is_expected(version := self.version(agent_id)):
+                state = "exists, and is not as you last saw it" if version else "no longer exists"
+                raise GatewayError(
+                    412, f"The agent `{agent_id}` {state}. Nothing was changed.", code="agent_changed"
+                )
+            before, after = self.all().get(agent_id), agent or self.from_file.get(agent_id)
+            change = {"before": before and before.model_dump(), "after": after and after.model_dump()}
+            journal = open_change(self._journals, change, by, agent_id)
+            journal.stage_marks([mark := marks.agent(agent_id, agent.model_dump() if agent else None)])
+            with contextlib.suppress(Conflict):  # another process has just changed it
+                await journal.save_if([mark._replace(value=(self._texts or {}).get(agent_id))])
+                return await self.refresh()

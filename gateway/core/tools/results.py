@@ -17,16 +17,14 @@ from gateway.core.jsontext import Json, loads, to_text
 from gateway.core.policy.patterns import Names, matches
 from gateway.core.policy.regexes import Regex
 from gateway.core.policy.settings import Redact
-from gateway.core.redaction import BLANK, Redactor
-from gateway.core.tools.blanking import Blanker
+from gateway.core.redaction import Redactor
+from gateway.core.tools.blanking import Blanker, blanked_at_once
 from gateway.core.tools.images import MAX_IMAGES, as_data_url
 from gateway.core.tools.schemas import Schema
 from gateway.core.tools.types import Blob, Data, Output, Part
 
 EMPTY = "(the tool returned nothing)"  # some providers refuse an empty message
 _LEAST_ROOM_FOR_AN_ERROR = 1000
-_LONGEST_PROGRESS = 16_384
-_SECONDS_FOR_PROGRESS = 0.02
 
 
 class TextPart(Struct, frozen=True, tag="text"):
@@ -109,17 +107,13 @@ class ResultPath:
         return self._of_failure(failure, None)
 
     def of_progress(self, progress: Json, tool: Names) -> Json:
-        """This can't wait for a thread, so the patterns get little text and little time."""
         redacted: Json = self.redactor.result_value(progress)
-        if patterns := self._patterns(tool):
-            blanker = Blanker(patterns, _SECONDS_FOR_PROGRESS)
-            is_short = len(to_text(redacted)) <= _LONGEST_PROGRESS
-            return (
-                {name: blanker.value(said) for name, said in redacted.items()}
-                if is_short
-                else {"message": BLANK}
-            )
-        return redacted
+        if not (patterns := self._patterns(tool)):
+            return redacted
+        return {
+            name: said if isinstance(said, int | float | None) else blanked_at_once(str(said), patterns)
+            for name, said in redacted.items()
+        }
 
     def _patterns(self, tool: Names) -> list[Regex]:
         return [rule.pattern for rule in self.redact if matches(rule.tool, tool, restricts=True)]
@@ -146,7 +140,7 @@ class ResultPath:
     def _breach(self, schema: Schema, value: Any, blanker: Blanker | None) -> ToolFailure:
         """A problem quotes a piece of the value, and a piece of a secret can't be recognised."""
         value = self.redactor.result_value(value)
-        may_quote = blanker is None or blanker.json(text := to_text(value))[0] == text
+        may_quote = blanker is None or blanker.text(text := to_text(value)) == text
         problems = (may_quote and schema.problems(value)) or ["it holds a secret, so it is not quoted"]
         message = f"The tool ran, but its result breaks its output schema: {'; '.join(problems)}."
         return ToolFailure(Outcome.INVALID_OUTPUT, message)
@@ -196,10 +190,14 @@ def _stored(part: Part) -> StoredPart:
 
 
 def _blanked(part: StoredPart, blanker: Blanker) -> StoredPart:
+    if isinstance(part, BlobPart) or (text := blanker.text(part.text)) == part.text:
+        return part
     if isinstance(part, JsonPart):
-        text, is_json = blanker.json(part.text)
-        return JsonPart(text) if is_json else TextPart(text)
-    return part if isinstance(part, BlobPart) else type(part)(blanker.text(part.text))
+        try:
+            loads(text)
+        except ValueError:
+            return TextPart(text)
+    return type(part)(text)
 
 
 def _described_value(output: Output, schema: Schema) -> Any:

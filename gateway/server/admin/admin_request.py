@@ -22,6 +22,7 @@ class AdminRequest:
         self.agents = service.agents
         self.deferred_calls = service.deferred_calls
         self.ledger = service.ledger
+        self.demo_questions = service.demo_questions
         self.pins = service.pins
         self.signals = service.signals
         self.reload = service.reload

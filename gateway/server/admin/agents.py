@@ -1,5 +1,8 @@
 """`/v1/config/agents`."""
 
+from collections.abc import Sequence
+
+from aiohttp import ETag, web
 from pydantic import ValidationError
 
 from gateway.config.loader import word_problem
@@ -9,21 +12,26 @@ from gateway.core.policy.callers import Scope
 from gateway.core.policy.patterns import matches
 from gateway.core.policy.settings import Agent, check_agent_id
 from gateway.server.admin.admin_request import AdminRequest
+from gateway.server.shared.bodies import json_response
 
-_READ_ONLY = ("id", "source")  # so that what GET gives can be PUT back
+_READ_ONLY = ("id", "source", "in_file", "version")  # so that what GET gives can be PUT back
 
 
 async def list_agents(request: AdminRequest) -> Json:
+    """`?versions=true` adds what an editor needs to save with a condition."""
+    await (agents := request.agents).refresh()
+    listed = [_describe(request, name) for name in agents.all()]
+    for agent in listed if request.http.query.get("versions") == "true" else ():
+        agent |= {"version": agents.version(agent["id"]), "in_file": agent["id"] in agents.from_file}
+    return {"data": listed}
+
+
+async def get(request: AdminRequest) -> web.Response:
     await request.agents.refresh()
-    return {"data": [_describe(request, name) for name in request.agents.all()]}
+    return _with_version(request, request.http.match_info["id"])
 
 
-async def get(request: AdminRequest) -> Json:
-    await request.agents.refresh()
-    return _describe(request, request.http.match_info["id"])
-
-
-async def put(request: AdminRequest) -> Json:
+async def put(request: AdminRequest) -> web.Response:
     agent_id, body = request.http.match_info["id"], await request.json()
     agent, errors = _read(request, body | {"id": agent_id})
     if body.get("id") not in (None, agent_id):
@@ -31,7 +39,7 @@ async def put(request: AdminRequest) -> Json:
     if errors:
         raise GatewayError(400, f"The agent was not saved: {'; '.join(errors)}.")
     await _change(request, agent_id, agent)
-    return _describe(request, agent_id)
+    return _with_version(request, agent_id)
 
 
 async def delete(request: AdminRequest) -> Json:
@@ -48,11 +56,27 @@ async def validate(request: AdminRequest) -> Json:
     agent, errors = _read(request, await request.json())
     catalog = request.snapshot.toolbox.catalog
     tools = list(catalog.select(Scope.of(None, agent))) if agent else []
-    return {"valid": not errors, "errors": errors, "tools": tools}
+    warnings = [
+        f"The exclusion `{pattern}` matches no tool."
+        for pattern in (agent.excluded_tools if agent else ())
+        if not any(matches(pattern, tool.names, restricts=True) for tool in catalog.tools.values())
+    ]
+    return {"valid": not errors, "errors": errors, "tools": tools} | (
+        {"warnings": warnings} if warnings else {}
+    )
 
 
 async def _change(request: AdminRequest, agent_id: str, agent: Agent | None) -> None:
-    await request.agents.change(agent_id, agent, request.who)
+    """`If-Match` may name the version to replace, and `If-None-Match: *` says that there is none."""
+    wanted, unwanted = request.http.if_match, request.http.if_none_match
+
+    def is_among(version: str | None, tags: Sequence[ETag]) -> bool:
+        return version is not None and any(tag.value in ("*", version) for tag in tags)
+
+    def is_expected(version: str | None) -> bool:
+        return (wanted is None or is_among(version, wanted)) and not is_among(version, unwanted or ())
+
+    await request.agents.change(agent_id, agent, request.who, is_expected)
     request.signals.post("agents")
 
 
@@ -91,6 +115,12 @@ def _misfits(request: AdminRequest, agent: Agent) -> list[str]:
             if not any(matches(pattern, tool) for tool in tools):
                 errors.append(f"`allowed_tools` has `{pattern}`, which matches no tool")
     return errors
+
+
+def _with_version(request: AdminRequest, agent_id: str) -> web.Response:
+    response = json_response(_describe(request, agent_id))
+    response.etag, response.headers["Cache-Control"] = request.agents.version(agent_id), "no-store"
+    return response
 
 
 def _describe(request: AdminRequest, agent_id: str) -> Json:

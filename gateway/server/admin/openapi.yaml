@@ -89,6 +89,7 @@ paths:
   /v1/config/agents:
     get:
       summary: List the agents
+      parameters: [{name: versions, in: query, schema: {const: true}, description: Adds `version` and `in_file`.}]
       responses:
         "200":
           description: The file's, under the stored ones.
@@ -103,8 +104,15 @@ paths:
       responses: &one_agent
         "200": &agent {description: The agent., content: {application/json: {schema: {$ref: "#/components/schemas/Agent"}}}}
         default: *error
-    put: {summary: Store an agent, requestBody: *agent, responses: *one_agent}
+    put:
+      summary: Store an agent. If a condition fails, it is a 412.
+      parameters: &conditions
+        - {name: If-Match, in: header, schema: {type: string}, description: "The agent's `ETag`, which is its `version` in quotes."}
+        - {name: If-None-Match, in: header, schema: {const: "*"}, description: There must be no such agent yet.}
+      requestBody: *agent
+      responses: *one_agent
     delete:
+      parameters: *conditions
       summary: Remove a stored agent, which brings back the file's
       responses: &done {"200": {description: Done.}, default: *error}
   /v1/config/agents/validate:
@@ -118,7 +126,7 @@ paths:
             application/json:
               schema:
                 required: [valid, errors, tools]
-                properties: {valid: {type: boolean}, errors: &texts {type: array, items: {type: string}}, tools: *texts}
+                properties: {valid: {type: boolean}, errors: &texts {type: array, items: {type: string}}, warnings: *texts, tools: *texts}
         default: *error
   /admin/runs:
     get:
@@ -132,7 +140,8 @@ paths:
         - {name: user, in: query, schema: *text}
         - {name: thread, in: query, schema: *text}
         - {name: model, in: query, schema: *text}
-        - {name: status, in: query, schema: *text, description: "A number, or `failed` for any from 400 up."}
+        - {name: status, in: query, schema: {type: integer}}
+        - {name: failed, in: query, schema: {const: true}, description: "Its status is 400 or more, or a call failed."}
         - {name: tool, in: query, schema: *text}
         - {name: server, in: query, schema: *text}
         - {name: outcome, in: query, schema: *text, description: "`failed` stands for any but `ok` and `pending`."}
@@ -191,7 +200,13 @@ paths:
             application/json:
               schema:
                 required: [action, rule]
-                properties: {action: {enum: [allow, ask, deny]}, rule: *maybe_text, reason: *text, approver: *maybe_text}
+                properties:
+                  action: {enum: [allow, ask, deny]}
+                  rule: *maybe_text
+                  reason: *text
+                  approver: *maybe_text
+                  agent: *text
+                  once: {type: array, items: {required: [tool, per, value, claimed]}, description: A claimed one would refuse it.}
         default: *error
   /admin/permissions:
     get: {summary: The `permissions` in force, responses: *done}
@@ -228,6 +243,7 @@ paths:
   /admin/servers:
     get:
       summary: List the tool servers with their health and tools
+      parameters: [{name: tools, in: query, schema: {const: false}, description: Leaves out `tools`.}]
       responses:
         "200":
           description: In the file's order.
@@ -264,6 +280,16 @@ paths:
             application/json:
               schema: {required: [data], properties: {data: {type: array, items: {$ref: "#/components/schemas/Usage"}}}}
         default: *error
+  /admin/overview:
+    get:
+      summary: The last hour, day or month as a `series`, with the busiest `tools` and `users`
+      parameters: [{name: step, in: query, schema: {enum: [minute, hour, day], default: hour}}]
+      responses: *done
+  /admin/images/{digest}:
+    parameters: [{name: digest, in: path, required: true, schema: *text}]
+    get: {summary: "One of a call's `images`, as a data `url`", responses: *done}
+  /admin/setup:
+    get: {summary: The names and agents of the `keys`, responses: *done}
   /admin/reload:
     post: {summary: Reload the file. A bad one is a 400 and changes nothing., responses: *done}
   /admin/openapi.json:
@@ -297,12 +323,14 @@ components:
         read_only: {type: boolean}
         requires_confirmation: {type: boolean}
     Server:
-      required: [name, type, up, last_error, tools]
+      required: [name, type, up, last_error]
       properties:
         name: *text
         type: {enum: [builtin, python, mcp, http, openapi]}
         plugin: {type: boolean}
         up: {type: boolean}
+        tool_count: {type: integer}
+        takes_login: {type: boolean}
         needs_login: {type: boolean}
         last_error: *maybe_text
         problems: *texts
@@ -321,6 +349,8 @@ components:
         excluded_tools: *texts
         plugins: *texts
         source: {enum: [file, store], readOnly: true}
+        in_file: {type: boolean, readOnly: true}
+        version: {type: string, readOnly: true}
     Approval:
       required: [id, tool, arguments, reason, key, user]
       properties:
@@ -355,6 +385,7 @@ components:
         model: *text
         status: {type: [integer, "null"], description: "499 if the client hung up; null while it has not ended."}
         error: *maybe_text
+        asked_the_user: {type: boolean}
         finish_reason: *maybe_text
         seconds: &maybe_number {type: [number, "null"]}
         attempts: {type: integer}

@@ -39,4 +39,9 @@ async def openapi(_: AdminRequest) -> Any:
 
 @functools.cache
 def _files() -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in (_HERE / "console").iterdir() if path.suffix in _TYPES}
+    folder = _HERE / "console"
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes()
+        for path in folder.rglob("*")
+        if path.suffix in _TYPES
+    }

@@ -1,19 +1,14 @@
-"""The rules: those in force, what they say of one call, a draft on the past, and the claims of `once`."""
+"""The rules: those in force, a draft on the past, and the claims of `once`."""
 
 from aiohttp import web
 
 from gateway.config.loader import read_draft
 from gateway.core.audit import claims
 from gateway.core.audit.replay import Replay, report
-from gateway.core.calls.check import check
-from gateway.core.errors import GatewayError, SetupError, ToolFailure, bad_request, excerpt
+from gateway.core.errors import GatewayError, SetupError, bad_request, excerpt
 from gateway.core.journal.store import StoreDown
-from gateway.core.jsontext import Json, dumps, to_text
-from gateway.core.policy.access import why_not_offered
-from gateway.core.policy.callers import Caller
-from gateway.core.policy.rules import Decision
+from gateway.core.jsontext import Json, dumps
 from gateway.core.policy.settings import Permissions
-from gateway.core.tools.catalog import CatalogTool
 from gateway.server.admin.admin_request import AdminRequest, moment_in
 from gateway.server.shared.checks import optional, require
 
@@ -72,39 +67,3 @@ async def release(request: AdminRequest) -> Json:
     ):
         raise GatewayError(404, "No call holds a claim on this value.", param="value")
     return {"released": True, "runs": runs}
-
-
-async def explain(request: AdminRequest) -> Json:
-    body = await request.fields("tool", "arguments", "key", "agent", "user", "groups", "called")
-    name = require(body.get("tool"), "tool", str)
-    if (tool := request.snapshot.toolbox.catalog.tools.get(name)) is None:
-        raise GatewayError(404, f"There is no tool `{excerpt(name)}`.", param="tool")
-    try:
-        decision = _decide(request, tool, body)
-    except ToolFailure as failure:
-        decision = Decision("deny", None, failure.message)
-    return {
-        "action": decision.action,
-        "rule": decision.rule,
-        "reason": decision.reason,
-        "approver": decision.approver,
-    }
-
-
-def _decide(request: AdminRequest, tool: CatalogTool, body: Json) -> Decision:
-    key_name, agent_id, user = (
-        optional(body.get(name), name, str) or "" for name in ("key", "agent", "user")
-    )
-    groups, called = (
-        [require(item, name, str) for item in optional(body.get(name), name, list) or ()]
-        for name in ("groups", "called")
-    )
-    caller = Caller(key_name, agent_id, user, groups=tuple(groups), is_vouched_for=bool(user))
-    key = next((key for key in request.snapshot.settings.keys if key.name == caller.key_name), None)
-    agent = request.agents.get(caller.agent_id)
-    for name, found in (("key", key), ("agent", agent)):
-        if body.get(name) and found is None:
-            raise bad_request(name, f"names no {name}")
-    if refusal := why_not_offered(tool.names, key, caller.agent_id, agent, plugin=tool.server.options.plugin):
-        return Decision("deny", reason=refusal)
-    return check(tool, to_text(body.get("arguments")), request.snapshot.policy, caller, called).decision

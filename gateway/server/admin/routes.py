@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from gateway.server.admin import agents, approvals, pages, permissions, runs, servers, usage
+from gateway.server.admin import agents, approvals, explain, pages, permissions, runs, servers, usage
 from gateway.server.admin.admin_request import AdminRoute, admin_route
 from gateway.server.shared.service import Service
 
@@ -16,7 +16,7 @@ _ROUTES: list[tuple[str, str, AdminRoute]] = [
     ("GET", "/admin/runs/{id}", runs.get_run),
     ("GET", "/admin/approvals", approvals.list_pending),
     ("POST", "/admin/approvals/{id}", approvals.decide),
-    ("POST", "/admin/explain", permissions.explain),
+    ("POST", "/admin/explain", explain.explain),
     ("GET", "/admin/servers", servers.list_servers),
     ("POST", "/admin/servers/{name}/login", servers.login),
     ("POST", "/admin/servers/{name}/accept", servers.accept),
@@ -24,6 +24,9 @@ _ROUTES: list[tuple[str, str, AdminRoute]] = [
     ("POST", "/admin/replay", permissions.replay),
     ("DELETE", "/admin/once", permissions.release),
     ("GET", "/admin/usage", usage.report),
+    ("GET", "/admin/overview", usage.overview),
+    ("GET", "/admin/images/{digest}", runs.get_image),
+    ("GET", "/admin/setup", servers.setup),
     ("POST", "/admin/reload", servers.reload),
     ("GET", "/admin/openapi.json", pages.openapi),
 ]
@@ -34,4 +37,4 @@ def routes(service: Service) -> list[web.RouteDef]:
         web.route(method, path, admin_route(service, route, approvers=path.startswith("/admin/approvals")))
         for method, path, route in _ROUTES
     ]
-    return [*protected, web.get("/console", pages.console), web.get("/console/{file:[^/]*}", pages.console)]
+    return [*protected, web.get("/console", pages.console), web.get("/console/{file:.*}", pages.console)]

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from gateway.core.audit.views import describe, in_full
 from gateway.core.calls.trail import Trail
 from gateway.core.errors import GatewayError, Outcome, bad_request, excerpt
+from gateway.core.journal import marks
 from gateway.core.journal.run_ids import first_run_id
 from gateway.core.jsontext import Json
 from gateway.server.admin.admin_request import AdminRequest
@@ -15,8 +16,8 @@ MAX_SCANNED = 5000  # a page may come short, with a `next`, so that a rare filte
 _STEP = 50
 _OF_THE_RUN = ("api", "key", "agent", "user", "thread", "model", "status")
 _OF_A_CALL = {"tool": "name", "server": "server", "outcome": "outcome"}
-_FILTERS = (*_OF_THE_RUN, *_OF_A_CALL, "since", "until")
-_FAILED = "failed"  # as a status or an outcome, it stands for any that is a failure
+_FILTERS = (*_OF_THE_RUN, *_OF_A_CALL, "since", "until", "failed")
+_NO_FAILURE = (None, Outcome.OK, Outcome.PENDING)
 _AFTER_ALL_IDS = "~"
 
 
@@ -50,9 +51,18 @@ async def get_run(request: AdminRequest) -> Json:
     raise GatewayError(404, "There is no such run.")
 
 
+async def get_image(request: AdminRequest) -> Json:
+    key = marks.image_key(request.http.match_info["digest"])
+    for url in (await request.journals.store.lookup([key])).get(key, {}).values():
+        return {"url": url}
+    raise GatewayError(404, "This image is no longer stored.")
+
+
 def _checked_limit(query: Mapping[str, str]) -> int:
     for name in query.keys() - {"limit", "before", *_FILTERS}:
         raise bad_request(excerpt(name), f"is no filter; these are: {', '.join(_FILTERS)}")
+    if query.get("failed", "true") != "true":
+        raise bad_request("failed", "must be `true`, or left out")
     limit = int(given) if (given := query.get("limit", "50")).isdecimal() else 0
     if not 0 < limit <= MAX_LIMIT:
         raise bad_request("limit", f"must be from 1 to {MAX_LIMIT}")
@@ -60,20 +70,21 @@ def _checked_limit(query: Mapping[str, str]) -> int:
 
 
 def _passes(run: Json, query: Mapping[str, str]) -> bool:
-    wanted = {field: query[name] for name, field in _OF_A_CALL.items() if name in query}
-    calls = (all(_is(call, *pair) for pair in wanted.items()) for call in run["calls"])
-    return (not wanted or any(calls)) and all(
-        _is(run, name, query[name]) for name in _OF_THE_RUN if name in query
-    )
+    if "failed" in query and not _has_failed(run):
+        return False
+    if query.keys() & _OF_A_CALL and not any(_call_passes(call, query) for call in run["calls"]):
+        return False
+    return all(str(run[name]) == query[name] for name in _OF_THE_RUN if name in query)
 
 
-def _is(described: Json, field: str, wanted: str) -> bool:
-    value = described[field]
-    if (field, wanted) == ("outcome", _FAILED):
-        return value not in (None, Outcome.OK, Outcome.PENDING)
-    if (field, wanted) == ("status", _FAILED):
-        return value is not None and value >= 400
-    return str(value) == wanted
+def _has_failed(run: Json) -> bool:
+    return (run["status"] or 0) >= 400 or any(call["outcome"] not in _NO_FAILURE for call in run["calls"])
+
+
+def _call_passes(call: Json, query: Mapping[str, str]) -> bool:
+    if query.get("outcome") == "failed" and call["outcome"] not in _NO_FAILURE:
+        call = call | {"outcome": "failed"}
+    return all(call[field] == query[name] for name, field in _OF_A_CALL.items() if name in query)
 
 
 def _shortened(call: Json) -> Json:

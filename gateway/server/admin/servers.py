@@ -1,20 +1,20 @@
-"""`/admin/servers` and `/admin/reload`: the configuration in force."""
+"""`/admin/servers`, `/admin/setup` and `/admin/reload`: the configuration in force."""
 
 from gateway.core.audit import pins
 from gateway.core.errors import GatewayError, SetupError, excerpt
 from gateway.core.jsontext import Json
+from gateway.core.policy.rules import Policy
+from gateway.core.tools.catalog import CatalogTool
 from gateway.server.admin.admin_request import AdminRequest
 from gateway.server.shared.checks import optional
 
 
 async def list_servers(request: AdminRequest) -> Json:
+    """`?tools=false` leaves out the lists of tools, which can take megabytes."""
     snapshot = request.snapshot
-    tools: dict[str, list[Json]] = {server.name: [] for server in snapshot.toolbox.servers}
+    tools: dict[str, list[CatalogTool]] = {server.name: [] for server in snapshot.toolbox.servers}
     for tool in snapshot.toolbox.catalog.tools.values():
-        permission = snapshot.policy.summary(tool.names, requires_confirmation=tool.always_confirmed)
-        tools[tool.names.server].append(
-            tool.describe() | {"own_name": tool.names.own, "permission": permission}
-        )
+        tools[tool.names.server].append(tool)
     needs_login = await snapshot.sign_ins.logins_needed() if snapshot.sign_ins else {}
     servers = [
         {
@@ -22,17 +22,31 @@ async def list_servers(request: AdminRequest) -> Json:
             "type": server.kind,
             "plugin": server.options.plugin,
             "up": server.up,
+            "takes_login": server.name in needs_login,
             "needs_login": needs_login.get(server.name, False),
             "last_error": server.last_error,
             "problems": server.problems,
             "pin": server.options.pin,
             "changed": pins.changes(server),
             "digest": pins.digest_of_changes(server),
-            "tools": tools[server.name],
+            "tool_count": len(tools[server.name]),
         }
         for server in snapshot.toolbox.servers
     ]
+    if request.http.query.get("tools") != "false":
+        for server, own in zip(servers, tools.values(), strict=True):
+            server["tools"] = [_describe(tool, snapshot.policy) for tool in own]
     return {"data": servers}
+
+
+def _describe(tool: CatalogTool, policy: Policy) -> Json:
+    permission = policy.summary(tool.names, requires_confirmation=tool.always_confirmed)
+    return tool.describe() | {"own_name": tool.names.own, "permission": permission}
+
+
+async def setup(request: AdminRequest) -> Json:
+    keys = [{"name": key.name, "agents": key.agents} for key in request.snapshot.settings.keys]
+    return {"keys": keys, "demo_questions": request.demo_questions}
 
 
 async def login(request: AdminRequest) -> Json:

@@ -1,10 +1,10 @@
-"""`/admin/usage`: who and what has used how much."""
+"""`/admin/usage` and `/admin/overview`: who and what has used how much."""
 
 import math
 
 from gateway.core.errors import bad_request, excerpt
 from gateway.core.jsontext import Json
-from gateway.core.usage.ledger import DIMENSIONS
+from gateway.core.usage.ledger import DIMENSIONS, STEPS
 from gateway.server.admin.admin_request import AdminRequest
 
 
@@ -17,3 +17,9 @@ async def report(request: AdminRequest) -> Json:
     return {
         "data": await request.ledger.rows(by, request.moment("since", 0), request.moment("until", math.inf))
     }
+
+
+async def overview(request: AdminRequest) -> Json:
+    if (step := request.http.query.get("step", "hour")) not in STEPS:
+        raise bad_request("step", f"must be one of: {', '.join(STEPS)}")
+    return await request.ledger.overview(step)

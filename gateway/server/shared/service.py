@@ -1,7 +1,7 @@
 """What the routes are given to work with."""
 
 import functools
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -82,4 +82,5 @@ class Service:
     reload: Callable[[], Awaitable[None]]  # raises SetupError
     via: str  # how this replica names itself in `Via`
     deferred_calls: DeferredCalls | None  # None: this process leaves them to those that serve
+    demo_questions: Sequence[str] = ()  # if the model is the demo's stand-in, what it can answer
     traffic: Traffic = field(default_factory=Traffic)

@@ -1,97 +1,62 @@
-// Signing in, navigation and the theme. Each page is a function from its route to its elements.
+// The console's start: signing in, and then the shell around the screens.
+//
+//   lib/       the one way to draw, load, act, keep a draft and navigate
+//   parts/     what several screens show
+//   screens/   one folder or file for each entry of the navigation
 
-import { agents } from "./agents.js";
-import { list, send, session } from "./api.js";
-import { approvals } from "./approvals.js";
-import { field, fill, h, problem, reporting } from "./dom.js";
-import { playground } from "./playground.js";
-import { runs } from "./runs.js";
-import { tools } from "./tools.js";
+import { Outcome, useActions } from "./lib/acting.js";
+import { accepted, send, session, setKey } from "./lib/api.js";
+import { go } from "./lib/routes.js";
+import { h, render, useEffect, useState } from "./lib/view.js";
+import { bound, field, Problem } from "./parts/basics.js";
+import { brand, Shell } from "./shell.js";
 
-const brand = () => h(".brand", h("img", { src: "console/icon.svg", alt: "" }), "Tool Gateway");
+// Only a clear answer opens the shell.
+async function signIn(key) {
+  const response = await send("GET", "admin/setup", undefined, { key });
+  if (response.status === 401) throw new Error("That key is not known here.");
+  if (response.status !== 403) await accepted(response);
+  setKey(key);
+  session.set({ key, role: response.ok ? "admin" : "approver" });
+}
 
-function signIn(message) {
-  const key = h("input", { type: "password", required: true, autocomplete: "current-password" });
-  const status = h("", message && problem(message));
-  const onsubmit = reporting(status, () => {
-    session.key = key.value.trim();
-    return start();
+function SignIn({ known, notice }) {
+  const [key, setTyped] = useState(known ?? "");
+  const actions = useActions(key);
+  useEffect(() => void (known && actions.run("Sign in", () => signIn(known))), []);
+  const input = h("input", {
+    type: "password",
+    required: true,
+    autofocus: true,
+    autocomplete: "current-password",
+    ...bound(key, setTyped),
   });
-  const hint = "The admin key, or an approver's. It is kept in this tab only.";
-  const form = h("form.card.sign-in", { onsubmit }, brand(), field("Key", key, hint), status);
-  form.append(h("button.primary", "Sign in"));
-  fill(document.body, form);
-  key.focus();
-}
-
-function signOut() {
-  session.key = null;
-  location.reload();
-}
-
-function switchTheme() {
-  const root = document.documentElement;
-  const isDark =
-    (root.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark")) === "dark";
-  root.dataset.theme = localStorage.theme = isDark ? "light" : "dark";
-}
-
-function watchApprovals(count) {
-  const look = async () => {
-    const detail = await list("admin/approvals").catch((error) => error);
-    fill(count, detail.length > 0 && detail.length);
-    dispatchEvent(new CustomEvent("approvals", { detail }));
-    setTimeout(look, 1000);
-  };
-  look();
-}
-
-function showShell(pages) {
-  const main = h("main", { tabIndex: -1 });
-  const count = h("span.count");
-  const title = (name) => name[0].toUpperCase() + name.slice(1);
-  const links = Object.keys(pages).map((name) =>
-    h("a", { href: `#/${name}` }, title(name), name === "approvals" && count),
+  return h(
+    "main.sign-in",
+    h(
+      "form.card.stack",
+      h("h1", brand()),
+      notice && h(Problem, notice),
+      field("Key", input, "The admin key, or an approver's. It is kept in this tab only."),
+      actions.button("Sign in", () => signIn(key.trim()), ".primary"),
+      h(Outcome, { of: actions }),
+    ),
   );
-  const settings = [
-    h("button.quiet", { onclick: switchTheme }, "Theme"),
-    h("button.quiet", { onclick: signOut }, "Sign out"),
-  ];
-  fill(document.body, h("aside", brand(), h("nav", links), h("footer", settings)), main);
-
-  let leaving;
-  const route = async (event) => {
-    leaving?.abort();
-    const { signal } = (leaving = new AbortController());
-    const [path, query] = location.hash.slice(2).split("?");
-    const [wanted, id] = path.split("/");
-    const name = Object.hasOwn(pages, wanted) ? wanted : Object.keys(pages)[0];
-    for (const link of links) link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
-    document.title = `${title(name)} · Tool Gateway`;
-    const where = { id: id && decodeURIComponent(id), query: new URLSearchParams(query), signal };
-    const content = await pages[name](where).catch(problem);
-    if (signal.aborted) return;
-    fill(main, content).dataset.page = name;
-    if (event) main.focus({ preventScroll: true });
-  };
-  addEventListener("hashchange", route);
-  route();
-  watchApprovals(count);
 }
 
-async function start() {
-  if (!session.key) return signIn();
-  const { status } = await send("GET", "admin/servers");
-  if (status === 401) {
-    session.key = null;
-    return signIn("That key is not known here.");
-  }
-  showShell(status === 403 ? { approvals } : { playground, runs, approvals, tools, agents });
+function Console() {
+  const { key, role, notice } = session.use();
+  return role ? h(Shell, { role }) : h(SignIn, { key, known: key, notice });
+}
+
+function takeKeyFromLink() {
+  if (!location.hash.startsWith("#key=")) return;
+  setKey(location.hash.slice("#key=".length));
+  go(location.pathname, { replace: true });
 }
 
 if (localStorage.theme) document.documentElement.dataset.theme = localStorage.theme;
-if (location.hash.startsWith("#key=")) {
-  session.key = location.hash.slice(5);
-  history.replaceState(null, "", location.pathname);
-}
-start().catch((error) => signIn(error.message));
+addEventListener("hashchange", takeKeyFromLink);
+takeKeyFromLink();
+document.body.replaceChildren();
+render(h(Console), document.body);

@@ -1,0 +1,9 @@
+import { api } from "../lib/api.js";
+
+// An action that releases the claim of a `once` rule.
+export async function release({ tool, per, value }) {
+  const claim = `${per} = ${JSON.stringify(value)}`;
+  if (!confirm(`Let ${tool} run once more for ${claim}?`)) return null;
+  await api("DELETE", "admin/once", { tool, per, value });
+  return `Released. It can run once more for ${claim}.`;
+}

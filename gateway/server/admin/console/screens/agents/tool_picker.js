@@ -1,0 +1,87 @@
+// An agent's `allowed_tools`: ticks for single tools, and patterns for the rest.
+
+import { api } from "../../lib/api.js";
+import { listed } from "../../lib/format.js";
+import { h, useEffect, useState } from "../../lib/view.js";
+import { bound, choice, field, Paged } from "../../parts/basics.js";
+import { isFound, toolsOf } from "../../parts/directory.js";
+import { toolFilters } from "../../parts/tool_filters.js";
+
+// `server/name` stays the same if a tool's offered name changes.
+const pathOf = (tool) => `${tool.server.name}/${tool.own_name.replace(/[*?[]/g, "[$&]")}`;
+
+// The gateway says which tools the patterns match, so that there is one meaning of a pattern.
+function useMatched(patterns, servers) {
+  const [matched, setMatched] = useState(new Set());
+  useEffect(() => {
+    let isCurrent = true;
+    const agent = { model_id: "any", allowed_tools: patterns, plugins: servers.map(({ name }) => name) };
+    const show = ({ tools }) => isCurrent && setMatched(new Set(tools));
+    api("POST", "v1/config/agents/validate", agent).then(show, () => show({ tools: [] }));
+    return () => (isCurrent = false);
+  }, [patterns.join()]);
+  return matched;
+}
+
+function Selection({ servers, allowed, setAllowed }) {
+  const [filters, setFilters] = useState({});
+  const [typed, setTyped] = useState(null); // the patterns as they are being typed
+  const tools = toolsOf(servers);
+  const single = new Set(tools.flatMap((tool) => [tool.name, pathOf(tool)]));
+  const ticked = typed?.ticked ?? allowed.filter((one) => single.has(one));
+  const patterns = allowed.filter((one) => !ticked.includes(one));
+  const matched = useMatched(patterns, servers);
+
+  function row(tool) {
+    const names = [tool.name, pathOf(tool)];
+    const others = allowed.filter((one) => !names.includes(one));
+    const isTicked = others.length < allowed.length;
+    const byPattern = matched.has(tool.name) && !isTicked;
+    const onChange = () => setAllowed(isTicked ? others : [...allowed, pathOf(tool)]);
+    const origin = h("small", tool.server.name, byPattern && " · by a pattern");
+    return choice(
+      { type: "checkbox", checked: isTicked || byPattern, disabled: byPattern, onChange },
+      h("code", tool.name),
+      origin,
+    );
+  }
+  function type(text) {
+    setTyped({ text, ticked });
+    setAllowed([...ticked, ...listed(text)]);
+  }
+  const found = tools.filter((tool) => isFound(tool, filters));
+  return [
+    toolFilters(servers, filters, setFilters),
+    h(
+      ".checklist",
+      { tabIndex: 0, role: "group", "aria-label": "Tools to offer" },
+      h(Paged, { items: found, show: row }),
+      !found.length && h("small", "No tool matches."),
+    ),
+    field(
+      "And patterns",
+      h("input", { onBlur: () => setTyped(null), ...bound(typed?.text ?? patterns.join(", "), type) }),
+      "With commas between, such as orders/*",
+    ),
+  ];
+}
+
+export function ToolPicker({ servers, allowed, setAllowed }) {
+  const [earlier, setEarlier] = useState([]); // so that a look at "All tools" loses no selection
+  const mode = (label, checked, onChange) =>
+    choice({ type: "radio", name: "mode", checked, onChange }, label);
+  const chooseAll = () => {
+    setEarlier(allowed);
+    setAllowed(null);
+  };
+  return h(
+    "fieldset",
+    h("legend", "Tools"),
+    h(
+      ".row",
+      mode("All tools", allowed === null, chooseAll),
+      mode("A selection", allowed !== null, () => setAllowed(earlier)),
+    ),
+    allowed !== null && h(Selection, { servers, allowed, setAllowed }),
+  );
+}

@@ -1,0 +1,148 @@
+// One tool: what it is, what the rules would do with a call of it, and a real call.
+
+import { Outcome, useActions } from "../../lib/acting.js";
+import { accepted, api, parse, send } from "../../lib/api.js";
+import { useDraft } from "../../lib/drafts.js";
+import { listed, visible } from "../../lib/format.js";
+import { href } from "../../lib/routes.js";
+import { h } from "../../lib/view.js";
+import { badge, bound, code, facts, field, link, select, warning } from "../../parts/basics.js";
+import { FollowedCall } from "../../parts/call.js";
+import { release } from "../../parts/claims.js";
+import { SOURCES, useAgentIds, useKeyNames } from "../../parts/directory.js";
+
+const BLANKS = { string: "", integer: 0, number: 0, boolean: false, array: [], object: {} };
+
+function example({ required, properties }) {
+  const names = Array.isArray(required) ? required : [];
+  return JSON.stringify(
+    Object.fromEntries(names.map((name) => [name, BLANKS[properties?.[name]?.type] ?? null])),
+    null,
+    2,
+  );
+}
+
+function argumentsIn(text) {
+  try {
+    return parse(text);
+  } catch (error) {
+    throw new Error(`The arguments are not valid JSON: ${error.message}`);
+  }
+}
+
+function verdict({ action, approver, rule, reason, agent, once }, actions) {
+  const isClaimed = once.some(({ claimed }) => claimed);
+  const verdicts = {
+    allow: badge("allowed", "good"),
+    ask: badge(`asks the ${approver}`, "warn"),
+    deny: badge("denied", "bad"),
+  };
+  const limit = ({ tool, per, value, claimed }) =>
+    claimed
+      ? h(
+          ".row",
+          warning(`It runs once per ${per}, and has run for ${JSON.stringify(value)}.`),
+          actions.button("Release the claim", () => release({ tool, per, value })),
+        )
+      : h(
+          "p.muted",
+          `It runs once per ${per}. ${claimed === null ? "The store can't say whether this one has." : "This one has not run."}`,
+        );
+  return h(
+    ".stack",
+    h("p.row", isClaimed ? badge("denied", "bad") : verdicts[action], !isClaimed && reason),
+    facts({
+      Rule: rule ?? (action === "allow" && !isClaimed && "None matches, so the default holds."),
+      "As the agent": agent,
+    }),
+    once.map(limit),
+  );
+}
+
+async function run(name, text) {
+  argumentsIn(text);
+  const response = await send("POST", `admin/v1/tools/${encodeURIComponent(name)}`, text);
+  const id = response.headers.get("x-gateway-run-id");
+  const [call] = (await api("GET", `admin/runs/${id}`).catch(() => null))?.calls ?? [];
+  if (call) return h(".stack", h(FollowedCall, { call }), link(href("runs", id), "Open run"));
+  return code(await (await accepted(response)).text()); // it is not on record, as when the store is down
+}
+
+export function Tool({ tool }) {
+  const [draft, setDraft] = useDraft(`tool:${tool.name}`);
+  const trial = {
+    text: example(tool.parameters),
+    key: "admin",
+    agent: "",
+    user: "",
+    groups: "",
+    called: "",
+    ...draft,
+  };
+  const set = (name) => (value) => setDraft({ ...trial, [name]: value });
+  // A call's result stays when the arguments change, since it shows its own.
+  const [asking, running] = [useActions([trial, tool.permission]), useActions()];
+  async function explain() {
+    const { key, agent, user, groups, called, text } = trial;
+    const facts = { key, agent, user: user.trim(), groups: listed(groups), called: listed(called) };
+    return verdict(
+      await api("POST", "admin/explain", { tool: tool.name, arguments: argumentsIn(text), ...facts }),
+      asking,
+    );
+  }
+  const typed = (label, name, hint) => field(label, h("input", bound(trial[name], set(name))), hint);
+  const named = (names) => names.map((name) => [name, name]);
+  return [
+    h(
+      "section.card.stack",
+      h(
+        "h2",
+        h("code", tool.name),
+        tool.read_only && badge("read-only"),
+        tool.requires_confirmation && badge("needs confirmation"),
+      ),
+      h("p.prose", visible(tool.description)),
+      facts({
+        Server: `${tool.server.name} (${SOURCES[tool.server.type]})`,
+        Permission: tool.permission,
+        Use: link(href("runs", "", { tool: tool.name }), "Its runs"),
+      }),
+      h("details", h("summary", "Schema"), code(tool.parameters)),
+      field(
+        "Arguments",
+        h("textarea.code", { rows: 5, spellcheck: false, ...bound(trial.text, set("text")) }),
+      ),
+    ),
+    h(
+      ".sides",
+      h(
+        "form.card.stack",
+        h("h2", "Ask the rules"),
+        h(
+          ".fields",
+          field("Key", select(trial.key, set("key"), named(useKeyNames()))),
+          field("Agent", select(trial.agent, set("agent"), [["", "None"], ...named(useAgentIds())])),
+          typed("User", "user"),
+          typed("Groups", "groups"),
+        ),
+        typed(
+          "Tools called earlier",
+          "called",
+          "Lists have commas between. Nothing runs, and quotas are not looked at.",
+        ),
+        h(".row", asking.button("Would this be allowed?", explain, ".primary")),
+        h(Outcome, { of: asking }),
+      ),
+      h(
+        "section.card.stack",
+        h("h2", "Make the call"),
+        h("p.muted", "A real call, as the key admin, under the real rules."),
+        h(
+          ".row",
+          running.button("Run it", () => run(tool.name, trial.text)),
+        ),
+        h(Outcome, { of: running }),
+      ),
+    ),
+  ];
+}

@@ -1,0 +1,73 @@
+"""`/admin/explain`: what the rules would do with one call."""
+
+from gateway.config.access import ClientKey
+from gateway.core.audit import claims
+from gateway.core.calls.check import check
+from gateway.core.errors import GatewayError, ToolFailure, bad_request, excerpt
+from gateway.core.jsontext import Json, to_text
+from gateway.core.policy.access import why_not_offered
+from gateway.core.policy.callers import Caller
+from gateway.core.policy.rules import Decision, Facts
+from gateway.core.policy.settings import ADMIN
+from gateway.core.tools.catalog import CatalogTool
+from gateway.server.admin.admin_request import AdminRequest
+from gateway.server.shared.checks import optional, require
+
+
+async def explain(request: AdminRequest) -> Json:
+    body = await request.fields("tool", "arguments", "key", "agent", "user", "groups", "called")
+    name = require(body.get("tool"), "tool", str)
+    if (tool := request.snapshot.toolbox.catalog.tools.get(name)) is None:
+        raise GatewayError(404, f"There is no tool `{excerpt(name)}`.", param="tool")
+    caller, called = _caller(request, tool, body), _texts(body, "called")
+    decision, limits = Decision("deny", reason=_why_not_offered(request, tool, caller) or ""), []
+    try:
+        if not decision.reason:
+            checked = check(tool, to_text(body.get("arguments")), request.snapshot.policy, caller, called)
+            facts = Facts(tool.names, checked.arguments.judged, caller, called)
+            decision = checked.decision
+            limits = (
+                await claims.of_call(facts, request.snapshot.policy, request.journals)
+                if checked.claims
+                else []
+            )
+    except ToolFailure as failure:
+        decision = Decision("deny", None, failure.message)
+    verdict = {
+        "action": decision.action,
+        "rule": decision.rule,
+        "reason": decision.reason,
+        "approver": decision.approver,
+    }
+    return verdict | {"agent": caller.agent_id, "once": limits}
+
+
+def _caller(request: AdminRequest, tool: CatalogTool, body: Json) -> Caller:
+    """With no agent named, a key with agents calls as the first that offers the tool, as in a direct call."""
+    key_name, agent_id, user = (
+        optional(body.get(name), name, str) or "" for name in ("key", "agent", "user")
+    )
+    if (key := _key(request, key_name)) is None and key_name not in ("", ADMIN):
+        raise bad_request("key", "names no key")
+    if agent_id and request.agents.get(agent_id) is None:
+        raise bad_request("agent", "names no agent")
+    caller = Caller(key_name, agent_id, user, groups=tuple(_texts(body, "groups")), is_vouched_for=bool(user))
+    if agent_id or key is None:
+        return caller
+    as_agents = (caller._replace(agent_id=name) for name in key.agents or () if request.agents.get(name))
+    return next((one for one in as_agents if not _why_not_offered(request, tool, one)), caller)
+
+
+def _why_not_offered(request: AdminRequest, tool: CatalogTool, caller: Caller) -> str | None:
+    key, agent = _key(request, caller.key_name), request.agents.get(caller.agent_id)
+    if (caller.key_name, key, agent) == (ADMIN, None, None):
+        return None  # the admin's direct calls reach every tool
+    return why_not_offered(tool.names, key, caller.agent_id, agent, plugin=tool.server.options.plugin)
+
+
+def _key(request: AdminRequest, name: str) -> ClientKey | None:
+    return next((key for key in request.snapshot.settings.keys if key.name == name), None)
+
+
+def _texts(body: Json, name: str) -> list[str]:
+    return [require(item, name, str) for item in optional(body.get(name), name, list) or ()]
