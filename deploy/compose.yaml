@@ -5,6 +5,7 @@ services:
     build: ..
     environment:
       OPENAI_API_KEY: ${OPENAI_API_KEY:?}
+      OPENAI_BASE_URL: ${OPENAI_BASE_URL:-https://api.openai.com/v1}
       GATEWAY_KEY: ${GATEWAY_KEY:?}
       GATEWAY_ADMIN_KEY: ${GATEWAY_ADMIN_KEY:?}
       GATEWAY_STORE: redis://valkey:6379/0

@@ -19,7 +19,7 @@ spec:
           envFrom: [{secretRef: {name: tool-gateway}}]
           ports: [{name: http, containerPort: 8080}]
           # The whole folder, since a subPath mount would not follow changes.
-          volumeMounts: [{name: config, mountPath: /data, readOnly: true}]
+          volumeMounts: [{name: config, mountPath: /data, readOnly: true}, {name: tmp, mountPath: /tmp}]
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 1, failureThreshold: 40}
           livenessProbe: {httpGet: {path: /healthz, port: http}}
           # Not /readyz: a store that is down would take out every replica, though plain chat still works.
@@ -31,7 +31,7 @@ spec:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
-      volumes: [{name: config, configMap: {name: tool-gateway}}]
+      volumes: [{name: config, configMap: {name: tool-gateway}}, {name: tmp, emptyDir: {}}]
 ---
 apiVersion: v1
 kind: Service

@@ -16,6 +16,11 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations: {summary: "More than 5% of requests fail."}
+      - alert: GatewayLagging
+        expr: histogram_quantile(0.99, sum by (instance, le) (rate(gateway_event_loop_lag_seconds_bucket[5m]))) > 0.25
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} stalls for over 250 ms. Look for costly requests, or add workers."}
       - alert: ToolServerDown
         expr: min by (server) (gateway_tool_server_up) == 0
         for: 2m

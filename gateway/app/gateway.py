@@ -34,11 +34,13 @@ from gateway.core.usage.ledger import FLUSH_EVERY, Ledger
 from gateway.server.admin import routes as admin
 from gateway.server.mcp import routes as mcp
 from gateway.server.openai import routes as api
-from gateway.server.shared.gate import ClientConnection, guarded, make_app
+from gateway.server.shared.connection import ClientConnection
+from gateway.server.shared.gate import guarded, make_app
 from gateway.server.shared.rates import RateLimiter
 from gateway.server.shared.service import Service
 from gateway.server.shared.worker_signals import WorkerSignals, new_shared_memory
 from gateway.server.sign_in import routes as sign_in
+from gateway.telemetry.lag import measure_lag
 from gateway.telemetry.log import Log
 from gateway.telemetry.metrics import Metrics
 
@@ -125,6 +127,7 @@ class Gateway:
             await self._adopt(self._settings)
             await self._listen(stack)
             stack.push_async_callback(self._chores.close)
+            self._chores.spawn(measure_lag(self._metrics.loop_lag.observe))
             self._chores.repeat(self._refresh_agents, REFRESH_EVERY)
             self._chores.repeat(self._keep_up_with_pins, KEEP_UP_EVERY)
             self._chores.repeat(lambda: asyncio.shield(self._ledger.flush()), FLUSH_EVERY)
@@ -142,10 +145,8 @@ class Gateway:
 
     async def _listen(self, stack: contextlib.AsyncExitStack) -> None:
         service, loop = self.service, asyncio.get_running_loop()
-        others = guarded(
-            service,
-            [*admin.routes(service), *sign_in.routes(service), *probes.routes(service, self._metrics)],
-        )
+        others = guarded(service, [*admin.routes(service), *sign_in.routes(service)])
+        others += guarded(service, probes.routes(service, self._metrics), waits_for_a_reload=False)
         self.app = make_app(service, [*api.routes(service), *mcp.routes(service), *others])
         runner = web.AppRunner(self.app, handler_cancellation=True, shutdown_timeout=0.1)
         await runner.setup()

@@ -1,6 +1,7 @@
 """Builds a Snapshot from settings. A part whose settings have not changed is shared with the one before."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Protocol, TypeVar, cast
@@ -13,6 +14,7 @@ from gateway.config.credentials import credentials_in
 from gateway.core.audit.pins import Pins
 from gateway.core.journal.journals import Journals
 from gateway.core.policy.access import Access
+from gateway.core.policy.review import broken_rules
 from gateway.core.policy.rules import Policy
 from gateway.core.policy.settings import ADMIN, KeyGrants, Section
 from gateway.core.redaction import Redactor
@@ -27,6 +29,8 @@ from gateway.server.shared.service import ServedSnapshot
 from gateway.upstream.attempt import OnAttempt
 from gateway.upstream.client import Client
 from gateway.upstream.router import Router
+
+log = logging.getLogger(__name__)
 
 
 class Part(Protocol):
@@ -93,6 +97,8 @@ class SnapshotBuilder:
         for key in settings.keys:  # now, since a rotation may be over before the key is next used
             await lineage.first_secret(key)
         policy = Policy(settings.permissions)
+        for problem in broken_rules(settings.permissions):
+            log.warning("%s", problem)
         keys: dict[str, KeyGrants] = {proof: key for key in settings.keys for proof in key.proofs.values()}
         keys[proof_of(ADMIN, admin_key)] = KeyGrants(name=ADMIN)
         providers = {server.name: provider for server in servers if (provider := sign_in_of(server))}

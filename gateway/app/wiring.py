@@ -40,7 +40,7 @@ def watching(
 ) -> Iterator[Callable[[str, Mapping[str, str]], Watcher]]:
     watch: Callable[[str, Mapping[str, str]], Watcher] = partial(RunWatcher, metrics, log, ledger)
     with contextlib.ExitStack() as stack:
-        if any(os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") for name in ("ENDPOINT", "TRACES_ENDPOINT")):
+        if _is_tracing_wanted():
             try:
                 from gateway.telemetry.traces import TracingWatcher, make_provider
             except ImportError:
@@ -51,6 +51,12 @@ def watching(
                 stack.callback((provider := make_provider()).shutdown)
                 watch = partial(TracingWatcher, provider.get_tracer("tool-gateway"), metrics, log, ledger)
         yield watch
+
+
+def _is_tracing_wanted() -> bool:
+    if os.environ.get("OTEL_TRACES_EXPORTER", "").strip().lower() == "none":
+        return False
+    return any(os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") for name in ("ENDPOINT", "TRACES_ENDPOINT"))
 
 
 def make_store(location: str) -> Store:

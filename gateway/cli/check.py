@@ -11,6 +11,8 @@ from gateway.cli.common import config_option, show
 from gateway.cli.warnings import warnings_about
 from gateway.config import Settings, load
 from gateway.config.credentials import credentials_in
+from gateway.core.journal.store import StoreDown
+from gateway.core.policy.review import broken_rules, idle_rules
 from gateway.core.policy.rules import Policy
 from gateway.core.redaction import Redactor
 from gateway.core.tools.catalog import Catalog, CatalogTool
@@ -24,31 +26,42 @@ def check(config: Path | None) -> None:
     """Check the configuration, and list each tool with its permission."""
     settings = load(config)
     logging.disable(logging.CRITICAL)  # the report says it all
+    errors, warnings = run(_try_store(settings))
     servers, needing_login = run(_try_servers(settings))
     policy = Policy(settings.permissions)
     tools = [tool for tool in Catalog(servers, policy).tools.values() if not tool.checked.flaw]
     _print_table([("TOOL", "SERVER", "PERMISSION"), *(_row(tool, policy) for tool in tools)])
-    warnings = [
-        f"tool server `{server.name}`: {problem}" for server in servers for problem in server.problems
-    ]
-    up = [server.name for server in servers if server.up]
-    warnings += (
-        f"tool server `{name}` offers no tool"
-        for name in up
-        if all(tool.names.server != name for tool in tools)
-    )
-    warnings += policy.warnings(
-        {tool.names: set(tool.checked.offered_schema["properties"]) for tool in tools}
-    )
-    warnings += warnings_about(settings, [tool.names for tool in tools])
-    warnings += (f"tool server `{name}` needs a sign-in, once the gateway serves" for name in needing_login)
+    for server in servers:
+        label = f"tool server `{server.name}`"
+        warnings += (f"{label}: {problem}" for problem in server.problems)
+        if server.up and all(tool.names.server != server.name for tool in tools):
+            warnings.append(f"{label} offers no tool")
+        if server.name in needing_login:
+            warnings.append(f"{label} needs a sign-in, once the gateway serves")
+        elif not server.up:
+            errors.append(f"{label} can't be used: {server.last_error}")
+    arguments = {tool.names: set(tool.checked.offered_schema["properties"]) for tool in tools}
+    warnings += idle_rules(settings.permissions, arguments)
+    warnings += warnings_about(settings, list(arguments))
+    errors += broken_rules(settings.permissions)
     for warning in warnings:
         show(f"Warning: {warning}", fg="yellow")
-    if down := [server for server in servers if not server.up and server.name not in needing_login]:
-        for server in down:
-            show(f"Error: tool server `{server.name}` can't be used: {server.last_error}", fg="red", err=True)
+    for error in errors:
+        show(f"Error: {error}", fg="red", err=True)
+    if errors:
         raise SystemExit(1)
     show(f"{config or 'The default configuration'} is valid.", fg="green")
+
+
+async def _try_store(settings: Settings) -> tuple[list[str], list[str]]:
+    """Gives the errors and the warnings."""
+    store = make_store(settings.store)
+    try:
+        return [], await store.inspect()
+    except StoreDown as down:
+        return [f"the store can't be reached: {Redactor(credentials_in(settings)).error(down.cause)}"], []
+    finally:
+        await store.close()
 
 
 async def _try_servers(settings: Settings) -> tuple[list[SupervisedServer], list[str]]:

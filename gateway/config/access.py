@@ -87,6 +87,14 @@ class ApproverKey(Section):
     key: Key
 
 
+def signing_key(secret: str) -> bytes:
+    """Standard Webhooks writes a key as `whsec_` and base64, whose padding some generators leave out."""
+    if not secret.startswith("whsec_"):
+        return secret.encode()
+    written = secret.removeprefix("whsec_")
+    return base64.b64decode(written + "=" * (-len(written) % 4), validate=True)
+
+
 class Approvals(QuestionWording):
     webhook: Url | None = None
     secret: Key | None = None  # signs the webhook; by default the admin key does
@@ -94,8 +102,7 @@ class Approvals(QuestionWording):
     @model_validator(mode="after")
     def _check_secret(self) -> Self:
         try:
-            if self.secret and self.secret.startswith("whsec_"):
-                base64.b64decode(self.secret.removeprefix("whsec_"), validate=True)
+            signing_key(self.secret or "")
         except ValueError:
             raise mistake("secret", "begins with `whsec_`, so the rest must be base64") from None
         return self

@@ -11,15 +11,17 @@ migration only raises the number. Expiry goes by the server's clock, so replicas
 """
 
 import asyncio
+import contextlib
 import itertools
+import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import AuthenticationError, RedisError
+from redis.exceptions import AuthenticationError, OutOfMemoryError, RedisError, ResponseError
 from redis.exceptions import TimeoutError as RedisTimeoutError
 
 from gateway.core.errors import SetupError
@@ -34,105 +36,14 @@ from gateway.core.journal.store import (
     Taken,
     newer_format,
 )
+from gateway.store import redis_scripts as scripts
+
+log = logging.getLogger(__name__)
 
 FORMAT = 2
 TIMEOUT = 2.0
 _CONNECTIONS = 64
 _PRUNE_STEP = 500
-
-_PRELUDE = """
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
-local function live(key)
-  local stored, found = redis.call('HGETALL', key), {}
-  for i = 1, #stored, 2 do
-    local colon = string.find(stored[i + 1], ':', 1, true)
-    if tonumber(string.sub(stored[i + 1], 1, colon - 1)) > now then
-      table.insert(found, stored[i])
-      table.insert(found, string.sub(stored[i + 1], colon + 1))
-    else
-      redis.call('HDEL', key, stored[i])
-    end
-  end
-  return found
-end
-"""
-_LOOKUP = """
-local found = {}
-for i, key in ipairs(KEYS) do found[i] = live(key) end
-return found
-"""
-# KEYS: those of the claims, the marks, the counts and the expected marks, in that order. ARGV: run, version,
-# batch, where each of the first three kinds ends, and then for each key its field, value, milliseconds and
-# limit. A mark to remove, or to be absent, has -1 milliseconds.
-_COMMIT = """
-local claims, marks, counts = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
-local function item(i) return KEYS[i], unpack(ARGV, 3 + 4 * i, 6 + 4 * i) end
-local function get(key, field)
-  local ends, value = string.match(redis.call('HGET', key, field) or '0:', '^(%d+):(.*)$')
-  return tonumber(ends) > now and value
-end
-for i = 1, claims do
-  local key, field = item(i)
-  local held = live(key)
-  for at = 1, #held, 2 do
-    if held[at] ~= field then return 'taken' end
-  end
-end
-for i = marks + 1, #KEYS do
-  local key, field, value, lasts, limit = item(i)
-  if i > counts then
-    if get(key, field) ~= (lasts ~= '-1' and value) then return 'conflict' end
-  elseif limit ~= '' and tonumber(get(key, field) or 0) >= tonumber(limit) then
-    return i - marks - 1
-  end
-end
-if ARGV[1] ~= '' then
-  local journal = 'tg:run:' .. ARGV[1]
-  if redis.call('LLEN', journal) ~= tonumber(ARGV[2]) then return 'conflict' end
-  redis.call('RPUSH', journal, ARGV[3])
-  if ARGV[2] == '0' then redis.call('ZADD', 'tg:runs', 0, ARGV[1]) end
-end
-for i = 1, counts do
-  local key, field, value, lasts = item(i)
-  if i > marks then value = string.format('%.0f', (get(key, field) or 0) + value) end
-  if lasts == '-1' then
-    redis.call('HDEL', key, field)
-  else
-    redis.call('HSET', key, field, string.format('%.0f:', now + lasts) .. value)
-    if redis.call('PTTL', key) < tonumber(lasts) then redis.call('PEXPIRE', key, lasts) end
-    -- A hash that is always written and never read would keep its expired fields for good.
-    if redis.call('HLEN', key) > 128 then
-      for _, other in ipairs(redis.call('HRANDFIELD', key, 2)) do
-        if not get(key, other) then redis.call('HDEL', key, other) end
-      end
-    end
-  end
-end
-"""
-_RAISE_FORMAT = """
-local stored = tonumber(redis.call('GET', KEYS[1]) or 0)
-if stored < tonumber(ARGV[1]) then redis.call('SET', KEYS[1], ARGV[1]) end
-return stored
-"""
-_READ = """
-local journals = {}
-for i, key in ipairs(KEYS) do journals[i] = redis.call('LRANGE', key, ARGV[i], -1) end
-return journals
-"""
-_COUNT = """
-local count = redis.call('INCR', KEYS[1])
-if count == 1 then redis.call('PEXPIRE', KEYS[1], ARGV[1]) end
-return {count, redis.call('PTTL', KEYS[1])}
-"""
-_PRUNE = """
-local runs = redis.call('ZRANGEBYLEX', 'tg:runs', '-', '(' .. ARGV[1], 'LIMIT', 0, ARGV[2])
-for _, run in ipairs(runs) do
-  redis.call('UNLINK', 'tg:run:' .. run)
-  redis.call('ZREM', 'tg:runs', run)
-end
-return #runs
-"""
 
 
 class RedisStore:
@@ -151,21 +62,26 @@ class RedisStore:
             raise SetupError(
                 "`store` is not a Redis URL that can be used; check its port and options."
             ) from None
-        self._redis = Redis.from_pool(pool)
+        self._pool, self._redis = pool, Redis.from_pool(pool)
         self._commit, self._lookup = (
-            self._redis.register_script(_PRELUDE + script) for script in (_COMMIT, _LOOKUP)
+            self._redis.register_script(scripts.PRELUDE + script)
+            for script in (scripts.COMMIT, scripts.LOOKUP)
         )
-        self._read, self._count, self._prune = map(self._redis.register_script, (_READ, _COUNT, _PRUNE))
-        self._format_is_known = False
+        self._read, self._count, self._prune = map(
+            self._redis.register_script, (scripts.READ, scripts.COUNT, scripts.PRUNE)
+        )
+        self._knows_the_server = False
+        self._warnings: list[str] = []
         self._silent_until = 0.0
 
     async def open(self) -> None:
-        try:
-            await self._check_format()
-        except AuthenticationError:
-            raise SetupError("The store refused its user name or password.") from None
-        except (RedisError, OSError) as error:
-            raise StoreDown(str(error)) from None
+        with _while_starting():
+            await self._meet_the_server()
+
+    async def inspect(self) -> list[str]:
+        with _while_starting():
+            _check_format(int(await self._redis.get("tg:format") or 0))
+            return await self._unsafe_settings()
 
     async def close(self) -> None:
         await self._redis.aclose()
@@ -228,20 +144,57 @@ class RedisStore:
         assert task is not None
         cancels = task.cancelling()
         try:
-            if not self._format_is_known:
-                await self._check_format()
+            if not self._knows_the_server:
+                await self._meet_the_server()
             return await command(*arguments)
         except (RedisError, OSError, SetupError) as error:
             if isinstance(error, RedisTimeoutError):
                 self._silent_until = time.monotonic() + TIMEOUT
+            if not isinstance(error, OutOfMemoryError):
+                await self._start_afresh()
             raise StoreDown(str(error)) from None
         finally:
             # redis-py uses `wait_for`, which on Python 3.11 can swallow a client's hang-up.
             if task.cancelling() > cancels:
                 raise asyncio.CancelledError
 
-    async def _check_format(self) -> None:
-        raise_format = self._redis.register_script(_RAISE_FORMAT)
-        if (stored := await raise_format(["tg:format"], [FORMAT])) > FORMAT:
-            raise newer_format("The store", stored, FORMAT)
-        self._format_is_known = True
+    async def _start_afresh(self) -> None:
+        """After a failover the name leads to another server, and open connections still to the old one."""
+        self._knows_the_server = False
+        with contextlib.suppress(RedisError, OSError):
+            await self._pool.disconnect(inuse_connections=False)
+
+    async def _meet_the_server(self) -> None:
+        _check_format(await self._redis.register_script(scripts.RAISE_FORMAT)(["tg:format"], [FORMAT]))
+        if (warnings := await self._unsafe_settings()) != self._warnings:
+            self._warnings = warnings
+            for warning in warnings:
+                log.warning("%s", warning)
+        self._knows_the_server = True
+
+    async def _unsafe_settings(self) -> list[str]:
+        try:
+            memory = await self._redis.info("memory")
+        except ResponseError:  # an ACL may leave INFO out
+            return []
+        if (policy := memory.get("maxmemory_policy")) == "noeviction" or not memory.get("maxmemory"):
+            return []
+        return [
+            f"The store evicts keys when it is full (`maxmemory-policy {policy}`), "
+            "so a call could run twice. Set it to `noeviction`."
+        ]
+
+
+def _check_format(stored: int) -> None:
+    if stored > FORMAT:
+        raise newer_format("The store", stored, FORMAT)
+
+
+@contextlib.contextmanager
+def _while_starting() -> Iterator[None]:
+    try:
+        yield
+    except AuthenticationError:
+        raise SetupError("The store refused its user name or password.") from None
+    except (RedisError, OSError) as error:
+        raise StoreDown(str(error)) from None

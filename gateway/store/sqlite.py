@@ -60,6 +60,9 @@ class SqliteStore:
                     raise self._down(error) from None
             await asyncio.sleep(_LOCK_PAUSE * 10)
 
+    async def inspect(self) -> list[str]:
+        return []
+
     async def close(self) -> None:
         await self._upkeep.close()
         if self._database is not None:
@@ -106,6 +109,7 @@ class SqliteStore:
         if self._database is None:
             self._database = connect(self._path, lock_wait=0)
             self._database.execute("PRAGMA wal_autocheckpoint = 0")
+            self._database.execute("SELECT 1 FROM marks LIMIT 1").fetchall()  # which opens the log
             self._upkeep.start()
         return self._database
 
@@ -130,6 +134,7 @@ class SqliteStore:
     def _flush(self) -> None:
         now = time.time()
         try:
+            self._upkeep.raise_if_the_file_is_lost()
             with (database := self._connection()):
                 database.execute("BEGIN IMMEDIATE")
                 results = [write(database, now, argument) for write, argument, _ in self._queue]

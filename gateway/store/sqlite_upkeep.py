@@ -1,7 +1,9 @@
-"""SQLite's slow work, on a thread and a connection of its own, in steps that hold the write lock briefly."""
+"""SQLite's slow work, on a thread and connections of its own, in steps that hold the write lock briefly."""
 
 import asyncio
 import contextlib
+import errno
+import os
 import sqlite3
 import time
 from collections.abc import Callable
@@ -16,7 +18,6 @@ from gateway.store.sqlite_format import connect
 T = TypeVar("T")
 
 _CHECKPOINT_EVERY = 1.0
-_LONG_LOG = 4000  # pages
 _STEP = 200  # runs or marks removed in one transaction
 _SCAN = 5000  # marks looked at in one step
 _PAUSE = 0.01
@@ -27,17 +28,27 @@ class Upkeep:
         self._path = path
         self._thread = ThreadPoolExecutor(1, "store")
         self._database: sqlite3.Connection | None = None
-        self._checkpoints: asyncio.Task[None] | None = None
+        self._checkpointer: sqlite3.Connection | None = None
+        self._rounds: asyncio.Task[None] | None = None
+        self._opened: list[int | None] = []
+        self._is_lost = False
 
     def start(self) -> None:
-        self._checkpoints = watched(self._keep_the_log_short())
+        """Call once the file is open."""
+        self._opened = self._inodes()
+        self._rounds = watched(self._make_rounds())
+
+    def raise_if_the_file_is_lost(self) -> None:
+        """SQLite would go on writing to a deleted file, which no other process and no restart can read."""
+        if self._is_lost:
+            raise OSError(errno.ENOENT, "it was deleted or replaced while in use; restart the gateway")
 
     async def close(self) -> None:
-        if self._checkpoints is not None:
-            self._checkpoints.cancel()
+        if self._rounds is not None:
+            self._rounds.cancel()
         await asyncio.to_thread(self._thread.shutdown)
-        if self._database is not None:
-            self._database.close()
+        for connection in filter(None, (self._database, self._checkpointer)):
+            connection.close()
 
     async def prune(self, before: str) -> None:
         while await self._run(_remove_runs, before):
@@ -46,26 +57,36 @@ class Upkeep:
         while cursor := await self._run(_remove_marks, cursor):
             pass
 
-    async def _keep_the_log_short(self) -> None:
+    async def _make_rounds(self) -> None:
         while True:
             await asyncio.sleep(_CHECKPOINT_EVERY)
             with contextlib.suppress(sqlite3.Error, OSError, SetupError):  # writers meet and report the same
-                await self._run(_checkpoint)
+                await self._run(self._checkpoint)
 
     async def _run(self, step: Callable[..., T], *arguments: Any) -> T:
         def work() -> T:
-            self._database = self._database or connect(self._path, lock_wait=0.2)
             time.sleep(_PAUSE)  # leaves the lock to the requests between two steps
+            self._is_lost = bool(self._opened) and self._inodes() != self._opened
+            self.raise_if_the_file_is_lost()
+            self._database = self._database or connect(self._path, lock_wait=0.2)
             return step(self._database, *arguments)
 
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
+    def _inodes(self) -> list[int | None]:
+        return [file.stat().st_ino if file.exists() else None for file in (self._path, self._log())]
 
-def _checkpoint(database: sqlite3.Connection) -> None:
-    """Under steady writes the log never empties by itself, so its last pages are copied under the lock."""
-    if database.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()[1] > _LONG_LOG:
-        database.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
-        database.execute("PRAGMA wal_checkpoint(RESTART)").fetchone()
+    def _log(self) -> Path:
+        return Path(f"{self._path.resolve()}-wal")
+
+    def _checkpoint(self, database: sqlite3.Connection) -> None:
+        """Under the write lock: before SQLite 3.51.3, a write during a checkpoint can corrupt the file."""
+        self._checkpointer = self._checkpointer or connect(self._path, lock_wait=0.2)
+        with self._log().open("rb") as log:  # so that less is left to sync while writers wait
+            os.fsync(log.fileno())
+        with database:
+            database.execute("BEGIN IMMEDIATE")
+            self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
 
 
 def _remove_runs(database: sqlite3.Connection, before: str) -> bool:

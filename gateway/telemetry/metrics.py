@@ -23,6 +23,7 @@ from gateway.core.tools.supervisor import SupervisedServer
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
+_LAGS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _ROUNDS = (1, 2, 3, 4, 6, 8, 11, 20, 50)
 
 
@@ -86,6 +87,12 @@ class Metrics:
             "gateway_reload_failures_total",
             "Reloads that left the old configuration in force.",
             registry=registry,
+        )
+        self.loop_lag = Histogram(
+            "gateway_event_loop_lag_seconds",
+            "How late a timer fires, sampled five times a second.",
+            registry=registry,
+            buckets=_LAGS,
         )
         self.in_flight = Gauge(
             "gateway_runs_in_flight", "Requests being served.", registry=registry, multiprocess_mode="livesum"

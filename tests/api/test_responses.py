@@ -1,3 +1,7 @@
+import contextlib
+import sqlite3
+import time
+
 import openai
 import pytest
 from openai.types.responses import ResponseStreamEvent
@@ -192,3 +196,41 @@ async def test_rounds_known_from_replayed_items_stay_with_the_stored_response(re
     second = await respond([user(), *items, user("Fine?")], instructions="Old.")
     await respond("Bye", previous_response_id=second.id)
     assert model.results == ['{"ping":{}}']
+
+
+def picture_message():
+    picture = {"type": "input_image", "image_url": "data:image/png;base64," + "0123" * 50_000}
+    return {"role": "user", "content": [picture]}
+
+
+def stored_bytes(gateway):
+    with contextlib.closing(sqlite3.connect(gateway.service.snapshot().settings.store)) as database:
+        return database.execute("SELECT sum(length(value)) FROM large_marks").fetchone()[0]
+
+
+@pytest.mark.parametrize("chains", [True, False], ids=["chained", "sent-again"])
+async def test_responses_share_their_messages_and_outlive_each_other(gateway, model, chains):
+    model.says(calls("ping"), *(f"Answer {turn}." for turn in range(41)))
+    create, history = gateway.client.responses.create, [picture_message()]
+    made = [await create(model="model", input=history)]
+    for turn in range(39):
+        history += [{"role": "assistant", "content": made[-1].output_text}, user(f"And {turn}?")]
+        given = {"input": history[-1:], "previous_response_id": made[-1].id} if chains else {"input": history}
+        made.append(await create(model="model", **given))
+    assert stored_bytes(gateway) < 2 * len(str(picture_message()))
+
+    for response in made[:-1]:
+        await gateway.client.responses.delete(response.id)
+    await create(model="model", input="Last.", previous_response_id=made[-1].id)
+    assert "0123" in str(model.messages[0]) and len(model.messages) == 83 and model.outcomes == ["ok"]
+    assert [message["content"] for message in model.messages[-3:]] == ["And 38?", "Answer 39.", "Last."]
+
+
+async def test_a_chain_outlasts_the_retention_of_its_first_response(gateway, model, monkeypatch):
+    model.improvise = lambda _: "A cat."
+    create, now = gateway.client.responses.create, time.time
+    response = await create(model="model", input=[picture_message()])
+    for days in (5, 10, 15):
+        monkeypatch.setattr("gateway.store.sqlite.time.time", lambda days=days: now() + days * 86400)
+        response = await create(model="model", input="And?", previous_response_id=response.id)
+    assert "0123" in str(model.messages[0]) and len(model.messages) == 7

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import signal
 from pathlib import Path
@@ -79,3 +80,11 @@ async def test_a_worker_that_cannot_start_stops_the_command(tmp_path):
     (tmp_path / "gateway.yaml").write_text("{store: notes, listen: 0}")
     code, output = await cli("serve", "--workers", "2", cwd=tmp_path)
     assert code == 1 and "not a database" in output
+
+
+async def test_probes_do_not_wait_for_another_workers_reload(serve, monkeypatch):
+    gateway = await serve()
+    monkeypatch.setattr(gateway.service.signals, "has_news", lambda: True)
+    monkeypatch.setattr(gateway.service.signals, "catch_up", asyncio.Event().wait)
+    async with asyncio.timeout(10):
+        assert [(await gateway.http("GET", path)).status for path in ("/healthz", "/metrics")] == [200, 200]

@@ -3,6 +3,7 @@ import asyncio
 import openai
 import pytest
 
+from gateway.core.conversation import serving
 from gateway.core.journal.leases import BEAT
 from tests.support.gateways import GatewayProcess, rule, rules, user
 from tests.support.servers import Sends, call, calls, eventually, fails, reply
@@ -229,3 +230,23 @@ async def test_a_read_only_call_of_a_dead_process_meets_the_rules_again(
         assert (await second.decide(*await eventually(second.waiting))).status == 200
     await retry
     assert (len(shop.ran), model.outcomes) == (sent, [outcome])
+
+
+async def test_one_wait_does_for_all_the_twins_that_another_process_serves(
+    serve, model, shop, store, monkeypatch
+):
+    first, second = await serve(store=store), await serve(store=store)
+    model.says(*[calls("hold") for _ in range(6)], "Mine.", *["Done."] * 6)
+    twins = [asyncio.create_task(first.chat()) for _ in range(6)]
+    await eventually(lambda: len(shop.ran) == 6)
+    beats_seen, real = set(), serving.pulses
+
+    async def pulses(*arguments):
+        found = await real(*arguments)
+        beats_seen.update(found.values())
+        return found
+
+    monkeypatch.setattr(serving, "pulses", pulses)
+    assert "Mine." in (await second.chat()).text and len(beats_seen) == 2
+    shop.release.set()
+    assert {answer.status for answer in await asyncio.gather(*twins)} == {200}

@@ -158,8 +158,9 @@ async def test_neither_kind_of_approver_can_stand_in_for_the_other(serve, model,
     await gateway.hang_up(asking)
 
 
-async def test_the_webhook_is_signed_and_an_unanswered_approval_lapses(serve, model, shop):
-    hook = {"webhook": shop.url + "/hook", "secret": "hook-secret"}
+@pytest.mark.parametrize("secret", ["hook-secret", "whsec_aG9vay1zZWNyZXQ=", "whsec_aG9vay1zZWNyZXQ"])
+async def test_the_webhook_is_signed_and_an_unanswered_approval_lapses(serve, model, shop, secret):
+    hook = {"webhook": shop.url + "/hook", "secret": secret}
     gateway = await serve(permissions=OPERATOR, approvals=hook, limits={"approval_timeout": 0.2})
     model.says(calls("refund", amount=5), "Nobody said yes.")
     await gateway.ask()

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from gateway.core.policy.callers import Caller
 from gateway.core.policy.patterns import Names
+from gateway.core.policy.review import idle_rules
 from gateway.core.policy.rules import Facts, Policy
 from gateway.core.policy.settings import Permissions
 from tests.support.gateways import rule
@@ -75,8 +76,8 @@ def test_a_tool_that_could_never_run_is_not_offered():
 
 
 def test_warnings_name_idle_rules_and_absent_arguments():
-    checked = policy(rule("deny", "refnud"), rule("deny", "refund", "args.amout > 1 && user != 'args.x'"))
-    assert list(checked.warnings({REFUND: {"amount"}})) == [
+    listed = [rule("deny", "refnud"), rule("deny", "refund", "args.amout > 1 && user != 'args.x'")]
+    assert list(idle_rules(Permissions(rules=listed), {REFUND: {"amount"}})) == [
         "permissions.rules[0]: `refnud` matches no tool",
         "permissions.rules[1]: `eu_refund` has no argument `amout`",
     ]

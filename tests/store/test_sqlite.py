@@ -99,3 +99,28 @@ async def test_while_it_cannot_be_written_only_read_only_tools_run(gateway, mode
 
     await eventually(gateway.is_ready)
     assert (await gateway.tool("refund", amount=5)).status == 200
+
+
+@pytest.mark.parametrize("name", ["state.db", "state.db-wal"])
+async def test_a_lost_file_is_noticed_and_nothing_runs_until_it_is_back(gateway, shop, caplog, name):
+    file = gateway.path.parent / ".tool-gateway" / name
+    moved = file.rename(file.with_name("moved"))
+    await eventually(lambda: "deleted or replaced" in caplog.text)
+    assert not await gateway.is_ready() and not file.exists()
+    assert (await gateway.tool("refund", amount=5)).status != 200 and not shop.ran
+    moved.rename(file)
+    await eventually(gateway.is_ready)
+
+
+async def test_the_log_stays_short_under_steady_writes(tmp_path, monkeypatch):
+    monkeypatch.setattr("gateway.store.sqlite_upkeep._CHECKPOINT_EVERY", 0.001)
+    store, log, sizes = SqliteStore(tmp_path / "state.db"), tmp_path / "state.db-wal", []
+
+    async def has_begun_anew():
+        for _ in range(50):
+            await store.commit(Change(marks=[Mark("key", "", str(len(sizes)), 60)]))
+            sizes.append(log.stat().st_size)
+        return sizes[-1] == sizes[-2]
+
+    await eventually(has_begun_anew)
+    await store.close()

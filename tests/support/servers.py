@@ -2,9 +2,9 @@
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import json
-import os
 import re
 import socket
 from collections import deque
@@ -20,15 +20,23 @@ USAGE = {
 }
 DONE = b"data: [DONE]\n\n"
 _ids = itertools.count()
-_worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-_ports = itertools.cycle(range(first := 11_000 + _worker % 21 * 1000, first + 1000))
+
+
+@functools.cache
+def _own_ports():
+    """A block below the range that the system hands out. Holding its first port keeps other runs out."""
+    for first in range(11_000, 32_000, 500):
+        with contextlib.suppress(OSError):
+            return socket.create_server(("127.0.0.1", first)), itertools.cycle(range(first + 1, first + 500))
+    raise RuntimeError("every block of ports is taken")
 
 
 def free_port():
-    """Below the range that the system hands out, and apart from other workers', so that it stays free."""
+    """One that stays free until the test uses it."""
+    _, ports = _own_ports()
     while True:
         with contextlib.suppress(OSError), socket.socket() as probe:
-            probe.bind(("127.0.0.1", port := next(_ports)))
+            probe.bind(("127.0.0.1", port := next(ports)))
             return port
 
 

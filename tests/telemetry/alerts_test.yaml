@@ -14,6 +14,9 @@ tests:
       - {series: 'gateway_tool_server_needs_login{server="wiki"}', values: 1x20}
       - {series: 'gateway_tools_withheld{server="wiki"}', values: 2x20}
       - {series: gateway_reload_failures_total, values: 0x15 1x5}
+      - {series: 'gateway_event_loop_lag_seconds_bucket{le="0.25"}', values: 0+200x20}
+      - {series: 'gateway_event_loop_lag_seconds_bucket{le="1"}', values: 0+220x20}
+      - {series: 'gateway_event_loop_lag_seconds_bucket{le="+Inf"}', values: 0+220x20}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 18m
@@ -21,6 +24,7 @@ tests:
           - {labels: '{alertname="GatewayDown"}', value: 1}
           - {labels: '{alertname="GatewayStoreDown"}', value: 1}
           - {labels: '{alertname="GatewayRequestsFailing"}', value: 1}
+          - {labels: '{alertname="GatewayLagging"}', value: 1}
           - {labels: '{alertname="ToolServerDown"}', value: 1}
           - {labels: '{alertname="ToolServerNeedsSignIn"}', value: 1}
           - {labels: '{alertname="ToolsWithheld"}', value: 1}

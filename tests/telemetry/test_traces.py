@@ -36,3 +36,14 @@ async def test_a_run_is_one_trace_that_reaches_the_model_and_the_tool(
     assert {(span.trace_id.hex(), span.parent_span_id) for span in children} == {(TRACE, run.span_id)}
     (lookup,) = (span for span in spans if "lookup" in span.name)
     assert lookup.span_id.hex() in shop.headers[0]["traceparent"] and TRACE in model.headers[0]["traceparent"]
+
+
+async def test_the_exporter_none_turns_tracing_off(serve, started, model, monkeypatch):
+    collector = await started(Collector())
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url)
+    monkeypatch.setenv("OTEL_TRACES_EXPORTER", "none")
+    gateway = await serve()
+    model.says("Hi.")
+    await gateway.ask()
+    await gateway.stop()
+    assert not collector.spans and "traceparent" not in model.headers[0]

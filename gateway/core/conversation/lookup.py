@@ -9,11 +9,11 @@ from gateway.core.conversation.fingerprints import Fingerprints
 from gateway.core.conversation.history import History, Match, Turn, UsersReply, inherited_through
 from gateway.core.conversation.recognition import Recogniser
 from gateway.core.conversation.replies import verdict_of
-from gateway.core.conversation.retries import has_ended_recently, owner_unless_serving
+from gateway.core.conversation.retries import has_ended_recently
+from gateway.core.conversation.serving import not_served_elsewhere
 from gateway.core.conversation.threads import Thread
 from gateway.core.errors import GatewayError
 from gateway.core.journal import marks
-from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.record import Record, run_of
 from gateway.core.journal.store import Found, StoreDown
@@ -120,25 +120,43 @@ class HistoryLookup:
         return UsersReply(last, verdict_of(self._visible[last], self._wording, self._request.unwrap))
 
     async def _broken_off(self, journals: Journals, found: Found, history: History) -> list[Turn]:
+        if not (runs_at := self._undelivered_runs(found, history)):
+            return []
+        loaded = await journals.load(run for runs in runs_at.values() for run in runs)
+        unfinished = [
+            journal
+            for run, journal in loaded.items()
+            if journal.record.resumable and run not in journals.connected
+        ]
+        unplaced = {
+            journal.record.id: journal
+            async for journal, owner in not_served_elsewhere(unfinished, journals)
+            if not journal.record.delivered
+            and (self._is_one_person or has_ended_recently(journal.record, owner, time.time()))
+        }
         turns: list[Turn] = []
+        for index, runs in runs_at.items():
+            broken = [run for run in runs if run in unplaced]
+            if len(broken) == 1 or self._is_one_person:
+                turns += (Turn(index, unplaced.pop(run), Match.BROKEN_OFF) for run in broken)
+            elif broken:
+                history.abridged = True  # one of them may be this conversation's
+        return turns
+
+    def _undelivered_runs(self, found: Found, history: History) -> dict[int, list[str]]:
+        """At each place that has no known answer, by the index of the message after it."""
+        runs_at = {}
         for index, key in self._places.items():
             if key not in found or self._is_answered_at(index):
                 continue
             # A run of this very request is its retry's to resume.
-            taken = {turn.record.id for turn in (*history.turns, *turns)} | {
-                *found.get(self._prints.request, ())
-            }
+            taken = {*(turn.record.id for turn in history.turns), *found.get(self._prints.request, ())}
             runs = sorted(found[key].keys() - taken)
             if self._clues.thread_id:  # its places recur, and an older run was at an earlier one
                 newest = max((turn.record.id for turn in history.turns if turn.index < index), default="")
                 runs = [run for run in runs if run > newest]
-            loaded = await journals.load(runs[-_MAX_BROKEN_OFF:])
-            broken = [journal for journal in loaded.values() if await self._is_broken_off(journal, journals)]
-            if len(broken) == 1 or self._is_one_person:
-                turns += (Turn(index, journal, Match.BROKEN_OFF) for journal in broken)
-            elif broken:
-                history.abridged = True  # one of them may be this conversation's
-        return turns
+            runs_at[index] = runs[-_MAX_BROKEN_OFF:]
+        return runs_at
 
     @property
     def _is_one_person(self) -> bool:
@@ -150,14 +168,6 @@ class HistoryLookup:
             (at for at in range(index, len(self._visible)) if not is_aside(self._visible[at])), None
         )
         return following in self._recogniser.answers or following in self._recogniser.contested
-
-    async def _is_broken_off(self, journal: Journal, journals: Journals) -> bool:
-        record = journal.record
-        if not record.resumable or record.id in journals.connected:
-            return False
-        if (owner := await owner_unless_serving(journal, journals)) is None or record.delivered:
-            return False
-        return self._is_one_person or has_ended_recently(record, owner, time.time())
 
     async def _add_what_is_out_of_sight(self, journals: Journals, history: History) -> None:
         """The runs that the recognised ones carry or descend from, and the calls that theirs have joined."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from gateway.core.conversation import questions
 from gateway.core.conversation.attempt import ending_in
 from gateway.core.conversation.fingerprints import Fingerprints, exact_digest
+from gateway.core.conversation.serving import PROOF_PAUSE, not_served_elsewhere
 from gateway.core.conversation.threads import thread_id_of
 from gateway.core.digests import digest
 from gateway.core.errors import GatewayError, excerpt
@@ -13,7 +14,7 @@ from gateway.core.journal import marks
 from gateway.core.journal.entries import RunClaimed, RunEnded, RunOpened, RunTakenOver
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
-from gateway.core.journal.leases import BEAT, RETRY_WINDOW, Pulse, pulses
+from gateway.core.journal.leases import BEAT, RETRY_WINDOW, Pulse
 from gateway.core.journal.marks import Stage
 from gateway.core.journal.record import Record
 from gateway.core.journal.signposts import SDK_RETRY_WINDOW, Signposts
@@ -23,8 +24,6 @@ from gateway.core.request import RunRequest
 
 NO_SUCH_QUESTION = "no_such_question"  # an error's code
 
-_PROOF_TIMEOUT = 10.0
-_PROOF_PAUSE = BEAT / 4
 _MAX_TWINS = 8  # of the identical runs, an SDK's retry looks at the newest
 
 
@@ -72,7 +71,7 @@ async def resume_at_question(request: RunRequest, journals: Journals, prints: Fi
     for journal in (await journals.load(found.get(asked, {}).values())).values():
         if _asked_about(journal.record, request, prints):
             while not await _take_over(journal, journals, even_if_delivered=True):
-                await journal.wait_for_change(_PROOF_PAUSE)
+                await journal.wait_for_change(PROOF_PAUSE)
             journal.signposts = Signposts(prints.request, None, journals.retention)
             return journal
     raise GatewayError(400, "No question was asked about this call.", code=NO_SUCH_QUESTION)
@@ -166,11 +165,14 @@ def _resumable(found: Found, prints: Fingerprints) -> list[str]:
 async def _resume(
     request: RunRequest, run_ids: Iterable[str], journals: Journals, *, at_any_age: bool = False
 ) -> Journal | None:
-    for _, journal in sorted((await journals.load(run_ids)).items()):
-        if not at_any_age and _may_be_anothers(journal.record, request):
-            continue
-        owner = await owner_unless_serving(journal, journals)
-        if owner is None or journal.record.delivered:
+    loaded = await journals.load(run_id for run_id in run_ids if not journals.is_serving(run_id))
+    ours = [
+        journal
+        for _, journal in sorted(loaded.items())
+        if at_any_age or not _may_be_anothers(journal.record, request)
+    ]
+    async for journal, owner in not_served_elsewhere(ours, journals):
+        if journal.record.delivered:
             continue
         is_recent = at_any_age or is_in_retry_window(journal.record, owner, time.time())
         if is_recent and await _take_over(journal, journals):
@@ -196,7 +198,9 @@ async def _take_over_when_free(journal: Journal, journals: Journals) -> bool:
     """False if the run had ended too long before we came to be the one that we repeat."""
     record, was_connected = journal.record, False
     while True:
-        owner = None if journals.is_serving(record.id) else await owner_unless_serving(journal, journals)
+        owner = None
+        if not journals.is_serving(record.id):
+            _, owner = await anext(not_served_elsewhere([journal], journals), (None, None))
         if owner is None:
             await journal.wait_for_change(BEAT)
         elif not (was_connected or _was_just_delivered(record) or _has_just_broken_off(record, owner)):
@@ -214,25 +218,6 @@ def _has_just_broken_off(record: Record, owner: Pulse) -> bool:
 def _was_just_delivered(record: Record) -> bool:
     ending = record.ending
     return ending is not None and ending.delivered and time.time() - ending.time < SDK_RETRY_WINDOW
-
-
-async def owner_unless_serving(journal: Journal, journals: Journals) -> Pulse | None:
-    """The pulse of the run's process; None if another process proves to be serving the run still."""
-    record, first_beat = journal.record, None
-    deadline = time.monotonic() + _PROOF_TIMEOUT
-    while record.ending is None and record.owner != journals.lease.process and time.monotonic() < deadline:
-        owner = record.owner
-        pulse = (await pulses(journals.store, [owner]))[owner]
-        await journal.refresh()
-        if record.ending is not None or record.owner != owner:
-            first_beat = None
-        elif pulse.beat is None:
-            return pulse
-        elif pulse.beat != (first_beat := first_beat or pulse.beat):
-            return None  # its process is alive, and would have told us had the client gone
-        else:
-            await journal.wait_for_change(_PROOF_PAUSE)
-    return Pulse(beat=None, recent=True)
 
 
 async def _take_over(journal: Journal, journals: Journals, *, even_if_delivered: bool = False) -> bool:

@@ -30,7 +30,7 @@ class Journal:
         self._store = store
         self._changes = changes
         self._backlog = backlog
-        self._version = 0
+        self.version = 0  # how many batches it has taken in
         self._staged: list[Entry] = []
         self._staged_marks: list[Mark] = []
         self._staged_counts: list[Count] = []
@@ -107,7 +107,7 @@ class Journal:
         """Store a new run's first entries, if these marks are as given. Raises Conflict or StoreDown."""
         batch = codec.encode(self._staged)
         await self._store.commit(Change(self.record.id, 0, batch, self._staged_marks, expected=expected))
-        self._version, self._staged, self._staged_marks = 1, [], []
+        self.version, self._staged, self._staged_marks = 1, [], []
 
     async def refresh(self) -> None:
         async with self._lock:
@@ -116,7 +116,7 @@ class Journal:
 
     async def wait_for_change(self, seconds: float) -> None:
         """Sleep until anyone writes to the journal or calls `wake`, or for so long; then refresh it."""
-        await self._changes.wait(self.record.id, self._version, seconds)
+        await self._changes.wait(self.record.id, self.version, seconds)
         with contextlib.suppress(StoreDown):
             await self.refresh()
 
@@ -125,7 +125,7 @@ class Journal:
 
     def take_in(self, batches: Iterable[bytes]) -> Self:
         for batch in batches:
-            self._version += 1
+            self.version += 1
             for entry in codec.decode(batch):
                 self.record.apply(entry)
         return self
@@ -153,13 +153,13 @@ class Journal:
         batch = codec.encode([*self._staged, *entries])
         marks, counts = [*self._staged_marks, *marks], [*counts, *self._staged_counts]
         try:
-            await self._store.commit(Change(self.record.id, self._version, batch, marks, claims, counts))
+            await self._store.commit(Change(self.record.id, self.version, batch, marks, claims, counts))
         except Conflict:
             if not await self._catch_up():
                 self._staged, self._staged_marks, self._staged_counts = [], [], []  # they can never be stored
                 raise StoreDown("it has lost part of a run's journal") from None
             return False
-        self._version += 1
+        self.version += 1
         del self._staged[:staged], self._staged_marks[:staged_marks], self._staged_counts[:staged_counts]
         for entry in entries:
             self.record.apply(entry)
@@ -167,7 +167,7 @@ class Journal:
         return True
 
     async def _catch_up(self) -> bool:
-        batches = (await self._store.read({self.record.id: self._version})).get(self.record.id, ())
+        batches = (await self._store.read({self.record.id: self.version})).get(self.record.id, ())
         self.take_in(batches)
         for entry in self._staged:  # in the store they will come after the others' entries
             self.record.apply(entry)

@@ -1,5 +1,6 @@
 """The journals in a store, as one process opens, loads and ends them."""
 
+import asyncio
 import contextlib
 import time
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,7 @@ from gateway.core.journal.store import Change, Count, Found, Store, StoreDown
 from gateway.core.tasks import Tasks
 
 _PRUNE_EVERY = 900.0
+_RUNS_AT_ONCE = 200
 
 
 class Journals:
@@ -56,9 +58,21 @@ class Journals:
 
     async def load(self, run_ids: Iterable[str]) -> dict[str, Journal]:
         """Load these runs' journals without taking ownership. Runs that have been pruned are left out."""
-        stored = await self.store.read(dict.fromkeys(run_ids, 0))
-        journals = (self._journal(run_id).take_in(batches) for run_id, batches in stored.items())
-        return {journal.record.id: journal for journal in journals if journal.record.owner}
+        wanted = list(dict.fromkeys(run_ids))
+        loaded: dict[str, Journal] = {}
+        for at in range(0, len(wanted), _RUNS_AT_ONCE):
+            if at:
+                await asyncio.sleep(0)  # others get their turn
+            stored = await self.store.read(dict.fromkeys(wanted[at : at + _RUNS_AT_ONCE], 0))
+            loaded |= {run_id: self._journal(run_id).take_in(batches) for run_id, batches in stored.items()}
+        return {run_id: journal for run_id, journal in loaded.items() if journal.record.owner}
+
+    async def refresh(self, journals: Sequence[Journal]) -> None:
+        """One read finds those that have grown."""
+        by_id = {journal.record.id: journal for journal in journals}
+        if by_id:
+            for run_id in await self.store.read({run_id: run.version for run_id, run in by_id.items()}):
+                await by_id[run_id].refresh()
 
     async def find(self, keys: Sequence[str]) -> Found | None:
         """The marks under these keys, or None if the store is down."""

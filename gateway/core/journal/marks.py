@@ -146,6 +146,24 @@ def response(key: str, owner: str, stored: Json | None, seconds: float = 0) -> M
     return Mark(key, owner, to_text(stored) if stored else None, seconds)
 
 
+def shared_value_key(name: str) -> str:
+    return f"shared:{name}"
+
+
+def shared_value(name: str, text: str, seconds: float) -> Mark:
+    """A piece of any number of stored responses' histories, under its digest."""
+    return Mark(shared_value_key(name), "", text, seconds)
+
+
+def fresh_value_key(name: str) -> str:
+    return f"fresh:{name}"
+
+
+def fresh_value(name: str, retention: float, seconds: float) -> Mark:
+    """While this lasts, the shared value has at least `retention` seconds left."""
+    return Mark(fresh_value_key(name), "", repr(retention), seconds)
+
+
 def item_key(item_id: str) -> str:
     return "item:" + digest(item_id)
 

@@ -77,6 +77,9 @@ class Store(Protocol):
     async def open(self) -> None:
         """Raises SetupError if this store can never be used, and StoreDown if it may be later."""
 
+    async def inspect(self) -> list[str]:
+        """What is unsafe about how it is set up. It changes nothing, and raises as `open` does."""
+
     def commit(self, change: Change) -> Awaitable[None]: ...
 
     async def lookup(self, keys: Sequence[str]) -> Found: ...

@@ -1,82 +1,134 @@
 """CEL expressions, as rules use them."""
 
 import functools
-import importlib.machinery
-import importlib.util
 import re
-import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from gateway.core.jsontext import dumps
+from gateway.core.policy.cel_source import CelSource
+
+if TYPE_CHECKING:
+    from cel_expr_python import cel
 
 VARIABLES = ("args", "tool", "server", "key", "agent", "user", "groups", "called")
 
-_STRING = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
-_LOOP_VARIABLE = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|filter|map)\s*\(\s*(\w+)")
-_ARGUMENT = re.compile(r"(?<![\w.])args\s*\.\s*(\w+)\b(?!\s*\()")
-_INDEXED_ARGUMENT = re.compile(r"""(?<![\w.])args\s*\[\s*['"]([^'"]+)['"]\s*]""")
+_UNDECLARED = re.compile(r"undeclared reference to '\.?(\w+)")
+_LONG_INTEGER_OR_NUL = re.compile(rb"\d{19}|\\u0000")
+_FEW_BYTES = 500  # values this small can't make a long list
+_CHUNK = 32
 
 
 class Undecidable(Exception):
-    """An expression failed to evaluate."""
+    """An expression failed to evaluate. It never quotes a value, which a question would show as our text."""
 
 
 class Expression:
     def __init__(self, source: str) -> None:
         """Compile, or raise a ValueError that says why not."""
         self.source = source
-        try:
-            self._program = _cel().compile(source)
-        except ValueError as error:
-            raise ValueError(f"does not compile as CEL: {error}") from None
-        used = set(self._program.variables()) - set(_LOOP_VARIABLE.findall(source))
-        if unknown := sorted(name for name in used - set(VARIABLES) if not name.startswith("@")):
-            raise ValueError(f"uses `{unknown[0]}`, which is none of: {', '.join(VARIABLES)}")
-        self._variables = used
-
-    @property
-    def arguments(self) -> set[str]:
-        """The arguments that it names outright."""
-        return {*_ARGUMENT.findall(_STRING.sub("''", self.source)), *_INDEXED_ARGUMENT.findall(self.source)}
+        text = CelSource(source).in_standard_spelling()
+        try:  # types are left to run time, where `double(args.amount) > 100` is as good as it looks
+            self._program = _environment().compile(text.text, disable_check=True)
+            self._program_for_long_lists = _environment().compile(text.in_chunks(), disable_check=True)
+        except RuntimeError as error:
+            raise ValueError(f"does not compile as CEL: {_first_complaint(error)}") from None
+        self.flaw = _unknown_name(text)  # with one, it is undecidable for every call
+        self.arguments = text.named_arguments()
+        self._arguments_read = text.only_arguments_read()
+        self._variables = set(filter(text.mentions, VARIABLES))
 
     def uses(self, variable: str) -> bool:
         return variable in self._variables
 
     def evaluate(self, facts: Mapping[str, Any]) -> Any:
         """A fact that is None is unknown: an expression that needs it is undecidable."""
-        known = {name: _exact(facts[name]) for name in self._variables if facts.get(name) is not None}
+        if self.flaw:
+            raise Undecidable(f"it {self.flaw}")
+        known = {name: facts[name] for name in self._variables if facts.get(name) is not None}
+        if "args" in known and self._arguments_read is not None:
+            known["args"] = {
+                name: known["args"][name] for name in self._arguments_read & known["args"].keys()
+            }
+        written = dumps(known)
+        program = self._program if len(written) <= _FEW_BYTES else self._program_for_long_lists
         try:
-            return self._program.execute(known)
-        except Exception as error:  # the library raises assorted built-in exceptions
-            raise Undecidable(self._cause(error, known)) from None
+            result = program.eval(data=_exact(known) if _LONG_INTEGER_OR_NUL.search(written) else known)
+            if result.type().name() != "ERROR":
+                return result.plain_value()
+            complaint = str(result.value())
+        except (RuntimeError, ValueError) as error:
+            complaint = str(error)
+        raise Undecidable(self._cause(complaint, known))
 
-    def _cause(self, error: Exception, known: Mapping[str, Any]) -> str:
-        """In our own words. The library's may quote a value, and a question would show that as our text."""
+    def _cause(self, complaint: str, known: Mapping[str, Any]) -> str:
+        if complaint.startswith("INTERNAL: Iteration budget"):
+            return "it would take more than 10,000 iterations"
         if "called" in self._variables - known.keys():
             return "the conversation has earlier turns whose calls are not known"
-        if isinstance(error, KeyError):
+        if complaint.startswith("NOT_FOUND"):
             return "it needs a value that the call doesn't have"
         return "it doesn't fit the call's values"
 
 
+def _unknown_name(text: CelSource) -> str | None:
+    """Words for a function that doesn't exist. A variable that doesn't exist is a ValueError."""
+    try:
+        _environment().compile(text.text)
+    except RuntimeError as error:
+        for name in _UNDECLARED.findall(str(error)):
+            if text.calls(name):
+                return f"calls `{name}`, which is no function of CEL or its string extensions"
+            if text.loops_with(name):
+                return f"uses `{name}` outside its loop"
+            raise ValueError(f"uses `{name}`, which is none of: {', '.join(VARIABLES)}") from None
+    return None
+
+
+def _first_complaint(error: RuntimeError) -> str:
+    return str(error).partition("\n")[0].rpartition("<input>:")[2]
+
+
 def _exact(value: Any) -> Any:
-    """CEL would round an integer past 64 bits. As text it stays distinct, and can't pass for small."""
+    """CEL has no integer past 64 bits. As text it stays distinct, and can't pass for small."""
     if isinstance(value, dict):
-        return {key: _exact(item) for key, item in value.items()}
+        return {_exact(key): _exact(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_exact(item) for item in value]
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
         return str(value)
+    if isinstance(value, str) and "\0" in value:  # the library would see only the text before it
+        raise Undecidable("a value holds the character NUL")
     return value
 
 
 @functools.cache
-def _cel() -> Any:
-    """The evaluator alone: `import cel` also loads its interactive shell, which takes 0.3 s."""
-    if "cel.cel" not in sys.modules:
-        package = importlib.util.find_spec("cel")
-        assert package is not None
-        spec = importlib.machinery.PathFinder.find_spec("cel.cel", package.submodule_search_locations)
-        assert spec is not None and spec.loader is not None
-        sys.modules["cel.cel"] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules["cel.cel"])
-    return sys.modules["cel.cel"]
+def _environment() -> "cel.Env":
+    """The library takes 12 MB, which a gateway with no condition is spared."""
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_strings
+
+    def method(name: str, implementation: Any, *receivers: cel.Type) -> cel.FunctionDecl:
+        overloads = [
+            cel.Overload(f"{name}_{at}", cel.Type.LIST, [receiver], is_member=True, impl=implementation)
+            for at, receiver in enumerate(receivers)
+        ]
+        return cel.FunctionDecl(name, overloads)
+
+    return cel.NewEnv(
+        variables=dict.fromkeys(VARIABLES, cel.Type.DYN),
+        extensions=[ext_strings.ExtStrings()],
+        functions=[
+            method("_chunks", _chunks, cel.Type.LIST, cel.Type.MAP),
+            method("_joined", _joined, cel.Type.LIST),
+        ],
+    )
+
+
+def _chunks(items_or_keys: list[Any] | dict[Any, Any]) -> list[list[Any]]:
+    items = list(items_or_keys)
+    return [items[at : at + _CHUNK] for at in range(0, len(items), _CHUNK)]
+
+
+def _joined(chunks: list[list[Any]]) -> list[Any]:
+    return [item for chunk in chunks for item in chunk]

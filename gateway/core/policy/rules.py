@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -100,23 +100,6 @@ class Policy:
         exceptions = [_wording(rule) + f" when {rule.when.source}" for rule in rules if rule.when is not None]
         limits = [f"once per {rule.per.source}" for rule in self.once_for(tool)]
         return "; ".join([_wording(usual), *exceptions, *limits])
-
-    def warnings(self, tools: Mapping[Names, set[str]]) -> Iterator[str]:
-        """Rules that can't do what they seem to, given each tool's argument names."""
-        checks = [
-            (f"rules[{index}]", rule.tool, rule.action != "allow", rule.when)
-            for index, rule in enumerate(self._permissions.rules)
-        ]
-        checks += [
-            (f"once[{index}]", rule.tool, True, rule.per) for index, rule in enumerate(self._permissions.once)
-        ]
-        for label, pattern, restricts, expression in checks:
-            matched = [tool for tool in tools if matches(pattern, tool, restricts=restricts)]
-            if not matched:
-                yield f"permissions.{label}: `{pattern}` matches no tool"
-            for tool in matched:
-                for name in sorted(expression.arguments - tools[tool]) if expression else ():
-                    yield f"permissions.{label}: `{tool.offered}` has no argument `{name}`"
 
     def _strongest(self, facts: Facts, *, requires_confirmation: bool) -> Decision:
         default = self._permissions.default

@@ -11,6 +11,7 @@ import time
 
 import aiohttp
 
+from gateway.config.access import signing_key
 from gateway.core.jsontext import Json, dumps
 from gateway.core.tasks import Tasks
 from gateway.http_client.client import explain, open_session
@@ -22,8 +23,7 @@ _PAUSES = (0, 1, 4)  # before each try
 
 
 def signature(secret: str, message_id: str, timestamp: str, body: bytes) -> str:
-    key = base64.b64decode(secret.removeprefix("whsec_")) if secret.startswith("whsec_") else secret.encode()
-    signed = hmac.digest(key, f"{message_id}.{timestamp}.".encode() + body, "sha256")
+    signed = hmac.digest(signing_key(secret), f"{message_id}.{timestamp}.".encode() + body, "sha256")
     return "v1," + base64.b64encode(signed).decode()
 
 

@@ -1,15 +1,18 @@
 """JSON in and out, within limits. Every error is rendered here."""
 
+import asyncio
 import logging
 from typing import Any
 
-from aiohttp import web
+from aiohttp import StreamReader, web
 from aiohttp.http_exceptions import HttpProcessingError
 
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json, dumps, loads
 
 log = logging.getLogger(__name__)
+
+LONGEST_STALL = 60.0  # of a client that has stopped sending its request, or reading its answer
 
 
 async def read_bytes(request: web.Request, limit: int) -> bytes:
@@ -18,13 +21,22 @@ async def read_bytes(request: web.Request, limit: int) -> bytes:
     content, size = request.content, 0
     try:
         if (request.content_length or 0) <= limit:
-            while (size := size + len(piece := await content.readany())) <= limit:
+            while (size := size + len(piece := content.read_nowait() or await _next_piece(content))) <= limit:
                 pieces.append(piece)
                 if content.at_eof():
                     return b"".join(pieces)
     except (web.RequestPayloadError, HttpProcessingError):
         raise GatewayError(400, "The body can't be decoded; check its Content-Encoding.") from None
     raise GatewayError(413, f"The body is larger than the limit of {limit} bytes.", code="request_too_large")
+
+
+async def _next_piece(content: StreamReader) -> bytes:
+    try:
+        async with asyncio.timeout(LONGEST_STALL):
+            return await content.readany()
+    except TimeoutError:
+        message = f"No more of the body came for {LONGEST_STALL:g} s."
+        raise GatewayError(408, message, code="request_timeout", headers={"Connection": "close"}) from None
 
 
 async def read_json(request: web.Request, limit: int) -> Json:

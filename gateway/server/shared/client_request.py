@@ -21,6 +21,7 @@ from gateway.server.shared.service import Handler, Service
 
 RUN_ID = "x-gateway-run-id"
 _MAX_PATTERNS = 64
+_MAX_USER_CHARS = 4096
 
 
 class ClientRequest:
@@ -61,7 +62,9 @@ class ClientRequest:
             )
         user = vouched = key.user_header and headers.get(key.user_header)
         if not user and key.client is None:
-            user = body.get("user") or body.get("safety_identifier")
+            user = body.get(field := "user") or body.get(field := "safety_identifier")
+            if user and len(user) > _MAX_USER_CHARS:
+                raise bad_request(field, f"may have at most {_MAX_USER_CHARS} characters")
         groups: tuple[str, ...] = ()
         if key.groups_header:
             named = ",".join(headers.getall(key.groups_header, ())).split(",")

@@ -4,10 +4,8 @@ Routes call this themselves: aiohttp's middleware would add two coroutines to ev
 """
 
 from collections.abc import Iterable
-from typing import Any
 
 from aiohttp import web
-from aiohttp.http_exceptions import HttpProcessingError
 
 from gateway.core.errors import GatewayError, excerpt
 from gateway.server.shared import origins
@@ -25,12 +23,14 @@ def check(request: web.Request, service: Service) -> None:
         )
 
 
-def guarded(service: Service, routes: Iterable[web.RouteDef]) -> list[web.RouteDef]:
+def guarded(
+    service: Service, routes: Iterable[web.RouteDef], *, waits_for_a_reload: bool = True
+) -> list[web.RouteDef]:
     def guard(handler: Handler) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
             try:
                 check(request, service)
-                if service.signals.has_news():
+                if waits_for_a_reload and service.signals.has_news():
                     await service.signals.catch_up()
                 return await handler(request)
             except Exception as error:
@@ -63,25 +63,3 @@ def make_app(service: Service, routes: Iterable[web.RouteDef]) -> web.Applicatio
     served = list(app.router.resources())
     app.add_routes(guarded(service, [web.route("*", r"/{path:[\s\S]*}", unrouted)]))
     return app
-
-
-class ClientConnection(web.RequestHandler):
-    """aiohttp would quote a malformed request in the log and the answer, and with it perhaps a key."""
-
-    def handle_error(
-        self,
-        request: web.BaseRequest,
-        status: int = 500,
-        exc: BaseException | None = None,
-        message: str | None = None,
-    ) -> web.StreamResponse:
-        if status != 400:
-            return super().handle_error(request, status, exc, message)
-        advice = "A header may be too long, or hold a line break or another control character."
-        response = error_response(GatewayError(400, f"The request is not valid HTTP. {advice}"))
-        response.force_close()
-        return response
-
-    def log_exception(self, *args: Any, **kwargs: Any) -> None:
-        if not isinstance(kwargs.get("exc_info"), web.RequestPayloadError | HttpProcessingError):
-            super().log_exception(*args, **kwargs)

@@ -14,6 +14,7 @@ from gateway.server.openai.delivery import deliver
 from gateway.server.openai.responses import decode
 from gateway.server.openai.responses.client_tools import ClientTools
 from gateway.server.openai.responses.encode import ResponseEncoder
+from gateway.server.openai.responses.histories import StoredHistory
 from gateway.server.openai.responses.items import to_messages
 from gateway.server.openai.responses.stored import ResponseStore
 from gateway.server.openai.run_request import run_request
@@ -44,7 +45,7 @@ async def create(client: ClientRequest) -> web.StreamResponse:
             if messages[len(history) :] and messages[-1]["role"] == "assistant":
                 runs[len(messages) - 1] = client.run_id
             try:
-                await responses.put(response, caller, messages, runs)
+                await responses.put(response, caller, StoredHistory(messages, runs))
             except StoreDown:
                 response["store"] = False
 

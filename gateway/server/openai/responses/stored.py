@@ -1,5 +1,6 @@
-"""Stored responses. Each holds its whole visible history, so that deleting one breaks no later one."""
+"""Stored responses, for `previous_response_id`, `item_reference` and reading back."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 
@@ -9,9 +10,8 @@ from gateway.core.journal import marks
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.store import Change, Mark
 from gateway.core.jsontext import Json, loads_own
-from gateway.core.native import NATIVE
 from gateway.core.policy.callers import Caller
-from gateway.server.openai.responses.items import to_messages
+from gateway.server.openai.responses.histories import Histories, StoredHistory
 
 _ID = re.compile(r"[a-z]+_([0-9a-f]{30})(?:_\d+)?")  # of a response or of one of its items
 
@@ -23,12 +23,10 @@ class ResponseStore:
         self._journals = journals
         self._owner = caller_digest(owner)
 
-    async def put(self, response: Json, caller: Caller, messages: list[Json], pinned: dict[int, str]) -> None:
-        key, retention = _key(response["id"]), self._journals.retention
-        kept = {"response": response, "caller": caller_digest(caller), "pinned": list(pinned.items())}
-        stored = marks.response(
-            key, self._owner, kept | {"messages": list(map(_as_stored, messages))}, retention
-        )
+    async def put(self, response: Json, caller: Caller, history: StoredHistory) -> None:
+        key, retention, maker = _key(response["id"]), self._journals.retention, caller_digest(caller)
+        kept = {"response": response, "caller": maker} | await Histories(self._journals, maker).put(history)
+        stored = marks.response(key, self._owner, kept, retention)
         upstreams_ids = [item["id"] for item in response["output"] if _key(item["id"]) != key]
         await self._write(
             stored, *(marks.item(item_id, self._owner, key, retention) for item_id in upstreams_ids)
@@ -44,12 +42,13 @@ class ResponseStore:
         await self.get(response_id)
         await self._write(marks.response(_key(response_id), self._owner, None))
 
-    async def history(self, response_id: str, caller: Caller) -> tuple[list[Json], dict[int, str]]:
-        """The messages up to a response's answer, and the run that gave each answer among them."""
+    async def history(self, response_id: str, caller: Caller) -> StoredHistory:
+        """Up to and with a response's answer."""
         kept = await self.get(response_id)
-        if kept["caller"] != caller_digest(caller):
-            raise _not_found("response", response_id)
-        return list(map(_from_stored, kept["messages"])), dict(kept["pinned"])
+        if kept["caller"] == caller_digest(caller):
+            with contextlib.suppress(KeyError):
+                return await Histories(self._journals, kept["caller"]).get(kept)
+        raise _not_found("response", response_id)
 
     async def resolve(self, items: list[Json], caller: Caller) -> list[Json]:
         """With each `item_reference` replaced by its item."""
@@ -81,15 +80,6 @@ class ResponseStore:
 
     async def _write(self, *written: Mark) -> None:
         await self._journals.store.commit(Change(marks=written))
-
-
-def _as_stored(message: Json) -> Json:
-    """A message is stored as its items alone. One from store format 1 has none."""
-    return {"items": message[NATIVE]["parts"]} if NATIVE in message else message
-
-
-def _from_stored(stored: Json) -> Json:
-    return stored if "role" in stored else to_messages(stored["items"])[0]
 
 
 def _is_reference(item: Json) -> bool:

@@ -1,0 +1,40 @@
+"""What is wrong with rules that are well formed."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from gateway.core.policy.conditions import Expression
+from gateway.core.policy.patterns import Names, matches
+from gateway.core.policy.settings import Permissions
+
+
+class _Entry(NamedTuple):
+    label: str
+    pattern: str
+    restricts: bool
+    expression: Expression | None
+
+
+def broken_rules(permissions: Permissions) -> Iterator[str]:
+    """Those that can't be evaluated for any call."""
+    for entry in _entries(permissions):
+        if entry.expression and entry.expression.flaw:
+            yield f"{entry.label} {entry.expression.flaw}, so it fails closed"
+
+
+def idle_rules(permissions: Permissions, tools: Mapping[Names, set[str]]) -> Iterator[str]:
+    """Those that can't do what they seem to, given each tool's argument names."""
+    for label, pattern, restricts, expression in _entries(permissions):
+        matched = [tool for tool in tools if matches(pattern, tool, restricts=restricts)]
+        if not matched:
+            yield f"{label}: `{pattern}` matches no tool"
+        for tool in matched:
+            for name in sorted(expression.arguments - tools[tool]) if expression else ():
+                yield f"{label}: `{tool.offered}` has no argument `{name}`"
+
+
+def _entries(permissions: Permissions) -> Iterator[_Entry]:
+    for at, rule in enumerate(permissions.rules):
+        yield _Entry(f"permissions.rules[{at}]", rule.tool, rule.action != "allow", rule.when)
+    for at, limit in enumerate(permissions.once):
+        yield _Entry(f"permissions.once[{at}]", limit.tool, True, limit.per)
