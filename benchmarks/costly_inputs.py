@@ -101,12 +101,12 @@ def rows(count, kind=int):
     return [{"id": kind(at)} for at in range(count)]
 
 
-def history_of_calls(count):
+def history_of_calls(count, **fields):
     rounds = (
         (said(None, "assistant", tool_calls=[made]), said("ok", "tool", tool_call_id=made["id"]))
         for made in (call("own", at, line=at) for at in range(count))
     )
-    return chat(said("Hi"), *(message for pair in rounds for message in pair))
+    return chat(said("Hi"), *(message for pair in rounds for message in pair), **fields)
 
 
 def over_mcp(tool, **arguments):
@@ -122,6 +122,33 @@ INPUTS = {
     "many messages": lambda n: chat(*turns(1000 * n)),
     "many messages of a user": lambda n: chat(*turns(1000 * n), user="ann"),
     "many earlier calls": lambda n: history_of_calls(500 * n),
+    "many messages, to Messages": lambda n: chat(*[said("Hi")] * 1000 * n, model="messages"),
+    "many calls, to Messages": lambda n: history_of_calls(500 * n, model="messages"),
+    "many calls, to Responses": lambda n: history_of_calls(500 * n, model="responses"),
+    "many messages to search by": lambda n: chat(*turns(1000 * n), model="searching"),
+    "long messages to search by": lambda n: chat(
+        *(said(f"aB{at} 你好" * 500 * n) for at in range(32)), model="searching"
+    ),
+    "many system messages": lambda n: chat(
+        said("Hi"), *[said("a", "system")] * 1000 * n, said("Hi"), model="messages"
+    ),
+    "many questions": lambda n: chat(
+        *[said("yes"), said("Ok? apr-" + "0" * 24, "assistant")] * 500 * n, said("yes")
+    ),
+    "many sealed items": lambda n: responses(
+        [{"type": "compaction", "encrypted_content": str(at)} for at in range(1000 * n)], model="responses"
+    ),
+    "many chunks": lambda n: chat(
+        stream=True, chunks=[{"content": "<tool_call>{"}] * 2000 * n, fetched=100_000 * n
+    ),
+    "many fragments of a call": lambda n: chat(
+        stream=True,
+        chunks=[{"tool_calls": [{"function": {"arguments": "[1],"}}]}] * 2000 * n,
+        fetched=150_000 * n,
+    ),
+    "many calls in a stream": lambda n: chat(
+        stream=True, chunks=[{"tool_calls": [call("tag", at)]} for at in range(500 * n)], fetched=70_000 * n
+    ),
     "many parts": lambda n: chat(said([{"type": "image_url", "image_url": {"url": "a"}}] * 1000 * n)),
     "many client tools": lambda n: chat(tools=[{"function": {"name": f"f{at}"}} for at in range(1000 * n)]),
     "many items": lambda n: responses(turns(1000 * n)),
@@ -174,10 +201,26 @@ INPUTS = {
 }
 
 
+def upstreams(url):
+    """Those of other APIs answer 404, by when the request has been translated."""
+    kinds = {
+        "messages": {"api": "messages"},
+        "responses": {"api": "responses"},
+        "searching": {"max_tools": 4},
+    }
+    return {
+        name: {"base_url": url + "/v1", "models": [name], **kind}
+        for name, kind in (kinds | {"mock": {}}).items()
+    }
+
+
 async def complete(request):
-    """It makes the calls that the request's own field `calls` lists."""
+    """Its first reply is what the request's own field `calls` or `chunks` lists."""
     body = await request.json()
     is_first = body["messages"][-1]["role"] == "user"
+    if is_first and "chunks" in body:
+        frames = [*map(backend.frame, body["chunks"]), backend.frame({}, "stop")]
+        return web.Response(body=b"".join(frames), content_type="text/event-stream")
     message = {"tool_calls": body["calls"]} if is_first and "calls" in body else {"content": "done"}
     return backend.answer({"choices": [{"message": message}]})
 

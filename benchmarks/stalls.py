@@ -14,7 +14,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks.costly_inputs import INPUTS, REDACT, RULES, direct
+from benchmarks.costly_inputs import INPUTS, REDACT, RULES, direct, upstreams
 from benchmarks.harness import gateway, running
 
 TRIES = 3
@@ -38,7 +38,8 @@ def peak_megabytes(target):
 
 def measure(url, given):
     """On a fresh gateway. Gives the status, the longest wait for /healthz in ms, and the megabytes."""
-    with gateway(url, permissions={"rules": RULES}, redact=REDACT) as target, ThreadPoolExecutor(1) as pool:
+    sections = {"upstreams": upstreams(url), "permissions": {"rules": RULES}, "redact": REDACT}
+    with gateway(url, **sections) as target, ThreadPoolExecutor(1) as pool:
         resource.prlimit(target.pid, resource.RLIMIT_AS, (6 << 30, 6 << 30))
         post(target, direct("tag"))
         before, longest, posting = peak_megabytes(target), 0.0, pool.submit(post, target, given)

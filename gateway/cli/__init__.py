@@ -34,4 +34,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="tool-gateway")
 def main() -> None:
     """An OpenAI-compatible proxy that validates, permits and runs the model's tool calls."""
-    sys.set_int_max_str_digits(100_000)  # Python's own limit is 4,300; reading a longer one takes seconds
+    sys.set_int_max_str_digits(100_000)  # store format 1 may hold them
+    sys.setswitchinterval(0.0005)  # while a thread computes, the loop waits this long at each system call

@@ -1,4 +1,4 @@
-"""JSON that loses nothing: integers of any size, and the half surrogate pairs that JavaScript sends.
+"""JSON that loses nothing: integers past 64 bits, and the half surrogate pairs that JavaScript sends.
 
 The fast libraries handle the usual case; the standard library handles what they refuse. Reading uses
 pydantic's parser, since orjson would turn integers past 64 bits into floats without a word.
@@ -6,7 +6,9 @@ pydantic's parser, since orjson would turn integers past 64 bits into floats wit
 
 import contextlib
 import json
-from collections.abc import Callable, Mapping
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import orjson
@@ -16,6 +18,10 @@ Json = dict[str, Any]
 
 MAX_DEPTH = 200
 TOO_DEEP = f"it is nested deeper than {MAX_DEPTH} levels"
+_MAX_DIGITS = 1000  # the time to read or write an integer grows with the square of its length
+_LARGEST_INTEGER = 10**_MAX_DIGITS - 1
+_MANY_DIGITS = re.compile(rf"(?<!\d)\d{{{_MAX_DIGITS + 1}}}")
+_TOO_MANY_DIGITS = f"an integer has more than {_MAX_DIGITS:,} digits"
 
 
 def loads(data: bytes | str) -> Any:
@@ -40,18 +46,33 @@ def loads_own(data: bytes | str) -> Any:
 
 def parser(**hooks: Any) -> Callable[[str], Any]:
     """The slow parser, with the hooks of `json.loads` and the same limits as the fast one."""
-    decode = json.JSONDecoder(parse_constant=_refuse_constant, **hooks).decode
+    hooks |= {"parse_constant": _refuse_constant, "parse_float": _finite}
+    decode = json.JSONDecoder(**hooks).decode
+    hooks.setdefault("parse_int", _short_integer)  # slow, so it is used only where it may be needed
+    decode_with_care = json.JSONDecoder(**hooks).decode
 
     def parse(text: str) -> Any:
         try:
-            value = decode(text)
+            value = (decode_with_care if _MANY_DIGITS.search(text) else decode)(text)
         except RecursionError:
             raise ValueError(TOO_DEEP) from None
-        if len(text) > MAX_DEPTH and _is_too_deep(value):
+        if text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value):
             raise ValueError(TOO_DEEP)
         return value
 
     return parse
+
+
+def check_numbers(value: Any) -> None:
+    """Raise a ValueError for what `loads` lets through and can't be written back: `1e999` would be null."""
+    with contextlib.suppress(TypeError):
+        if b"null" not in orjson.dumps(value):
+            return
+    for level in _levels(value):
+        if math.inf in level or -math.inf in level:
+            raise ValueError("a number is too large")
+        if any(abs(node) > _LARGEST_INTEGER for node in level if type(node) is int):
+            raise ValueError(_TOO_MANY_DIGITS)
 
 
 def dumps(value: Any, *, sort: bool = False) -> bytes:
@@ -75,16 +96,31 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text[:50]} is too large a number")
+    return number
+
+
+def _short_integer(text: str) -> int:
+    if len(text.lstrip("-")) > _MAX_DIGITS:
+        raise ValueError(_TOO_MANY_DIGITS)
+    return int(text)
+
+
 def _is_too_deep(value: Any) -> bool:
+    return any(
+        depth == MAX_DEPTH and any(isinstance(node, dict | list) for node in level)
+        for depth, level in enumerate(_levels(value))
+    )
+
+
+def _levels(value: Any) -> Iterator[list[Any]]:
     level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        containers = [node for node in level if isinstance(node, dict | list)]
-        if not containers:
-            return False
-        level = [
-            child for node in containers for child in (node.values() if isinstance(node, dict) else node)
-        ]
-    return True
+    while level:
+        yield level
+        containers = [node for node in level if type(node) in (dict, list)]
+        level = [child for node in containers for child in (node.values() if type(node) is dict else node)]
 
 
 def object_in(text: str) -> Json:

@@ -3,9 +3,19 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_SIDE_THREAD = ThreadPoolExecutor(1, "computing")  # with more, the loop would get a smaller share of the GIL
+
+
+async def off_the_loop(compute: Callable[[], T]) -> T:
+    """For a computation on a large input, so that other requests are served meanwhile."""
+    return await asyncio.get_running_loop().run_in_executor(_SIDE_THREAD, compute)
 
 
 def watched(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

@@ -36,6 +36,7 @@ from gateway.store.sqlite import SqliteStore
 from tests.support.servers import call
 
 RUN, REF = "run_1", "run_1-0-0-0"
+APPROVAL = "apr-" + "1" * 24
 PING = ModelReplied(0, {"role": "assistant", "tool_calls": [call("ping")]})
 DONE = Result("ok", [TextPart("pong")])
 
@@ -67,7 +68,7 @@ def started(time):
     return CallStarted(REF, Findings(), "first", time)
 
 
-def asked(approval_id="apr-1", approver="user"):
+def asked(approval_id=APPROVAL, approver="user"):
     return ApprovalAsked(REF, Findings(), Approval(approval_id, approver, "", time.time() + 60))
 
 
@@ -108,9 +109,9 @@ async def test_a_waiter_is_woken_by_another_process(writers):
 
 
 async def test_of_two_operators_at_two_replicas_only_the_first_decides(processes, writers):
-    await writers[0].commit([asked(approver="operator")], marks=[Mark("apr-1", "", RUN, 60)])
+    await writers[0].commit([asked(approver="operator")], marks=[Mark(APPROVAL, "", RUN, 60)])
     decisions = (
-        operators.decide(journals, "apr-1", Limits(), approved=True, by="ann", remark=None)
+        operators.decide(journals, APPROVAL, Limits(), approved=True, by="ann", remark=None)
         for journals in processes
     )
     errors = await asyncio.gather(*decisions, return_exceptions=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,10 +13,12 @@ from gateway.core.policy import once
 from gateway.core.policy.callers import Caller
 from gateway.core.policy.conditions import Undecidable
 from gateway.core.policy.rules import Decision, Facts, Policy
+from gateway.core.tasks import off_the_loop
 from gateway.core.tools import finder
 from gateway.core.tools.catalog import Arguments, CatalogTool
 
 _MAX_CALLED_KEPT = 200
+_SMALL_TEXT, _FEW_VALUES = 10_000, 30
 _ALLOW = Decision("allow")
 NO_USER = Decision(
     "deny", reason="This tool acts as its user, and no token or `user_header` of the key names one."
@@ -30,7 +33,7 @@ class Checked(NamedTuple):
     claims: Sequence[str] = ()  # the `once` values that it must claim before it is sent
 
 
-def check(
+async def check(
     tool: CatalogTool,
     written: str,
     policy: Policy,
@@ -39,6 +42,19 @@ def check(
     alongside: Sequence[str] = (),
 ) -> Checked:
     """Raises a ToolFailure if the arguments are invalid. The last three are as in `Facts`."""
+    judge = partial(_judge, tool, written, policy, caller, called, alongside)
+    is_small = len(written) < _SMALL_TEXT and sum(map(written.count, ",[{")) < _FEW_VALUES
+    return judge() if is_small else await off_the_loop(judge)
+
+
+def _judge(
+    tool: CatalogTool,
+    written: str,
+    policy: Policy,
+    caller: Caller,
+    called: Sequence[str] | None,
+    alongside: Sequence[str],
+) -> Checked:
     arguments = tool.read_arguments(written)
     if tool.names.server == finder.SERVER:
         return Checked(tool, arguments, _ALLOW)

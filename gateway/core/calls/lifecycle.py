@@ -117,7 +117,7 @@ class CallLifecycle:
             )
         is_needed = snapshot.policy.reads_called(tool.names)
         called = await called_before(call, group, self._context) if is_needed else Called()
-        checked = check(tool, call.written, snapshot.policy, caller, *called)
+        checked = await check(tool, call.written, snapshot.policy, caller, *called)
         if call.approval and not is_as_shown(checked, call.findings):
             raise ToolFailure(Outcome.DENIED, "The call is no longer the one that was put up for approval.")
         rule, ruling = checked.decision.rule, checked.ruling

@@ -40,10 +40,12 @@ class CallScheduler:
 
     def _lanes(self) -> list[list[Call]]:
         ordered: list[Call] = []
+        calls, limit = self._group.calls, self._context.snapshot.limits.max_calls_per_round
         lanes = [ordered]
-        for call in self._group.calls:
+        for at, call in enumerate(calls):
             tool = self._context.offer.tools.get(call.name)
-            if self._group.sequential or (tool and tool.checked.spec.stateful):
+            is_surplus = at >= limit  # there may be thousands, which are refused one after another
+            if is_surplus or self._group.sequential or (tool and tool.checked.spec.stateful):
                 ordered.append(call)
             else:
                 lanes.append([call])

@@ -4,20 +4,23 @@ Nothing is completed or guessed: each leniency here has exactly one reading.
 """
 
 import contextlib
-import math
 import re
 from collections.abc import Iterator, Set
+from itertools import islice
 from typing import Any, NamedTuple
 
 from gateway.core.errors import Outcome, ToolFailure, excerpt
 from gateway.core.jsontext import Json, parser, to_text
 from gateway.core.tools.defaults import fill_defaults
-from gateway.core.tools.schemas import Path, Schema, parent_of
+from gateway.core.tools.schema_walk import Path, objects_in, parent_of
+from gateway.core.tools.schemas import Schema
 
 _FENCED = re.compile(r"```[A-Za-z]*(.*)```", re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _CONTAINERS = frozenset({dict, list})
+_MAX_CLASHES = 20  # that are reported
+_MAX_VALUES = 200_000
 _REPAIR_PASSES = 4  # a string may spell an object that holds another such string
 
 
@@ -68,9 +71,9 @@ def normalise(arguments: Json, schema: Schema) -> Normalised:
             if not _repair(arguments, schema):
                 break
         # Before defaults go in again, so that a null can't turn into a required property's default.
-        _refuse(schema.problems(arguments) + list(_case_clashes(arguments, schema)))
+        _refuse([*schema.problems(arguments), *islice(_case_clashes(arguments, schema), _MAX_CLASHES)])
         defaulted |= fill_defaults(arguments, schema)
-    _refuse(list(_case_clashes(arguments, schema)))
+    _refuse(list(islice(_case_clashes(arguments, schema), _MAX_CLASHES)))
     return Normalised(arguments, defaulted)
 
 
@@ -84,10 +87,17 @@ def _refuse(problems: list[str]) -> None:
 
 
 def _strict_loads(text: str) -> Any:
+    if len(text) > _MAX_VALUES and _holds_too_many_values(text):
+        raise ValueError(f"they hold more than {_MAX_VALUES:,} values, which is the limit")
     value = _parse_strictly(text)
     if _SURROGATE.search(text) or (_ESCAPED_SURROGATE.search(text) and _has_surrogate(value)):
         raise ValueError("a string holds half of a surrogate pair")
     return value
+
+
+def _holds_too_many_values(text: str) -> bool:
+    outside_strings = "".join(text.replace("\\\\", "").replace('\\"', "").split('"', 4 * _MAX_VALUES)[::2])
+    return sum(map(outside_strings.count, ",[{")) > _MAX_VALUES
 
 
 def _has_surrogate(value: Any) -> bool:
@@ -107,18 +117,14 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
     return value
 
 
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{excerpt(text, 50)} is too large a number")
-    return number
-
-
-_parse_strictly = parser(object_pairs_hook=_without_repeats, parse_float=_finite)
+_parse_strictly = parser(object_pairs_hook=_without_repeats)
 
 
 def _repair(arguments: Json, schema: Schema) -> bool:
     changed = False
-    mistyped = {path for path, kind in schema.faults(arguments) if kind.name in ("type", "enum", "const")}
+    mistyped = {
+        fault.path for fault in schema.faults(arguments) if fault.keyword in ("type", "enum", "const")
+    }
     for path in mistyped - {()}:
         parent = parent_of(arguments, path)
         value = parent[path[-1]]
@@ -135,9 +141,9 @@ def _repair(arguments: Json, schema: Schema) -> bool:
 
 def _case_clashes(arguments: Json, schema: Schema) -> Iterator[str]:
     """Go and .NET servers would read `Amount` as `amount`, behind the back of the schema and the rules."""
-    for path, value, properties in schema.objects_in(arguments, possible=True):
-        if undeclared := value.keys() - properties.keys():
-            folded = {name.casefold(): name for name in properties}
+    for path, value, declared in objects_in(arguments, schema.source, possible=True):
+        if undeclared := value.keys() - declared.properties.keys():
+            folded = {name.casefold(): name for name in declared.properties}
             for key in undeclared:
-                if declared := folded.get(key.casefold()):
-                    yield f"`{'.'.join(map(str, (*path, key)))}` must be spelled `{declared}`"
+                if name := folded.get(key.casefold()):
+                    yield f"`{'.'.join(map(str, (*path, key)))}` must be spelled `{name}`"

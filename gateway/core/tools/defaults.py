@@ -3,8 +3,9 @@
 import copy
 from collections.abc import Set
 
-from gateway.core.jsontext import Json
-from gateway.core.tools.schemas import Path, Schema, parent_of, parts
+from gateway.core.jsontext import Json, dumps, loads_own
+from gateway.core.tools.schema_walk import Path, objects_in, parent_of
+from gateway.core.tools.schemas import Schema
 
 
 def fill_defaults(arguments: Json, schema: Schema) -> set[Path]:
@@ -13,17 +14,17 @@ def fill_defaults(arguments: Json, schema: Schema) -> set[Path]:
     A default that the schema itself refuses (often a null) is not the model's mistake, and stays out.
     """
     filled: set[Path] = set()
-    for path, value, properties in schema.objects_in(arguments):
-        for name, declared in properties.items():
-            defaults = (part["default"] for part in parts(schema.source, declared) if "default" in part)
-            for default in defaults:
-                if name not in value:
-                    value[name] = copy.deepcopy(default)
-                    filled.add((*path, name))
+    for path, value, declared in objects_in(arguments, schema.source) if schema.has_defaults else ():
+        for name, default in declared.defaults.items():
+            if name not in value:
+                value[name] = copy.deepcopy(default)
+                filled.add((*path, name))
     if not filled or schema.validator.is_valid(arguments):
         return filled
-    faulty = {path[:end] for path, _ in schema.faults(arguments) for end in range(len(path) + 1)}
-    _remove(arguments, filled & faulty)
+    above_faults = (
+        fault.path[:end] for fault in schema.faults(arguments) for end in range(len(fault.path) + 1)
+    )
+    _remove(arguments, faulty := filled.intersection(above_faults))
     filled -= faulty
     if not schema.validator.is_valid(arguments) and schema.validator.is_valid(_without(arguments, filled)):
         _remove(arguments, filled)  # each is valid alone, but not beside what the model gave
@@ -35,7 +36,7 @@ def without_optional_defaults(arguments: Json, defaulted: Set[Path], schema: Sch
     """The arguments as the model gave them, with only those defaults that the schema requires."""
     while defaulted:
         bare = _without(arguments, defaulted)
-        missing = {(*path, kind.property) for path, kind in schema.faults(bare) if kind.name == "required"}
+        missing = {(*fault.path, fault.missing) for fault in schema.faults(bare) if fault.missing is not None}
         if missing.isdisjoint(defaulted):
             return bare
         defaulted -= missing
@@ -43,7 +44,8 @@ def without_optional_defaults(arguments: Json, defaulted: Set[Path], schema: Sch
 
 
 def _without(arguments: Json, paths: Set[Path]) -> Json:
-    _remove(bare := copy.deepcopy(arguments), paths)
+    bare: Json = loads_own(dumps(arguments))  # a deep copy
+    _remove(bare, paths)
     return bare
 
 

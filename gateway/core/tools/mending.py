@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json, dumps
-from gateway.core.tools.schemas import NAMED_SUBSCHEMAS, SUBSCHEMAS, parts, resolve
+from gateway.core.tools.schema_walk import parts, resolve
+from gateway.core.tools.schemas import NAMED_SUBSCHEMAS, SUBSCHEMAS
 
 MAX_BYTES = 20_000
 

@@ -3,7 +3,6 @@
 `Result` and its parts are stored in the journal, so their tags and field names are part of the format.
 """
 
-import asyncio
 import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from gateway.core.policy.patterns import Names, matches
 from gateway.core.policy.regexes import Regex
 from gateway.core.policy.settings import Redact
 from gateway.core.redaction import Redactor
+from gateway.core.tasks import off_the_loop
 from gateway.core.tools.blanking import Blanker, blanked_at_once
 from gateway.core.tools.images import MAX_IMAGES, as_data_url
 from gateway.core.tools.schemas import Schema
@@ -93,13 +93,17 @@ class ResultPath:
         self, output: Output, tool: Names, schema: Schema | None
     ) -> tuple[Result, dict[str, str]]:
         """The result, and the data URL of each image that it names, by digest."""
-        if patterns := self._patterns(tool):
-            return await asyncio.to_thread(lambda: self._of_output(output, schema, Blanker(patterns)))
-        return self._of_output(output, schema, None)
+        patterns = self._patterns(tool)
+        if schema is not None and not schema.accepts(value := _described_value(output, schema)):
+            breach = await off_the_loop(lambda: self._breach(schema, value, patterns))
+            return await self.of_failure(breach, tool), {}
+        if patterns:
+            return await off_the_loop(lambda: self._of_output(output, Blanker(patterns)))
+        return self._of_output(output, None)
 
     async def of_failure(self, failure: ToolFailure, tool: Names) -> Result:
         if patterns := self._patterns(tool):
-            return await asyncio.to_thread(lambda: self._of_failure(failure, Blanker(patterns)))
+            return await off_the_loop(lambda: self._of_failure(failure, Blanker(patterns)))
         return self._of_failure(failure, None)
 
     def of_refusal(self, failure: ToolFailure) -> Result:
@@ -118,11 +122,7 @@ class ResultPath:
     def _patterns(self, tool: Names) -> list[Regex]:
         return [rule.pattern for rule in self.redact if matches(rule.tool, tool, restricts=True)]
 
-    def _of_output(
-        self, output: Output, schema: Schema | None, blanker: Blanker | None
-    ) -> tuple[Result, dict[str, str]]:
-        if schema is not None and schema.problems(value := _described_value(output, schema)):
-            return self._of_failure(self._breach(schema, value, blanker), blanker), {}
+    def _of_output(self, output: Output, blanker: Blanker | None) -> tuple[Result, dict[str, str]]:
         parts: list[StoredPart] = []
         images: dict[str, str] = {}
         room = MAX_IMAGES
@@ -137,10 +137,10 @@ class ResultPath:
             parts = [_blanked(part, blanker) for part in parts]
         return Result(Outcome.OK.value, self._cut(parts)), images
 
-    def _breach(self, schema: Schema, value: Any, blanker: Blanker | None) -> ToolFailure:
+    def _breach(self, schema: Schema, value: Any, patterns: list[Regex]) -> ToolFailure:
         """A problem quotes a piece of the value, and a piece of a secret can't be recognised."""
         value = self.redactor.result_value(value)
-        may_quote = blanker is None or blanker.text(text := to_text(value)) == text
+        may_quote = not patterns or Blanker(patterns).text(text := to_text(value)) == text
         problems = (may_quote and schema.problems(value)) or ["it holds a secret, so it is not quoted"]
         message = f"The tool ran, but its result breaks its output schema: {'; '.join(problems)}."
         return ToolFailure(Outcome.INVALID_OUTPUT, message)
@@ -206,7 +206,7 @@ def _described_value(output: Output, schema: Schema) -> Any:
         return output.structured
     if len(output.parts) == 1 and isinstance(output.parts[0], Data):
         return output.parts[0].value
-    if schema.problems(text := text_of_parts(output.parts)):
+    if not schema.accepts(text := text_of_parts(output.parts)):
         with contextlib.suppress(ValueError):
             return loads(text)  # JSON under another content type
     return text

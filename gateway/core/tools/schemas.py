@@ -1,16 +1,17 @@
 """A tool's JSON Schema: compiled once, and then used on every call."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
-from typing import Any
-from urllib.parse import unquote
+import functools
+import itertools
+import json
+from collections.abc import Iterator
+from typing import Any, NoReturn
 
 import jsonschema_rs
 
 from gateway.core.errors import excerpt
-from gateway.core.jsontext import Json, dumps
-
-Path = tuple[str | int, ...]  # the keys and indexes that lead to a place in a value
+from gateway.core.jsontext import Json, dumps, given, loads_own, to_text
+from gateway.core.tools.faults import Fault, FaultFinder
 
 SUBSCHEMAS = frozenset(
     {"items", "prefixItems", "additionalItems", "additionalProperties", "propertyNames", "contains"}
@@ -21,6 +22,7 @@ NAMED_SUBSCHEMAS = frozenset({"properties", "patternProperties", "dependentSchem
 # Plain patterns match in linear time. Only look-around and back-references backtrack, and this bounds them.
 _PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000)
 _MAX_PROBLEMS = 20
+_WHOLE = "urn:tool-gateway:schema"
 
 
 class Schema:
@@ -35,104 +37,82 @@ class Schema:
             source = _without_unusable_patterns(source, self.skipped_patterns)
             self.validator = _compile(source)
         self.source = source
+        self._finder = FaultFinder(source, self.validator, self._compile_part)
         self.has_defaults = b'"default"' in dumps(source)
         self.properties = frozenset(source.get("properties", ()))
 
-    def problems(self, value: Any) -> list[str]:
-        """Each way in which the value breaks the schema, with the field that does."""
+    def accepts(self, value: Any) -> bool:
         try:
-            errors = [] if self.validator.is_valid(value) else list(self.validator.iter_errors(value))
+            return self.validator.is_valid(value)
+        except ValueError:  # half a surrogate pair
+            return False
+
+    def problems(self, value: Any) -> list[str]:
+        """The first ways in which the value breaks the schema, each with the field that does."""
+        try:
+            faults = self._finder.faults(value, within_choices=False)
+            found = list(map(str, itertools.islice(faults, _MAX_PROBLEMS + 1)))
         except ValueError as error:  # half a surrogate pair
             return [excerpt(str(error))]
-        found = [_describe(error) for error in errors[:_MAX_PROBLEMS]]
-        return [*found, f"and {len(errors) - len(found)} more"] if len(errors) > len(found) else found
+        return [*found[:-1], "and more"] if len(found) > _MAX_PROBLEMS else found
 
-    def faults(self, value: Any) -> Iterator[tuple[Path, Any]]:
-        """Where the value fails and the validator's kind of error, inside the branches of an `anyOf` too."""
-        pending = list(self.validator.iter_errors(value))
-        while pending:
-            error = pending.pop()
-            yield tuple(error.instance_path), error.kind
-            pending += (inner for branch in getattr(error.kind, "context", ()) for inner in branch)
+    def faults(self, value: Any) -> Iterator[Fault]:
+        """Every place where the value fails, inside the branches of an `anyOf` too."""
+        return self._finder.faults(value, within_choices=True)
 
-    def objects_in(self, value: Any, *, possible: bool = False) -> Iterator[tuple[Path, Json, Json]]:
-        """Each object within the value, with its path and the properties that are declared for it."""
-        return self._objects_in(value, [self.source], (), possible)
+    @functools.cached_property
+    def _registry(self) -> jsonschema_rs.Registry:
+        return jsonschema_rs.Registry([(_WHOLE, self.source)], retriever=_refuse_to_fetch)
 
-    def _objects_in(
-        self, value: Any, nodes: list[Any], path: Path, possible: bool
-    ) -> Iterator[tuple[Path, Json, Json]]:
-        applying = [part for node in nodes for part in parts(self.source, node, possible=possible)]
-        if not applying:
-            return
-        children: Iterable[tuple[Any, Any]] = enumerate(value)
-        if isinstance(value, dict):
-            children = list(value.items())
-            declared = [pair for part in applying for pair in part.get("properties", {}).items()]
-            yield path, value, dict(declared)
-        for key, child in children:
-            if isinstance(child, dict | list):
-                below = [_child_schema(part, key) for part in applying]
-                yield from self._objects_in(child, below, (*path, key), possible)
+    def _compile_part(self, part: Any) -> jsonschema_rs.Validator:
+        """Its references lead into the whole schema. One that can't stand apart from it takes any value."""
+        written = dumps(part)
+        with contextlib.suppress(ValueError, jsonschema_rs.ReferencingError):
+            alone = {"allOf": [loads_own(written.replace(b'"$ref":"#', b'"$ref":"%b#' % _WHOLE.encode()))]}
+            return _compile(
+                alone | given(self.source, "$schema"), self._registry if b'"$ref"' in written else None
+            )
+        return _compile({})
 
 
-def parent_of(value: Any, path: Path) -> Any:
-    """The object or array that holds the place which a path leads to."""
-    for key in path[:-1]:
-        value = value[key]
-    return value
+class _UniqueItems:
+    """The validator's own compares each pair of integers that round to the same float."""
+
+    def __init__(self, _schema: Json, is_required: bool, _path: Any) -> None:
+        self._is_required = is_required
+
+    def validate(self, items: Any) -> None:
+        if self._is_required and isinstance(items, list):
+            spellings = {
+                dumps(item, sort=True) for item in _read_with_whole_floats_as_integers(to_text(items))
+            }
+            if len(spellings) < len(items):
+                raise ValueError(f"{excerpt(to_text(items), 100)} has non-unique elements")
 
 
-def _child_schema(part: Json, key: str | int) -> Any:
-    if isinstance(key, str):
-        return part.get("properties", {}).get(key, part.get("additionalProperties"))
-    leading = part.get("prefixItems", part.get("items"))
-    return leading[key] if isinstance(leading, list) and key < len(leading) else part.get("items")
+_read_with_whole_floats_as_integers = json.JSONDecoder(
+    parse_float=lambda text: int(number) if (number := float(text)).is_integer() else number
+).decode
 
 
-def parts(document: Json, node: Any, *, possible: bool = False) -> Iterator[Json]:
-    """The subschemas that surely apply wherever `node` does; with `possible`, also those that may."""
-    seen: set[int] = set()
-    pending = [node]
-    while pending:
-        part = pending.pop()
-        if not isinstance(part, dict) or id(part) in seen:
-            continue
-        seen.add(id(part))
-        yield part
-        if "$ref" in part:
-            pending.append(resolve(document, part["$ref"]))
-        pending += part.get("allOf", ())
-        for keyword in ("anyOf", "oneOf"):
-            branches = [branch for branch in part.get(keyword, ()) if branch != {"type": "null"}]
-            if possible or len(branches) == 1:
-                pending += branches
-        if possible:
-            pending += (part.get("then"), part.get("else"))
-
-
-def resolve(document: Any, reference: Any) -> Any:
-    """What a local `$ref` points at, or None."""
-    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
-        return None
-    for step in reference.split("/")[1:]:
-        key = unquote(step).replace("~1", "/").replace("~0", "~")
-        try:
-            document = document[int(key) if isinstance(document, list) else key]
-        except (LookupError, TypeError, ValueError):
-            return None
-    return document
-
-
-def _compile(source: Json) -> jsonschema_rs.Validator:
+def _compile(source: Json, registry: jsonschema_rs.Registry | None = None) -> jsonschema_rs.Validator:
     try:
         return jsonschema_rs.validator_for(
-            source, offline=True, validate_formats=False, pattern_options=_PATTERNS
+            source,
+            offline=True,
+            registry=registry,
+            validate_formats=False,
+            pattern_options=_PATTERNS,
+            keywords={"uniqueItems": _UniqueItems},
         )
     except jsonschema_rs.ValidationError as error:
-        raise ValueError(excerpt(_describe(error), 400)) from None
+        raise ValueError(excerpt(str(Fault.of(error)), 400)) from None
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise ValueError(excerpt(str(error).partition("\n")[0])) from None
+
+
+def _refuse_to_fetch(uri: str) -> NoReturn:
+    raise ValueError(f"{uri} is not fetched")
 
 
 def _without_unusable_patterns(node: Any, skipped: list[str]) -> Any:
@@ -162,11 +142,3 @@ def _is_usable(pattern: str) -> bool:
     with contextlib.suppress(ValueError):
         return _compile({"pattern": pattern}) is not None
     return False
-
-
-def _describe(error: jsonschema_rs.ValidationError) -> str:
-    # The message starts with the value, which may be long, and ends with what is wrong with it.
-    message = (
-        error.message if len(error.message) <= 400 else f"{error.message[:100]}...{error.message[-300:]}"
-    )
-    return f"`{'.'.join(map(str, error.instance_path))}`: {message}" if error.instance_path else message

@@ -11,7 +11,7 @@ from collections.abc import Container, Iterable, Mapping
 from Stemmer import Stemmer
 
 from gateway.core.jsontext import Json
-from gateway.core.tools.schemas import parts
+from gateway.core.tools.schema_walk import parts
 
 _K1, _B = 1.2, 0.75
 _NAME_WEIGHT = 3

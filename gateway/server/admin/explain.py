@@ -23,7 +23,9 @@ async def explain(request: AdminRequest) -> Json:
     decision, limits = Decision("deny", reason=_why_not_offered(request, tool, caller) or ""), []
     try:
         if not decision.reason:
-            checked = check(tool, to_text(body.get("arguments")), request.snapshot.policy, caller, called)
+            checked = await check(
+                tool, to_text(body.get("arguments")), request.snapshot.policy, caller, called
+            )
             facts = Facts(tool.names, checked.arguments.judged, caller, called)
             decision = checked.decision
             limits = (

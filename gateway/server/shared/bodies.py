@@ -8,7 +8,7 @@ from aiohttp import StreamReader, web
 from aiohttp.http_exceptions import HttpProcessingError
 
 from gateway.core.errors import GatewayError
-from gateway.core.jsontext import Json, dumps, loads
+from gateway.core.jsontext import Json, check_numbers, dumps, loads
 
 log = logging.getLogger(__name__)
 
@@ -45,12 +45,12 @@ async def read_json(request: web.Request, limit: int) -> Json:
 
 def json_object(data: bytes) -> Json:
     try:
-        body = loads(data)
+        if isinstance(body := loads(data), dict):
+            check_numbers(body | {"messages": ()})  # which are long, and have no numbers to speak of
+            return body
     except ValueError as error:
         raise GatewayError(400, f"The body is not valid JSON: {error}.") from None
-    if not isinstance(body, dict):
-        raise GatewayError(400, "The body must be a JSON object.")
-    return body
+    raise GatewayError(400, "The body must be a JSON object.")
 
 
 def json_response(value: Any, status: int = 200) -> web.Response:

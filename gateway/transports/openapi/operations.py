@@ -6,7 +6,7 @@ from urllib.parse import parse_qs
 
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json
-from gateway.core.tools.schemas import parts
+from gateway.core.tools.schema_walk import parts
 from gateway.core.tools.types import ToolSpec
 from gateway.transports.openapi import swagger
 from gateway.transports.openapi.configured import Configured

@@ -7,7 +7,7 @@ from gateway.core.conversation.fingerprints import without_thinking
 from gateway.core.digests import digest
 from gateway.core.errors import bad_request, excerpt
 from gateway.core.jsontext import Json, given
-from gateway.core.messages import as_streamed, text_of, tool_message
+from gateway.core.messages import text_of, tool_message
 from gateway.core.native import ITEM_ROLE, NATIVE, without_native
 from gateway.server.shared.checks import objects, optional, require
 from gateway.wire.items import REASONING_FIELDS, as_native, call_of, is_call, is_output, seal_of
@@ -59,25 +59,31 @@ def _answer(items: list[tuple[str, Json]]) -> list[Json]:
         return [_lone_item(item, param) for param, item in items if item["type"] != "reasoning"]
     native = as_native([item for _, item in items])
     answer: Json = {"role": "assistant", "content": None}
+    contents = []
     for param, item in items:
         kind = item.get("type") or "message"
         if kind == "message":
-            _add_words(answer, without_native(_message(item, param)))
+            answer |= without_native(_message(item, param))
+            contents.append(answer["content"])
         elif _is_said(kind, item):
             answer.setdefault("tool_calls", []).append(_call(item, param))
         elif kind == "reasoning" and (name := REASONING_FIELDS.get(str(item.get("encrypted_content")))):
             answer[name] = text_of(item.get("summary"))
         if (is_call(item) and kind not in _PORTABLE_CALLS) or (kind != "reasoning" and seal_of(item)):
             native["obstacle"] = _obstacle(item, param)
+    if len(contents) > 1:
+        answer["content"] = _joined(map(text_of, contents))
     return [answer | {NATIVE: native}]
 
 
-def _add_words(answer: Json, message: Json) -> None:
+def _joined(texts: Iterable[str]) -> str:
     """pydantic-ai sends reasoning back as a message of its own, in `<think>` tags: that gets no gap."""
-    if answer["content"] is not None:
-        texts = [text_of(answer["content"]), text_of(message["content"])]
-        message["content"] = as_streamed(*texts) if all(map(without_thinking, texts)) else "".join(texts)
-    answer |= message
+    pieces, has_spoken = [], False
+    for text in texts:
+        speaks = bool(without_thinking(text))
+        pieces.append("\n\n" + text if speaks and has_spoken else text)
+        has_spoken |= speaks
+    return "".join(pieces)
 
 
 def _message(item: Json, param: str) -> Json:
