@@ -152,6 +152,9 @@ INPUTS = {
     "many parts": lambda n: chat(said([{"type": "image_url", "image_url": {"url": "a"}}] * 1000 * n)),
     "many client tools": lambda n: chat(tools=[{"function": {"name": f"f{at}"}} for at in range(1000 * n)]),
     "many items": lambda n: responses(turns(1000 * n)),
+    "as many items as may come": lambda n: responses([said("a")] * (2000 * n - 1)),
+    "more items, just long enough": lambda n: responses([said("a" * 175)] * 5000 * n),
+    "more items than that": lambda n: responses([said("a")] * 100_000 * n),
     "many items in one answer": lambda n: responses(
         [said("<think>a</think> b " * 9, "assistant")] * 1000 * n
     ),

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from benchmarks.faults import model
 from benchmarks.faults.cluster import Cluster
-from benchmarks.faults.customers import Customers
+from benchmarks.faults.customers import Customers, has_key
 from benchmarks.faults.shop import ADMIN_KEY, RULES, Shop
 
 ORDERS_AT_ONCE = 48
@@ -66,6 +66,9 @@ async def main(requests, stack):
 
     wrongs = {
         "calls sent twice": sum(count > 1 for count in shop.sent.values()),
+        "orders refunded twice despite a key": sum(
+            len(runs) > 1 for (_, order), runs in shop.runs_of.items() if has_key(order)
+        ),
         "calls sent without permission": shop.unpermitted,
         "results seen by another caller": customers.results_of_others,
         "requests never answered": customers.never_answered,

@@ -19,6 +19,11 @@ RESENDS = 10  # by the application, once the SDK has given up or a stream has br
 dice = random.Random(4)
 
 
+def has_key(order_number):
+    """Whether its requests carry an `Idempotency-Key`."""
+    return order_number % 3 == 0
+
+
 class Customers:
     def __init__(self, url):
         http = httpx2.AsyncClient(limits=httpx2.Limits(max_keepalive_connections=0), trust_env=False)
@@ -48,6 +53,8 @@ class Customers:
 
     async def _ask(self, way, messages, options):
         self.requests += 1
+        if has_key(json.loads(messages[0]["content"])["order"]):
+            options = options | {"extra_headers": {"Idempotency-Key": str(self.requests)}}
         for resend in range(RESENDS):
             try:
                 return await way(messages, options)

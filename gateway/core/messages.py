@@ -5,6 +5,7 @@ from typing import Any
 from gateway.core.jsontext import Json
 
 CUT_OFF = ("length", "content_filter")
+MANY_MESSAGES = 2000  # more are gone through off the event loop
 REASONING_NAMES = ("reasoning_content", "reasoning")
 
 

@@ -34,12 +34,13 @@ from gateway.core.journal.entries import ModelReplied, RunContinued
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
 from gateway.core.jsontext import Json
-from gateway.core.messages import CUT_OFF
+from gateway.core.messages import CUT_OFF, MANY_MESSAGES
 from gateway.core.model import ModelTraits, Prompt, Reply, Spending
 from gateway.core.native import native_of
 from gateway.core.request import RunRequest
 from gateway.core.run.answers import Answers, Conclusion
 from gateway.core.snapshot import Snapshot
+from gateway.core.tasks import off_the_loop
 from gateway.core.tools import finder
 from gateway.core.tools.offer import Offer
 from gateway.core.usage.quotas import Meter
@@ -72,7 +73,8 @@ class Run(Attempt):
         offer = Offer(body, snapshot.toolbox.catalog, request.scope, traits.room, request.unwrap)
         if request.sdk_retries is not None and not offer.tools:
             request = request._replace(sdk_retries=None)  # it has no call to repeat, and need wait for nobody
-        prints = Fingerprints(request)
+        is_long = len(body["messages"]) > MANY_MESSAGES
+        prints = await off_the_loop(lambda: Fingerprints(request)) if is_long else Fingerprints(request)
         clues = Clues(request, prints)
         if is_a_first_turn(request, prints):
             found, history = await journals.find([prints.request]), History(request.body["messages"])

@@ -83,9 +83,8 @@ class _UniqueItems:
 
     def validate(self, items: Any) -> None:
         if self._is_required and isinstance(items, list):
-            spellings = {
-                dumps(item, sort=True) for item in _read_with_whole_floats_as_integers(to_text(items))
-            }
+            evened = _read_with_whole_floats_as_integers(to_text(items))
+            spellings = {dumps(item, sort=True).decode() for item in evened}  # orjson's bytes each hold 4 kB
             if len(spellings) < len(items):
                 raise ValueError(f"{excerpt(to_text(items), 100)} has non-unique elements")
 

@@ -22,7 +22,7 @@ _NEEDED, _NEARLY_THE_BEST = 3, 0.8  # a message needs up to so many tools, with 
 _BEST, _NEARBY, _LENT = 10, 10, 0.2
 _STILL_NEEDED = 12  # so many of the tools that earlier messages needed stay when the list changes
 _MAX_MISFITS = 16
-_READ_AT_EACH_END = 20_000  # characters of a message
+_READ_AT_EACH_END = 2500  # characters of a message
 _MESSAGES_A_STEP = 16  # the last 17 to 32 are read, so that the first of them seldom changes
 _REMEMBERED = 1024
 

@@ -21,7 +21,7 @@ from gateway.server.shared.stream import DONE, KEEP_ALIVE, escaped, frame
 
 async def create_completion(client: ClientRequest) -> web.StreamResponse:
     body = await client.json()
-    check_chat(body)
+    check_chat(body, client.http.content.total_bytes)
     request = run_request(client, body)
     return await deliver(client, request, ChatEncoder(client, request))
 

@@ -8,6 +8,8 @@ from gateway.core.messages import detail_of, name_of
 from gateway.core.native import ITEM_ROLE, NATIVE
 from gateway.server.shared.checks import objects, optional, require
 
+_MAX_SHORT_MESSAGES = 20_000
+_SHORT_MESSAGE = 200  # bytes
 _SPEAKERS = ("user", "assistant", "system")
 _CHAT_FIELDS: dict[str, tuple[type, ...]] = {
     "stream": (bool,),
@@ -22,15 +24,23 @@ _CHAT_FIELDS: dict[str, tuple[type, ...]] = {
 }
 
 
-def check_chat(body: Json) -> None:
+def check_chat(body: Json, size: int) -> None:
     check_options(body)
     if not require(body.get("messages"), "messages", list):
         raise bad_request("messages", "must not be empty")
+    check_count(body["messages"], "messages", size)
     for index, message in enumerate(body["messages"]):
         # Histories are long, so the usual message is let through without a closer look.
         is_short = type(message) is dict and len(message) == 2
         if not (is_short and type(message.get("content")) is str and message.get("role") in _SPEAKERS):
             _check_message(message, f"messages[{index}]")
+
+
+def check_count(messages: list[Any], param: str, size: int) -> None:
+    """A short message costs as much as a longer one, so a flood is refused. `size` is the body's."""
+    if len(messages) > _MAX_SHORT_MESSAGES and size < _SHORT_MESSAGE * len(messages):
+        limit = f"more than {_MAX_SHORT_MESSAGES:,} entries only if they average {_SHORT_MESSAGE} bytes"
+        raise bad_request(param, f"may have {limit}")
 
 
 def check_options(body: Json) -> None:

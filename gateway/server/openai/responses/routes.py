@@ -7,9 +7,11 @@ from gateway.core.errors import GatewayError, bad_request
 from gateway.core.events import Answered
 from gateway.core.journal.store import StoreDown
 from gateway.core.jsontext import Json
+from gateway.core.messages import MANY_MESSAGES
 from gateway.core.native import NATIVE, NativeRequest
 from gateway.core.request import RunRequest
-from gateway.server.openai.checks import check_options
+from gateway.core.tasks import off_the_loop
+from gateway.server.openai.checks import check_count, check_options
 from gateway.server.openai.delivery import deliver
 from gateway.server.openai.responses import decode
 from gateway.server.openai.responses.client_tools import ClientTools
@@ -26,10 +28,11 @@ from gateway.wire.items import RESPONSES, as_native
 async def create(client: ClientRequest) -> web.StreamResponse:
     body = await client.json()
     decode.check(body)
+    check_count(items := decode.input_items(body), "input", client.http.content.total_bytes)
     caller = client.caller(body, body["model"] if client.agent(body["model"]) else "")
     responses, previous = _response_store(client), body.get("previous_response_id")
     earlier, pinned = await responses.history(previous, caller) if previous else ([], {})
-    history = earlier + to_messages(await responses.resolve(decode.input_items(body), caller))
+    history = earlier + await _as_messages(await responses.resolve(items, caller))
     if earlier and len(history) == len(earlier) and questions.id_in(earlier[-1]):
         raise bad_request(
             "input", "must hold the user's reply, since the previous response asks for approval"
@@ -68,6 +71,12 @@ async def retrieve(client: ClientRequest) -> web.Response:
 async def delete(client: ClientRequest) -> web.Response:
     await _response_store(client).delete(response_id := client.http.match_info["id"])
     return json_response({"id": response_id, "object": "response", "deleted": True})
+
+
+async def _as_messages(items: list[Json]) -> list[Json]:
+    return (
+        await off_the_loop(lambda: to_messages(items)) if len(items) > MANY_MESSAGES else to_messages(items)
+    )
 
 
 def _response_store(client: ClientRequest) -> ResponseStore:
