@@ -1,4 +1,4 @@
-"""Start-up, and memory when idle, with many streams, with a slow reader and over a soak.
+"""Start-up, and memory when idle, with many streams or approvals, with a slow reader and over a soak.
 
 Usage: python -m benchmarks.memory [MINUTES_OF_SOAK]
 """
@@ -12,7 +12,8 @@ import aiohttp
 
 from benchmarks.harness import backend, chat, gateway, load
 
-STREAMS = 2000
+STREAMS, APPROVALS = 10_000, 1000
+ASK = {"tool": "echo", "action": "ask", "approver": "operator"}
 
 
 async def open_stream(session, target, kind):
@@ -23,9 +24,29 @@ async def open_stream(session, target, kind):
 
 async def with_many_streams(target):
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
-        streams = await asyncio.gather(*(open_stream(session, target, "trickle") for _ in range(STREAMS)))
-        await asyncio.sleep(5)
+        streams = []
+        while len(streams) < STREAMS:
+            streams += await asyncio.gather(*(open_stream(session, target, "trickle") for _ in range(500)))
+        await asyncio.sleep(10)
+        assert not any(stream.closed for stream in streams)
         print(f"With {len(streams)} open streams: {target.megabytes:.0f} MB")
+
+
+async def with_waiting_approvals(target):
+    """Each holds its request."""
+    async with aiohttp.ClientSession(target.url, connector=aiohttp.TCPConnector(limit=0)) as session:
+        held = [
+            asyncio.ensure_future(session.post("/v1/chat/completions", json=chat(f"use echo {number}")))
+            for number in range(APPROVALS)
+        ]
+        await asyncio.sleep(10)
+        before = target.cpu_seconds
+        await asyncio.sleep(60)
+        share = (target.cpu_seconds - before) / 60
+        async with session.get("/metrics") as metrics:
+            assert f"gateway_approvals_pending {APPROVALS}" in await metrics.text()
+        assert all(request.cancel() for request in held)
+        print(f"With {APPROVALS} waiting approvals: {share:.1%} of a core, {target.megabytes:.0f} MB")
 
 
 async def with_a_slow_reader(target, back):
@@ -59,7 +80,7 @@ def soak(target, minutes):
 
 
 def main():
-    resource.setrlimit(resource.RLIMIT_NOFILE, (4 * STREAMS, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with backend() as back:
         starts = []
         for _ in range(9):
@@ -67,8 +88,10 @@ def main():
                 starts.append((fresh.start_up, fresh.megabytes))
         seconds, megabytes = map(statistics.median, zip(*starts, strict=True))
         print(f"Listening after {seconds:.2f} s, in {megabytes:.0f} MB")
-        with gateway(back.url) as target:
+        with gateway(back.url, limits={"max_runs_in_flight": STREAMS}) as target:
             asyncio.run(with_many_streams(target))
+        with gateway(back.url, permissions={"rules": [ASK]}) as target:
+            asyncio.run(with_waiting_approvals(target))
         with gateway(back.url) as target:
             asyncio.run(with_a_slow_reader(target, back))
         with gateway(back.url) as target:

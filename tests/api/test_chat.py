@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import openai
 import pytest
@@ -63,6 +64,8 @@ async def test_the_trace_is_opt_in(gateway, model):
         ({"stream": "yes"}, "stream"),
         ({"tool_choice": {"type": "function", "function": {"name": "levitate"}}}, "tool_choice"),
         ({"n": 2}, "n"),
+        ({"user": "a" * 4097}, "user"),
+        ({"messages": [{"role": "user", "content": "Hi"}] * 20_001}, "messages"),
     ],
 )
 async def test_a_bad_request_names_the_field_and_goes_no_further(gateway, model, fields, param):
@@ -74,6 +77,27 @@ async def test_a_bad_request_names_the_field_and_goes_no_further(gateway, model,
 @pytest.mark.parametrize("body", [b"", b"{nope", b"[]", b"\xff\xfe\xfd", b'{"a":' * 5000])
 async def test_a_body_that_is_no_json_object_is_400(gateway, body):
     assert (await gateway.http("POST", "/v1/chat/completions", body)).status == 400
+
+
+async def test_a_number_that_would_reach_the_model_as_null_is_refused(gateway, model):
+    body = json.dumps({"model": "model", "messages": [user()], "seed": 7}).replace(
+        '"seed": 7', '"seed": 1e999'
+    )
+    answer = await gateway.http("POST", "/v1/chat/completions", body.encode())
+    assert answer.status == 400 and "too large" in answer.json["error"]["message"] and not model.requests
+
+
+@pytest.mark.parametrize(("route", "field"), [("chat/completions", "messages"), ("responses", "input")])
+@pytest.mark.parametrize(
+    ("count", "length", "status"), [(20_000, 1, 200), (20_001, 1, 400), (20_001, 200, 200)]
+)
+async def test_only_a_flood_of_short_messages_is_too_many(
+    gateway, model, route, field, count, length, status
+):
+    model.says("Fine.")
+    body = {"model": "model", "store": False, field: [{"role": "user", "content": "a" * length}] * count}
+    assert (await gateway.http("POST", f"/v1/{route}", body)).status == status
+    assert [len(request["messages"]) for request in model.requests] == ([count] if status == 200 else [])
 
 
 async def test_half_an_emoji_reaches_the_model(gateway, model):

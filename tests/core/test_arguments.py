@@ -1,3 +1,4 @@
+import functools
 import json
 
 import jsonschema
@@ -52,6 +53,7 @@ def test_arguments_with_one_reading(text, value):
         '{"a":1e999}',
         '{"a":"\\ud83d"}',
         "[" * 9999,
+        pytest.param(f'{{"a":{10**1000}}}', id="1001 digits"),
     ],
 )
 def test_nothing_is_guessed(text):
@@ -93,6 +95,43 @@ def test_each_broken_field_is_named(given_, mentions):
 def test_a_schema_is_read_by_its_own_draft():
     old = {"$schema": "http://json-schema.org/draft-04/schema#", "maximum": 5, "exclusiveMaximum": True}
     assert Schema(old).problems(5) and not Schema(old).problems(4)
+
+
+def test_only_the_first_faults_are_named():
+    problems = Schema({"items": {"type": "integer"}}).problems(["a"] * 500)
+    assert len(problems) == 21 and problems[19].startswith("`19`") and problems[20] == "and more"
+
+
+def test_a_filter_of_any_depth_is_mended_or_refused():
+    below = {"type": "array", "items": {"$ref": "#/$defs/node"}}
+    groups = [shape("op", "of", op={"const": op}, of=below) for op in ("and", "or", "not")]
+    schema = Schema(shape(all=below) | {"$defs": {"node": {"anyOf": [*groups, shape("age", age="integer")]}}})
+
+    def nested(age):
+        return {"all": functools.reduce(lambda of, _: [{"op": "not", "of": of}], range(60), [{"age": age}])}
+
+    assert normalise(nested("5"), schema).value == nested(5)
+    with pytest.raises(ToolFailure, match="not valid under any"):
+        normalise(nested("five"), schema)
+
+
+@pytest.mark.parametrize(
+    ("items", "are_unique"),
+    [
+        ([1, 1.0], False),
+        ([{"a": 1, "b": [2.0]}, {"b": [2], "a": 1}], False),
+        ([1, True, "1", [1]], True),
+        ([BIG, BIG + 1], True),
+    ],
+)
+def test_unique_items_are_compared_as_json_values(items, are_unique):
+    assert Schema({"uniqueItems": True}).accepts(items) == are_unique
+
+
+def test_arguments_with_too_many_values_are_refused():
+    assert normalise(parse(json.dumps({"a": [0] * 199_000})), Schema(shape())).value
+    with pytest.raises(ToolFailure, match="200,000"):
+        normalise(parse(json.dumps({"a": [0] * 200_001})), Schema(shape()))
 
 
 @pytest.mark.parametrize("pattern", ["^(a+)+$", "^(?=(a+)+$)(a|aa)+\\1$"])
