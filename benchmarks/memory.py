@@ -12,7 +12,9 @@ import aiohttp
 
 from benchmarks.harness import backend, chat, gateway, load
 
-STREAMS, APPROVALS = 10_000, 1000
+MOST_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+STREAMS = min(10_000, MOST_FILES // 2 - 20)  # each takes two of the gateway's file descriptors
+APPROVALS = 1000
 ASK = {"tool": "echo", "action": "ask", "approver": "operator"}
 
 
@@ -26,7 +28,8 @@ async def with_many_streams(target):
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
         streams = []
         while len(streams) < STREAMS:
-            streams += await asyncio.gather(*(open_stream(session, target, "trickle") for _ in range(500)))
+            batch = range(min(500, STREAMS - len(streams)))
+            streams += await asyncio.gather(*(open_stream(session, target, "trickle") for _ in batch))
         await asyncio.sleep(10)
         assert not any(stream.closed for stream in streams)
         print(f"With {len(streams)} open streams: {target.megabytes:.0f} MB")
@@ -80,7 +83,7 @@ def soak(target, minutes):
 
 
 def main():
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (MOST_FILES, MOST_FILES))
     with backend() as back:
         starts = []
         for _ in range(9):
