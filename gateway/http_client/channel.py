@@ -1,12 +1,10 @@
 """Requests to one server, by the shortest way through aiohttp.
 
 A session spends most of a small request on what we never use: redirects, cookies, tracing and payload
-types. So the usual request is written straight to a connection from aiohttp's pool, and read by aiohttp's
-parser. Anything unusual goes through the session. This leans on
-aiohttp's `ResponseHandler`, which is why pyproject.toml holds aiohttp to one minor version.
+types. So the usual request is written straight to a connection from a `Pool`, and read by aiohttp's parser.
+Anything unusual goes through the session.
 """
 
-import asyncio
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +13,8 @@ import aiohttp
 from aiohttp.http import SERVER_SOFTWARE, HttpProcessingError
 from yarl import URL
 
-from gateway.http_client.client import MAX_HEADER_BYTES, NotHttp, open_session, proxy_for
+from gateway.http_client.client import NotHttp, open_session, proxy_for
+from gateway.http_client.pool import Loan, Pool
 
 
 class Response(NamedTuple):
@@ -31,7 +30,6 @@ class Channel:
         base = URL(url)
         self.headers = {name.title(): value for name, value in headers.items()}
         self._session = open_session(url, ca_file=ca_file)
-        self._timeout = self._session.timeout
         self._usual = {
             "Host": base.host_port_subcomponent or "",
             "Accept": "*/*",
@@ -40,10 +38,11 @@ class Channel:
         }
         self._authority = base.scheme, base.raw_authority
         is_direct = proxy_for(base) is None and base.user is None and base.password is None
-        self._connector = self._session.connector if is_direct else None
-        self._destination = aiohttp.ClientRequest("GET", base.origin(), loop=asyncio.get_running_loop())
+        self._pool = Pool(self._session, base.origin()) if is_direct else None
 
     async def close(self) -> None:
+        if self._pool is not None:
+            self._pool.close()
         await self._session.close()
 
     async def send(
@@ -55,7 +54,8 @@ class Channel:
         if cookies:
             headers["Cookie"] += f"; {cookies}"
         if (
-            self._connector is None
+            self._pool is None
+            or method == "HEAD"
             or not isinstance(data, bytes)
             or (url.scheme, url.raw_authority) != self._authority
         ):
@@ -73,17 +73,11 @@ class Channel:
         if not lines.count("\r") == lines.count("\n") == len(fields) - 1:
             raise ValueError("a header holds a line break")
         head = f"{method} {url.raw_path_qs} HTTP/1.1\r\n{lines}\r\n\r\n".encode(errors="surrogateescape")
-        try:
-            connection = await self._connector.connect(self._destination, [], self._timeout)
-        except TimeoutError:
-            raise aiohttp.ConnectionTimeoutError from None
+        connection = self._pool.reuse() or await self._pool.connect()
         try:
             protocol = connection.protocol
             if protocol is None or protocol.transport is None or protocol.transport.is_closing():
                 raise aiohttp.ServerDisconnectedError
-            protocol.set_response_params(
-                skip_payload=method == "HEAD", read_until_eof=True, max_field_size=MAX_HEADER_BYTES
-            )
             protocol.transport.writelines((head, data))
             message, content = await protocol.read()
             while 100 <= message.code < 200:
@@ -93,4 +87,4 @@ class Channel:
             if isinstance(error, HttpProcessingError):
                 raise NotHttp from None
             raise
-        return Response(message.code, message.headers, content, connection.release)
+        return Response(message.code, message.headers, content, Loan(self._pool, connection).release)

@@ -15,7 +15,7 @@ from gateway.core.errors import SetupError
 CONNECT_TIMEOUT = 10.0
 MAX_HEADER_BYTES = 256 * 1024  # a tool's state travels in a header
 # Below the 5 s of uvicorn and Node, or a call could be sent on a connection that is being closed.
-_KEEPALIVE = 4.0
+KEEPALIVE = 4.0
 
 NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
@@ -31,7 +31,7 @@ class NotHttp(aiohttp.ClientError):
 
 def open_session(url: str, *, ca_file: Path | None = None) -> aiohttp.ClientSession:
     """A session for one server. The proxy is looked up once: `trust_env` costs a thread hop a request."""
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE, ssl=trust(ca_file))
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEPALIVE, ssl=trust(ca_file))
     session = aiohttp.ClientSession(
         connector=connector,
         cookie_jar=aiohttp.DummyCookieJar(),

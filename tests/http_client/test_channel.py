@@ -7,6 +7,7 @@ import aiohttp
 import pytest
 from yarl import URL
 
+from gateway.http_client import pool
 from gateway.http_client.channel import Channel
 from gateway.http_client.client import read_body
 
@@ -37,9 +38,10 @@ async def exchange():
                 for _ in range(2):
                     response = await channel.send("POST", url, b"{}", headers or {"Authorization": "theirs"})
                     try:
-                        bodies.append(await read_body(response.content, 100))
+                        bodies.append(await read_body(response.content, 10_000_000))
                     finally:
                         response.release()
+                        response.release()  # as a caller's own clean-up may
             finally:
                 await channel.close()
         return bodies, connections
@@ -78,3 +80,33 @@ async def test_a_broken_answer_is_a_client_error(exchange, answer):
 async def test_a_header_cannot_hold_another(exchange, value):
     with pytest.raises(ValueError, match="line break"):
         await exchange(b"", headers={"X-Note": value})
+
+
+async def test_an_idle_connection_is_not_used_once_it_has_expired(exchange, monkeypatch):
+    monkeypatch.setattr(pool, "KEEPALIVE", 0)
+    bodies, connections = await exchange(OK + b"Content-Length: 2\r\n\r\nhi")
+    assert bodies == [b"hi", b"hi"] and len(connections) == 2
+
+
+async def test_an_answer_that_nobody_asked_for_is_not_taken_for_the_next(exchange):
+    length = b"Content-Length: 2\r\n\r\n"
+    bodies, _ = await exchange(OK + length + b"hi" + OK + length + b"no")
+    assert bodies == [b"hi", b"hi"]
+
+
+LARGE = bytes(5_000_000)
+
+
+@pytest.mark.parametrize(
+    "framed",
+    [
+        b"Content-Length: %d\r\n\r\n%b" % (len(LARGE), LARGE),
+        b"Content-Encoding: gzip\r\nContent-Length: %d\r\n\r\n%b"
+        % (len(zipped := gzip.compress(LARGE)), zipped),
+        b"Transfer-Encoding: chunked\r\n\r\n" + (b"64\r\n%b\r\n" % bytes(100)) * 50_000 + b"0\r\n\r\n",
+    ],
+    ids=["whole", "zipped", "in small chunks"],
+)
+async def test_a_connection_that_had_to_pause_reads_to_the_end_and_serves_again(exchange, framed):
+    bodies, connections = await exchange(OK + framed)
+    assert bodies == [LARGE, LARGE] and len(connections) == 1

@@ -1,0 +1,101 @@
+"""Connections to one server, each kept with its parser from one request to the next.
+
+aiohttp's connector opens them. Its own pool would make a new parser for every request, and look the server
+up twice. This leans on aiohttp's `ResponseHandler`, which is why pyproject.toml holds aiohttp to one minor
+version.
+"""
+
+import asyncio
+from collections import deque
+from functools import partial
+
+import aiohttp
+from aiohttp.client_proto import ResponseHandler
+from aiohttp.connector import Connection
+from yarl import URL
+
+from gateway.http_client.client import KEEPALIVE, MAX_HEADER_BYTES
+
+
+class Pool:
+    def __init__(self, session: aiohttp.ClientSession, origin: URL) -> None:
+        assert session.connector is not None
+        self._loop = asyncio.get_running_loop()
+        self._connector = session.connector
+        self._connector._factory = partial[ResponseHandler](_Handler, loop=self._loop)
+        self._timeout = session.timeout
+        self._destination = aiohttp.ClientRequest("GET", origin, loop=self._loop)
+        self._idle: deque[tuple[float, Connection]] = deque()  # with when each expires, soonest first
+        self._timer: asyncio.TimerHandle | None = None
+
+    def reuse(self) -> Connection | None:
+        """An idle connection that is still good, if there is one."""
+        while self._idle:
+            expires, connection = self._idle.pop()
+            if expires > self._loop.time() and _can_be_reused(connection):
+                return connection
+            connection.close()
+        return None
+
+    async def connect(self) -> Connection:
+        try:
+            connection = await self._connector.connect(self._destination, [], self._timeout)
+        except TimeoutError:
+            raise aiohttp.ConnectionTimeoutError from None
+        if connection.protocol is not None:
+            connection.protocol.set_response_params(read_until_eof=True, max_field_size=MAX_HEADER_BYTES)
+        return connection
+
+    def keep(self, connection: Connection) -> None:
+        """A connection with bytes still to come is closed instead."""
+        if not _can_be_reused(connection):
+            connection.close()
+            return
+        self._idle.append((self._loop.time() + KEEPALIVE, connection))
+        if self._timer is None:
+            self._timer = self._loop.call_later(KEEPALIVE, self._close_expired)
+
+    def close(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        while self._idle:
+            self._idle.pop()[1].close()
+
+    def _close_expired(self) -> None:
+        while self._idle and self._idle[0][0] <= self._loop.time():
+            self._idle.popleft()[1].close()
+        self._timer = self._loop.call_later(KEEPALIVE, self._close_expired) if self._idle else None
+
+
+class Loan:
+    """One request's use of a connection. Only the first `release` counts: another may have it by the next."""
+
+    __slots__ = ("_connection", "_pool")
+
+    def __init__(self, pool: Pool, connection: Connection) -> None:
+        self._pool = pool
+        self._connection: Connection | None = connection
+
+    def release(self) -> None:
+        if (connection := self._connection) is not None:
+            self._connection = None
+            self._pool.keep(connection)
+
+
+class _Handler(ResponseHandler):
+    """aiohttp runs its parser again after every read, in case a pause left bytes there. Few ever pause."""
+
+    _has_ever_paused = False
+
+    def pause_reading(self) -> None:
+        self._has_ever_paused = True
+        super().pause_reading()
+
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        if self._has_ever_paused:
+            super().resume_reading(resume_parser)
+
+
+def _can_be_reused(connection: Connection) -> bool:
+    protocol = connection.protocol
+    return protocol is not None and protocol.is_connected() and not protocol.should_close
