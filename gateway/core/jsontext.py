@@ -65,9 +65,11 @@ def parser(**hooks: Any) -> Callable[[str], Any]:
 
 def check_numbers(value: Any) -> None:
     """Raise a ValueError for what `loads` lets through and can't be written back: `1e999` would be null."""
-    with contextlib.suppress(TypeError):
+    try:
         if b"null" not in orjson.dumps(value):
             return
+    except TypeError:
+        pass
     for level in _levels(value):
         if math.inf in level or -math.inf in level:
             raise ValueError("a number is too large")

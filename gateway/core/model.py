@@ -60,7 +60,7 @@ class Prompt(Struct):
     on_spent: Callable[[Spending], None] | None = None  # told also of a round that is cut short
 
 
-class Room(NamedTuple):
+class Room(Struct, frozen=True):
     """How much a request may hold."""
 
     tools: int

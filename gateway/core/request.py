@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from gateway.core.jsontext import Json
 from gateway.core.messages import detail_of
 from gateway.core.native import NativeRequest
@@ -18,7 +20,7 @@ class Consent(NamedTuple):
     approved: bool | None  # None: there is no reply yet, so the question stands
 
 
-class RunRequest(NamedTuple):
+class RunRequest(Struct, frozen=True):
     id: str
     api: str
     caller: Caller

@@ -7,17 +7,17 @@ Anything unusual goes through the session.
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 import aiohttp
 from aiohttp.http import SERVER_SOFTWARE, HttpProcessingError
+from msgspec import Struct
 from yarl import URL
 
 from gateway.http_client.client import NotHttp, open_session, proxy_for
 from gateway.http_client.pool import Loan, Pool
 
 
-class Response(NamedTuple):
+class Response(Struct, frozen=True):
     status: int
     headers: Mapping[str, str]
     content: aiohttp.StreamReader

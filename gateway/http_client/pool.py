@@ -22,7 +22,7 @@ class Pool:
         assert session.connector is not None
         self._loop = asyncio.get_running_loop()
         self._connector = session.connector
-        self._connector._factory = partial[ResponseHandler](_Handler, loop=self._loop)
+        self._connector._factory = partial(_Handler, loop=self._loop)  # type: ignore[assignment]
         self._timeout = session.timeout
         self._destination = aiohttp.ClientRequest("GET", origin, loop=self._loop)
         self._idle: deque[tuple[float, Connection]] = deque()  # with when each expires, soonest first

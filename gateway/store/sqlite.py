@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway.core.errors import SetupError
-from gateway.core.journal.store import Change, Conflict, Found, Spent, StoreDown, Taken
+from gateway.core.journal.store import Change, Conflict, Found, Mark, Spent, StoreDown, Taken
 from gateway.core.jsontext import to_text
 from gateway.store.sqlite_format import LARGE_BATCH_BYTES, LARGE_MARK_CHARS, connect
 from gateway.store.sqlite_upkeep import Upkeep
@@ -164,18 +164,22 @@ def _commit(database: sqlite3.Connection, now: float, change: Change) -> Excepti
         return refusal
     if change.run is not None and not _append(database, change.run, change.version, change.batch):
         return Conflict()
-    for key, field, value, seconds in (*change.marks, *change.claims):
-        if value is None:
-            database.execute("DELETE FROM marks WHERE key = ? AND field = ?", (key, field))
-            continue
-        if is_large := len(value) > LARGE_MARK_CHARS:
-            database.execute("REPLACE INTO large_marks VALUES (?, ?, ?)", (key, field, value))
-        row = key, field, now + seconds, None if is_large else value
-        database.execute("REPLACE INTO marks VALUES (?, ?, ?, ?)", row)
+    for mark in (*change.marks, *change.claims):
+        _set(database, now, mark)
     for key, field, amount, seconds, _ in change.counts:
         if amount:
             database.execute(_ADD, (key, field, now + seconds, amount, now))
     return None
+
+
+def _set(database: sqlite3.Connection, now: float, mark: Mark) -> None:
+    if mark.value is None:
+        database.execute("DELETE FROM marks WHERE key = ? AND field = ?", (mark.key, mark.field))
+        return
+    if is_large := len(mark.value) > LARGE_MARK_CHARS:
+        database.execute("REPLACE INTO large_marks VALUES (?, ?, ?)", (mark.key, mark.field, mark.value))
+    row = mark.key, mark.field, now + mark.seconds, None if is_large else mark.value
+    database.execute("REPLACE INTO marks VALUES (?, ?, ?, ?)", row)
 
 
 def _refusal(database: sqlite3.Connection, now: float, change: Change) -> Exception | None:

@@ -2,9 +2,10 @@
 
 import contextlib
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import aiohttp
+from msgspec import Struct
 from yarl import URL
 
 from gateway.config.servers import RestServer
@@ -17,7 +18,7 @@ from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain, read_bo
 _BINARY = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
 
 
-class Answer(NamedTuple):
+class Answer(Struct, frozen=True):
     status: int
     data: bytes
     headers: Mapping[str, str]

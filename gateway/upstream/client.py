@@ -7,6 +7,7 @@ from contextlib import closing
 from typing import Any
 
 from gateway.config.settings import Upstream
+from gateway.core.deadlines import Deadlines
 from gateway.core.errors import ClientGone
 from gateway.core.events import Tell
 from gateway.core.jsontext import Json, dumps
@@ -18,7 +19,6 @@ from gateway.upstream import tokens
 from gateway.upstream.apis import APIS
 from gateway.upstream.attempt import Link, OnAttempt, UpstreamAttempt
 from gateway.upstream.chat.text_calls import OPEN
-from gateway.upstream.deadlines import Deadlines
 from gateway.upstream.faults import Fault
 from gateway.upstream.idle_timeout import IdleTimeout
 from gateway.upstream.model_api import Decoder, Encoded, ModelApi

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, Protocol
+
+from msgspec import Struct
 
 from gateway.config.settings import Upstream
 from gateway.core.digests import digest
@@ -31,7 +33,7 @@ class Decoder(Protocol):
         """The whole reply, and what is still to be shown."""
 
 
-class Encoded(NamedTuple):
+class Encoded(Struct, frozen=True):
     """One round's request, ready to be sent."""
 
     path: str  # below the upstream's base URL

@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from gateway.config.settings import Upstream
 
 Rate = Sequence[tuple[int, float]]  # dollars for a million tokens, each above so many tokens of prompt
@@ -15,7 +17,7 @@ Rate = Sequence[tuple[int, float]]  # dollars for a million tokens, each above s
 _REMEMBERED = 1024
 
 
-class Tokens(NamedTuple):
+class Tokens(Struct, frozen=True):
     prompt: int
     completion: int
     cache_read: int = 0  # these three are part of the prompt
@@ -34,7 +36,8 @@ class Price(NamedTuple):
 
     def of(self, tokens: Tokens) -> float:
         fresh = max(tokens.prompt - tokens.cache_read - tokens.cache_written - tokens.audio_in, 0)
-        counts = fresh, max(tokens.completion - tokens.audio_out, 0), *tokens[2:]
+        written = max(tokens.completion - tokens.audio_out, 0)
+        counts = fresh, written, tokens.cache_read, tokens.cache_written, tokens.audio_in, tokens.audio_out
         rates = (next(dollars for above, dollars in reversed(rate) if tokens.prompt > above) for rate in self)
         return sum(count * rate for count, rate in zip(counts, rates, strict=True)) / 1e6
 

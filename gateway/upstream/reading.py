@@ -56,7 +56,11 @@ def field_of(holder: Json, name: str, kind: type[T]) -> T:
 
 
 def objects_of(holder: Json, name: str) -> list[Json]:
-    return [expect(item, dict, f"an entry of `{name}`") for item in field_of(holder, name, list)]
+    items = field_of(holder, name, list)
+    for item in items:
+        if type(item) is not dict:
+            raise BrokenReply(f"in its answer, an entry of `{name}` is not an object")
+    return items
 
 
 def count_of(holder: Any, name: str) -> int:

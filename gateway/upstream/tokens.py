@@ -5,6 +5,9 @@ import json
 import re
 from typing import Any
 
+from msgspec.structs import replace
+
+from gateway.core.jsontext import Json
 from gateway.upstream.prices import Tokens
 
 _BYTES_A_TOKEN = 4
@@ -18,21 +21,24 @@ def reported(usage: Any) -> Tokens | None:
     """From a `usage` in the terms of Chat Completions, or of the image and audio routes."""
     if not isinstance(usage, dict):
         return None
-    given = (usage.get(f"{side}_tokens_details") for side in ("prompt", "completion"))
-    details, of_completion = (one if isinstance(one, dict) else {} for one in given)
+    details = _details(usage, "prompt_tokens_details")
     counts = (
         usage.get("prompt_tokens") or usage.get("input_tokens"),
         usage.get("completion_tokens") or usage.get("output_tokens"),
         details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"),  # the latter is DeepSeek's
         details.get("cache_write_tokens"),
         details.get("audio_tokens"),
-        of_completion.get("audio_tokens"),
+        _details(usage, "completion_tokens_details").get("audio_tokens"),
     )
     tokens = Tokens(*[count if type(count) is int and 0 < count < 2**31 else 0 for count in counts])
     total = usage.get("total_tokens")
     if type(total) is int and tokens.prompt + tokens.completion < total < 2**31:  # Gemini's has its thinking
-        return tokens._replace(completion=total - tokens.prompt) if tokens.prompt else Tokens(total, 0)
+        return replace(tokens, completion=total - tokens.prompt) if tokens.prompt else Tokens(total, 0)
     return tokens if tokens.prompt or tokens.completion else None
+
+
+def _details(usage: Json, name: str) -> Json:
+    return details if isinstance(details := usage.get(name), dict) else {}
 
 
 def reported_in(piece: bytes) -> Tokens | None:

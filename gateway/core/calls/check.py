@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.core.journal.entries import Findings, Ruling
@@ -25,7 +25,7 @@ NO_USER = Decision(
 )
 
 
-class Checked(NamedTuple):
+class Checked(Struct, frozen=True):
     tool: CatalogTool
     arguments: Arguments
     decision: Decision
@@ -78,7 +78,7 @@ def _judge(
         return Checked(tool, arguments, Decision("deny", reason=str(missing)), ruling)
     if arguments.filled != arguments.judged:  # store format 1 claimed values as they were written
         with contextlib.suppress(Undecidable):
-            claims += once.claims(policy, facts._replace(arguments=arguments.filled))
+            claims += once.claims(policy, replace(facts, arguments=arguments.filled))
     return Checked(tool, arguments, decision, ruling, list(dict.fromkeys(claims)))
 
 

@@ -4,6 +4,7 @@ Each starts from the caller, credential included, so that none serves another ca
 guessed from the store. They are a stored format: a change here makes every conversation unknown.
 """
 
+import functools
 import hashlib
 import re
 from typing import Any
@@ -24,6 +25,7 @@ _BLANK_LINES = re.compile(r"\n{3,}")
 _parse_as_javascript = parser(parse_int=float)
 
 
+@functools.lru_cache(256)
 def caller_digest(caller: Caller) -> str:
     return digest([caller.key_name, caller.credential, caller.agent_id, caller.user])
 

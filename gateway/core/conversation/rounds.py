@@ -4,7 +4,8 @@ import bisect
 import itertools
 import math
 from collections.abc import Container, Mapping, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gateway.core.errors import Outcome
 from gateway.core.journal.record import NOT_RUN, Call, Round
@@ -21,7 +22,7 @@ _CHARS_AN_IMAGE = 6000  # about what its tokens would be as text
 _SHORT_ARGUMENTS = 200  # these stay when their result is forgotten: they say what was done
 
 
-class Trimming(NamedTuple):
+class Trimming(Struct, frozen=True):
     forgotten: Container[str] = ()  # the refs of calls whose results are left out
     longest: float = math.inf  # a longer result is cut, and loses its images
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from gateway.core.conversation.fingerprints import without_thinking
 from gateway.core.conversation.history import History, Match, Turn
 from gateway.core.conversation.replies import Verdict
@@ -42,7 +44,7 @@ class Transcript:
         )
         if longest < 2 * _SHORTEST_RESULT:
             return False
-        self._trimming = self._trimming._replace(longest=max(longest // _SHORTENING, _SHORTEST_RESULT))
+        self._trimming = replace(self._trimming, longest=max(longest // _SHORTENING, _SHORTEST_RESULT))
         self.messages = self._build()
         return True
 

@@ -5,6 +5,8 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from gateway.core.journal import marks
 from gateway.core.journal.store import Change, Conflict, Store
 from gateway.core.jsontext import dumps, loads
@@ -72,7 +74,7 @@ class SealedValues:
     async def _replace(self, name: str, sealed: str | None, value: Any, seconds: float | None) -> bool:
         mark = marks.sealed(name, None if value is None else self._cipher.seal(name, value), seconds)
         try:
-            await self._store.commit(Change(marks=[mark], expected=[mark._replace(value=sealed)]))
+            await self._store.commit(Change(marks=[mark], expected=[replace(mark, value=sealed)]))
         except Conflict:
             return False
         return True

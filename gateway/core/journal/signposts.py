@@ -1,6 +1,6 @@
 """The marks by which later requests find a run that has no delivered answer to be known by."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from gateway.core.journal import marks
 from gateway.core.journal.marks import Stage
@@ -10,7 +10,7 @@ from gateway.core.journal.store import Mark
 SDK_RETRY_WINDOW = 10.0  # after a delivery
 
 
-class Signposts(NamedTuple):
+class Signposts(Struct, frozen=True):
     request: str  # its fingerprint, by which a retry finds the run
     place: str | None  # where it stands in its conversation, by which the next turn does
     retention: float

@@ -7,6 +7,8 @@ value under a key and a field, with its own expiry; `marks` has every kind.
 from collections.abc import Awaitable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
+
 from gateway.core.errors import GatewayError, SetupError
 
 Found = Mapping[str, Mapping[str, str]]  # the live marks, by key and then field
@@ -41,7 +43,7 @@ def newer_format(store: str, found: int, known: int) -> SetupError:
     )
 
 
-class Mark(NamedTuple):
+class Mark(Struct, frozen=True):
     key: str
     field: str
     value: str | None  # None removes the mark
@@ -61,7 +63,7 @@ class Count(NamedTuple):
     limit: int | None = None
 
 
-class Change(NamedTuple):
+class Change(Struct, frozen=True):
     """Made whole or not at all."""
 
     run: str | None = None

@@ -1,12 +1,12 @@
 """Who is asking, and which tools they may be offered."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from gateway.core.policy.patterns import Names, matches_any
 from gateway.core.policy.settings import Agent, Patterns, ToolLists
 
 
-class Caller(NamedTuple):
+class Caller(Struct, frozen=True):
     """Nothing stored for one caller ever serves another."""
 
     key_name: str = ""
@@ -18,7 +18,7 @@ class Caller(NamedTuple):
     is_vouched_for: bool = False  # a token or the key's `user_header` named the user, and not the body
 
 
-class Scope(NamedTuple):
+class Scope(Struct, frozen=True):
     """The lists that a tool must pass to be offered."""
 
     narrowed: Patterns | None = None  # by the request's own header

@@ -4,7 +4,8 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gateway.core.jsontext import Json
 from gateway.core.policy.callers import Caller
@@ -25,7 +26,7 @@ class Decision:
     in_doubt: bool = False  # the rule failed to evaluate, and restricts for that reason
 
 
-class Facts(NamedTuple):
+class Facts(Struct, frozen=True):
     """What a rule may ask about a call."""
 
     tool: Names

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Mapping
 
+from msgspec.structs import replace
+
 from gateway.core.audit.changes import open_change
 from gateway.core.digests import digest
 from gateway.core.errors import GatewayError
@@ -67,5 +69,5 @@ class Agents:
             journal = open_change(self._journals, change, by, agent_id)
             journal.stage_marks([mark := marks.agent(agent_id, agent.model_dump() if agent else None)])
             with contextlib.suppress(Conflict):  # another process has just changed it
-                await journal.save_if([mark._replace(value=(self._texts or {}).get(agent_id))])
+                await journal.save_if([replace(mark, value=(self._texts or {}).get(agent_id))])
                 return await self.refresh()

@@ -12,6 +12,8 @@ retry and the user's yes all take the same path. It knows no socket:
 from collections.abc import Awaitable, Sequence
 from typing import Self
 
+from msgspec.structs import replace
+
 from gateway.core.calls import earlier
 from gateway.core.calls.admission import admit
 from gateway.core.calls.called import enter_thread
@@ -72,7 +74,7 @@ class Run(Attempt):
         traits = snapshot.model.traits(body["model"])
         offer = Offer(body, snapshot.toolbox.catalog, request.scope, traits.room, request.unwrap)
         if request.sdk_retries is not None and not offer.tools:
-            request = request._replace(sdk_retries=None)  # it has no call to repeat, and need wait for nobody
+            request = replace(request, sdk_retries=None)  # it has no call to repeat, and need wait for nobody
         is_long = len(body["messages"]) > MANY_MESSAGES
         prints = await off_the_loop(lambda: Fingerprints(request)) if is_long else Fingerprints(request)
         clues = Clues(request, prints)

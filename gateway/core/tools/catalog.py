@@ -3,7 +3,8 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.jsontext import Json
@@ -21,7 +22,7 @@ from gateway.core.tools.shortlist import Shortlister
 from gateway.core.tools.supervisor import SupervisedServer
 
 
-class Arguments(NamedTuple):
+class Arguments(Struct, frozen=True):
     """A call's valid arguments, for each of their readers. For most tools, all four are one value."""
 
     filled: Json  # as they were written, with every default filled in

@@ -6,6 +6,8 @@ It is an ordinary stateful tool, so what it has found follows the conversation l
 import functools
 from collections.abc import Callable, Container, Sequence
 
+from msgspec.structs import replace
+
 from gateway.core.errors import excerpt
 from gateway.core.model import Room
 from gateway.core.policy.callers import Scope
@@ -67,7 +69,7 @@ class Finder:
     async def call(self, invocation: Invocation) -> Output:
         shortlister = self._catalog.shortlister
         matching = shortlister.matching(invocation.arguments["query"], self._scope)
-        names = shortlister.fill(matching, self._room._replace(tools=min(_RESULTS, self._room.tools)))
+        names = shortlister.fill(matching, replace(self._room, tools=min(_RESULTS, self._room.tools)))
         offered = [self._catalog.tools[name].for_model for name in names]
         tools = [{"name": tool.name, "description": excerpt(tool.description)} for tool in offered]
         found = list(dict.fromkeys([*names, *invocation.state.get("found", ())]))[:_MAX_REMEMBERED]

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from gateway.core.errors import GatewayError, Outcome, ToolFailure, bad_request, excerpt
 from gateway.core.jsontext import Json
 from gateway.core.messages import detail_of, name_of
@@ -127,7 +129,7 @@ class Offer:
         """A tool that a rule keeps from this caller. That rule is to refuse the call, with its reason."""
         if self._scope.viewer is None or name in self._catalog.select(self._scope):
             return None
-        return self._catalog.select(self._scope._replace(viewer=None)).get(name)
+        return self._catalog.select(replace(self._scope, viewer=None)).get(name)
 
     def _chosen(self) -> list[str] | None:
         """The only names that the choice allows; None if it allows all."""

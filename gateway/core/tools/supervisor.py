@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from gateway.core.deadlines import Deadlines
 from gateway.core.errors import Outcome, SetupError, ToolFailure, excerpt
 from gateway.core.jsontext import Json
 from gateway.core.policy.settings import ServerOptions
@@ -45,6 +46,7 @@ class SupervisedServer:
         self.transport = server
         self._redactor = redactor
         self._slots = asyncio.Semaphore(options.max_concurrent_calls)
+        self._deadlines = Deadlines(options.timeout)
         self._listing: Listing | None = None
         self._listed: dict[str, CheckedTool] = {}  # also those that are left out
         self._usable: tuple[CheckedTool, ...] = ()
@@ -97,7 +99,7 @@ class SupervisedServer:
     async def call(self, invocation: Invocation, *, read_only: bool = False) -> Output:
         """Send one call. Whatever goes wrong is a ToolFailure. Only a read is sent again, if it gets lost."""
         try:
-            async with asyncio.timeout(self.options.timeout):
+            with self._deadlines:
                 return await (self._read(invocation) if read_only else self.transport.call(invocation))
         except TimeoutError:
             message = f"The tool gave no answer within {self.options.timeout:g} s. It may have run."

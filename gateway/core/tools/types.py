@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import quote
 
+from msgspec import Struct
+
 from gateway.core.jsontext import Json
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
@@ -59,7 +61,7 @@ class Listing:
     problems: Sequence[str] = ()  # such as a tool that had to be left out
 
 
-class Invocation(NamedTuple):
+class Invocation(Struct, frozen=True):
     tool: str
     arguments: Json
     idempotency_key: str
@@ -102,7 +104,7 @@ def part_of(value: Any) -> Part:
     return value if isinstance(value, str) else Data(value)
 
 
-class Output(NamedTuple):
+class Output(Struct, frozen=True):
     """What a tool answered, before any check."""
 
     parts: Sequence[Part]

@@ -1,5 +1,7 @@
 """`/admin/explain`: what the rules would do with one call."""
 
+from msgspec.structs import replace
+
 from gateway.config.access import ClientKey
 from gateway.core.audit import claims
 from gateway.core.calls.check import check
@@ -56,7 +58,7 @@ def _caller(request: AdminRequest, tool: CatalogTool, body: Json) -> Caller:
     caller = Caller(key_name, agent_id, user, groups=tuple(_texts(body, "groups")), is_vouched_for=bool(user))
     if agent_id or key is None:
         return caller
-    as_agents = (caller._replace(agent_id=name) for name in key.agents or () if request.agents.get(name))
+    as_agents = (replace(caller, agent_id=name) for name in key.agents or () if request.agents.get(name))
     return next((one for one in as_agents if not _why_not_offered(request, tool, one)), caller)
 
 

@@ -3,6 +3,7 @@
 from contextlib import closing
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from gateway.core.calls import cancelling
 from gateway.core.calls.direct import DirectRun
@@ -77,7 +78,8 @@ async def _request(client: ClientRequest, tools: OwnTools, message: Message) -> 
     tool = client.snapshot.toolbox.catalog.select(request.scope).get(name)
     if message.is_stateless and tool and not tool.checked.flaw:
         await messages.check_mirrored_arguments(input_schema(tool), arguments or {}, client.http.headers)
-    return request._replace(
+    return replace(
+        request,
         can_ask_user=_takes_questions(message),
         can_wait=True,
         follows_calls="progressToken" in message.meta,

@@ -1,5 +1,7 @@
 """What is particular to Open WebUI and its default templates, for keys with `client: open-webui`."""
 
+from msgspec.structs import replace
+
 from gateway.core.jsontext import Json
 from gateway.core.messages import text_of
 from gateway.core.own_words import is_aside
@@ -13,8 +15,8 @@ _TASK = "### Task:"
 
 def adapt(request: RunRequest) -> RunRequest:
     if _is_a_chore(request.body["messages"]):
-        return request._replace(scope=Scope(narrowed=()), thread="")
-    return request._replace(unwrap=_unwrap, follows_calls=True)
+        return replace(request, scope=Scope(narrowed=()), thread="")
+    return replace(request, unwrap=_unwrap, follows_calls=True)
 
 
 class StatusLine:

@@ -3,6 +3,8 @@
 import asyncio
 from urllib.parse import unquote
 
+from msgspec.structs import replace
+
 from gateway.core.errors import GatewayError, excerpt
 from gateway.core.policy.callers import Caller, Scope
 from gateway.core.request import RunRequest
@@ -21,7 +23,7 @@ class OwnTools:
         tools: dict[CatalogTool, None] = {}
         for agent_id, scope in self._scopes.items():
             viewer = self._client.snapshot.policy.viewer(self.caller(agent_id))
-            tools |= dict.fromkeys(self._catalog.select(scope._replace(viewer=viewer)).values())
+            tools |= dict.fromkeys(self._catalog.select(replace(scope, viewer=viewer)).values())
         return await asyncio.to_thread(list, (tool for tool in tools if not tool.checked.flaw))
 
     def request_to_call(self, name: str, arguments: str) -> RunRequest:
@@ -39,7 +41,7 @@ class OwnTools:
 def _scopes(client: ClientRequest) -> dict[str, Scope]:
     """By agent. A key with agents has their tools."""
     if client.by_admin:
-        return {"": client.scope(None)._replace(plugins=tuple(client.snapshot.settings.servers))}
+        return {"": replace(client.scope(None), plugins=tuple(client.snapshot.settings.servers))}
     if client.key.agents is None:
         return {"": client.scope(None)}
     agents = {name: client.agents.get(name) for name in client.key.agents}

@@ -8,6 +8,7 @@ from pathlib import Path
 import aiohttp
 import httpx2
 from mcp.types import INTERNAL_ERROR
+from msgspec.structs import replace
 from yarl import URL
 
 from gateway.core.jsontext import Json, object_in
@@ -74,7 +75,7 @@ class Carrier(httpx2.AsyncBaseTransport):
             with contextlib.suppress(httpx2.RequestError):
                 (probe := await self._send(method, url, _PROBE, headers)).release()
                 if probe.status in (400, 404):  # so it was not the message that was refused
-                    return response._replace(status=404)
+                    return replace(response, status=404)
         return response
 
     async def aclose(self) -> None:

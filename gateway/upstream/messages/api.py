@@ -8,6 +8,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from msgspec.structs import replace
+
 from gateway.core.jsontext import Json
 from gateway.core.model import Prompt
 from gateway.upstream.messages.conversation import Conversation
@@ -73,7 +75,7 @@ class _DroppingBlocks(MessagesApi):
         if not isinstance(thinking, dict) or thinking.get("type") == "disabled":
             return request
         request.body["thinking"] = thinking | {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
-        return request._replace(headers={"Anthropic-Beta": _BINDING_BETA})
+        return replace(request, headers={"Anthropic-Beta": _BINDING_BETA})
 
     def after_refusal(self, prompt: Prompt, message: str) -> ModelApi | None:
         is_about_thinking = re.search("thinking|anthropic-beta", message, re.IGNORECASE)

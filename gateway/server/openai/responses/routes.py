@@ -1,6 +1,7 @@
 """`POST /v1/responses`, and `GET` and `DELETE /v1/responses/{id}`."""
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from gateway.core.conversation import questions
 from gateway.core.errors import GatewayError, bad_request
@@ -39,7 +40,7 @@ async def create(client: ClientRequest) -> web.StreamResponse:
         )
     instructions = _instructions(body)
     request = _translated(client, body, instructions + history)
-    request = request._replace(pinned={index + len(instructions): run for index, run in pinned.items()})
+    request = replace(request, pinned={index + len(instructions): run for index, run in pinned.items()})
 
     async def keep(response: Json, answer: Answered) -> None:
         if response["store"]:
@@ -97,4 +98,4 @@ def _translated(client: ClientRequest, body: Json, messages: list[Json]) -> RunR
     fields = {name: value for name, value in body.items() if name != "input"}
     also = ({name: value for name, value in fields.items() if name not in options},)
     native = NativeRequest(RESPONSES, fields, tools.declared)
-    return run_request(client, options | {"messages": messages})._replace(also=also, native=native)
+    return replace(run_request(client, options | {"messages": messages}), also=also, native=native)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import httpx2
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from msgspec.structs import replace
 
 from gateway.config.servers import McpServer
 from gateway.core.errors import Outcome, SetupError, ToolFailure
@@ -103,11 +104,12 @@ class _WithoutTokens:
             invocation.progress(self._redactor.result_value(progress))
 
         try:
-            output = await self._server.call(invocation._replace(progress=report))
+            output = await self._server.call(replace(invocation, progress=report))
         except ToolFailure as failure:
             failure.message = self._redactor.error(failure.message)
             raise
-        return output._replace(
+        return replace(
+            output,
             parts=list(map(self._blanked, output.parts)),
             structured=self._redactor.result_value(output.structured),
             notes=list(map(self._redactor.result, output.notes)),

@@ -1,6 +1,6 @@
 """`asyncio.timeout` for many waits of one length. They expire in order, so one timer serves them all.
 
-A timer for each round would add 5% to the CPU of a plain request.
+A timer for each round or call would add 5% to the CPU of a request.
 """
 
 import asyncio
