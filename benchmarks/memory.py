@@ -4,6 +4,7 @@ Usage: python -m benchmarks.memory [MINUTES_OF_SOAK]
 """
 
 import asyncio
+import compileall
 import resource
 import statistics
 import sys
@@ -84,6 +85,8 @@ def soak(target, minutes):
 
 def main():
     resource.setrlimit(resource.RLIMIT_NOFILE, (MOST_FILES, MOST_FILES))
+    for package in ("gateway", "tool_servers"):  # as pip does on installing
+        compileall.compile_dir(package, quiet=1)
     with backend() as back:
         starts = []
         for _ in range(9):

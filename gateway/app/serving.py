@@ -74,10 +74,9 @@ async def serve_until_signalled(gateway: Gateway, lifeline: int | None, greet: C
 
 
 def _tune_memory() -> None:
-    """Together these take a tenth off the CPU of a request with a long history."""
     gc.freeze()  # what start-up made lives for good, so the collector need not look at it again
-    gc.set_threshold(10_000)  # most objects die with their request, if they are given the time
-    bytes(4 << 20)  # glibc maps each large block afresh, until it has seen a larger one freed
+    # glibc maps each large block afresh until it has seen a larger one freed: 7% of a long request.
+    bytes(4 << 20)
 
 
 def _greet(settings: Settings, listener: socket.socket, replica: Replica) -> None:

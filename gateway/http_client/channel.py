@@ -78,7 +78,7 @@ class Channel:
             protocol = connection.protocol
             if protocol is None or protocol.transport is None or protocol.transport.is_closing():
                 raise aiohttp.ServerDisconnectedError
-            protocol.transport.writelines((head, data))
+            protocol.transport.write(head + data)
             message, content = await protocol.read()
             while 100 <= message.code < 200:
                 message, content = await protocol.read()

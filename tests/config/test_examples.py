@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.gateways import cli
-from tests.support.processes import ROOT, installed
+from tests.support.processes import ROOT, installed, redis
 from tests.support.wiki import Wiki
 
 
@@ -21,8 +21,9 @@ async def test_each_example_checks_without_a_warning(example, started, tmp_path)
     )
 
 
-async def test_the_deployments_file_checks(tmp_path):
-    variables = {"GATEWAY_STORE": "redis://valkey", "GATEWAY_ADMIN_KEY": "a", "GATEWAY_KEY": "b"}
+async def test_the_deployments_file_checks(started, tmp_path):
+    store = f"redis://127.0.0.1:{(await started(redis(tmp_path))).port}"
+    variables = {"GATEWAY_STORE": store, "GATEWAY_ADMIN_KEY": "a", "GATEWAY_KEY": "b"}
     code, output = await cli(
         "check", "--config", str(ROOT / "deploy/gateway.yaml"), cwd=tmp_path, **variables
     )

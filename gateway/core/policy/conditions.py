@@ -28,12 +28,13 @@ class Expression:
         """Compile, or raise a ValueError that says why not."""
         self.source = source
         text = CelSource(source).in_standard_spelling()
+        environment = _environment(with_strings=not _is_standard(text))
         try:  # types are left to run time, where `double(args.amount) > 100` is as good as it looks
-            self._program = _environment().compile(text.text, disable_check=True)
-            self._program_for_long_lists = _environment().compile(text.in_chunks(), disable_check=True)
+            self._program = environment.compile(text.text, disable_check=True)
+            self._program_for_long_lists = environment.compile(text.in_chunks(), disable_check=True)
         except RuntimeError as error:
             raise ValueError(f"does not compile as CEL: {_first_complaint(error)}") from None
-        self.flaw = _unknown_name(text)  # with one, it is undecidable for every call
+        self.flaw = _unknown_name(text, environment)  # with one, it is undecidable for every call
         self.arguments = text.named_arguments()
         self._arguments_read = text.only_arguments_read()
         self._variables = set(filter(text.mentions, VARIABLES))
@@ -71,10 +72,19 @@ class Expression:
         return "it doesn't fit the call's values"
 
 
-def _unknown_name(text: CelSource) -> str | None:
+def _is_standard(text: CelSource) -> bool:
+    """Whether it surely does without the string extensions."""
+    try:
+        _environment(with_strings=False).compile(text.text)
+    except RuntimeError:
+        return False
+    return True
+
+
+def _unknown_name(text: CelSource, environment: "cel.Env") -> str | None:
     """Words for a function that doesn't exist. A variable that doesn't exist is a ValueError."""
     try:
-        _environment().compile(text.text)
+        environment.compile(text.text)
     except RuntimeError as error:
         for name in _UNDECLARED.findall(str(error)):
             if text.calls(name):
@@ -103,10 +113,15 @@ def _exact(value: Any) -> Any:
 
 
 @functools.cache
-def _environment() -> "cel.Env":
-    """The library takes 12 MB, which a gateway with no condition is spared."""
+def _environment(*, with_strings: bool) -> "cel.Env":
+    """The library takes 9 MB and its string extensions 3 MB, so each is loaded only once it is needed."""
     from cel_expr_python import cel
-    from cel_expr_python.ext import ext_strings
+
+    extensions = []
+    if with_strings:
+        from cel_expr_python.ext import ext_strings
+
+        extensions.append(ext_strings.ExtStrings())
 
     def method(name: str, implementation: Any, *receivers: cel.Type) -> cel.FunctionDecl:
         overloads = [
@@ -117,7 +132,7 @@ def _environment() -> "cel.Env":
 
     return cel.NewEnv(
         variables=dict.fromkeys(VARIABLES, cel.Type.DYN),
-        extensions=[ext_strings.ExtStrings()],
+        extensions=extensions,
         functions=[
             method("_chunks", _chunks, cel.Type.LIST, cel.Type.MAP),
             method("_joined", _joined, cel.Type.LIST),
