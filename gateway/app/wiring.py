@@ -26,9 +26,6 @@ from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.watcher import RunWatcher
 from gateway.transports.declared import DeclaredTools
 from gateway.transports.http import HttpTools
-from gateway.transports.openapi.tools import OpenApiTools
-from gateway.transports.python import PythonTools
-from tool_servers.loading import load_builtin, load_module
 
 if TYPE_CHECKING:
     from gateway.server.shared.tokens import TokenChecker
@@ -96,15 +93,25 @@ def sign_in_of(server: SupervisedServer) -> Provider | None:
 
 
 def _transport(name: str, settings: servers.Server, links: Links | None) -> ToolServer:
+    """Each is imported only where it is used, for a quick start."""
     match settings:
         case servers.HttpServer():
             return DeclaredTools(name, settings) if settings.tools else HttpTools(name, settings)
         case servers.OpenApiServer():
+            from gateway.transports.openapi.tools import OpenApiTools
+
             return OpenApiTools(name, settings)
         case servers.McpServer():
             return _mcp_transport(name, settings, links)
-        case servers.PythonServer():
-            return PythonTools(partial(load_module, settings.module), settings.timeout)
+    return _python_transport(settings)
+
+
+def _python_transport(settings: servers.Server) -> ToolServer:
+    from gateway.transports.python import PythonTools
+    from tool_servers.loading import load_builtin, load_module
+
+    if isinstance(settings, servers.PythonServer):
+        return PythonTools(partial(load_module, settings.module), settings.timeout)
     options = settings.model_dump(exclude=set(servers.Builtin.model_fields), exclude_none=True)
     return PythonTools(partial(load_builtin, **options), settings.timeout)
 

@@ -31,8 +31,10 @@ def replay(made: Round, trimming: Trimming, client_results: Mapping[str, Json] |
     """A round's reply and results. With no `client_results`, the client's calls are left out."""
     wires, results = [], []
     for wire in made.message["tool_calls"]:
-        call_id, arguments = wire["id"], replayable(arguments_of(wire))
-        if (call := made.calls.get(call_id)) is None:
+        call = made.calls.get(call_id := wire["id"])
+        was_valid = call is not None and call.findings.arguments is not None
+        arguments = replayable(arguments_of(wire), has_been_parsed=was_valid)
+        if call is None:
             if client_results is None:
                 continue
             results.append(client_results.get(call_id) or _result_message(call_id, NOT_RUN))

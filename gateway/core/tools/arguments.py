@@ -41,13 +41,16 @@ def parse(text: str) -> Json:
     return value
 
 
-def replayable(text: str) -> str:
+def replayable(text: str, *, has_been_parsed: bool = False) -> str:
     """The arguments as they go back to the model: always a JSON object, since servers parse history."""
+    is_bare = text.lstrip(" \t\r\n").startswith("{") and text.endswith("}")
+    if is_bare and has_been_parsed:
+        return text
     try:
         value = parse(text)
     except ToolFailure:
         return "{}"
-    return text if text.lstrip(" \t\r\n").startswith("{") and text.endswith("}") else to_text(value)
+    return text if is_bare else to_text(value)
 
 
 class Normalised(NamedTuple):
