@@ -21,7 +21,7 @@ Imports point down this list, and the packages on one line don't import each oth
     cli                                             one file a command
     app                                             wiring, reloading, workers, shutdown
     server  upstream  transports  store  telemetry  the adapters behind the core's ports
-    http_client                                     outgoing HTTP, which the adapters share
+    http_client  wire                               outgoing HTTP and the Responses API's items, for adapters
     config                                          from the file to checked, frozen settings
     core                                            every decision; no network and no database
 """
