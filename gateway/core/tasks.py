@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+import types
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -16,6 +17,15 @@ _SIDE_THREAD = ThreadPoolExecutor(1, "computing")  # with more, the loop would g
 async def off_the_loop(compute: Callable[[], T]) -> T:
     """For a computation on a large input, so that other requests are served meanwhile."""
     return await asyncio.get_running_loop().run_in_executor(_SIDE_THREAD, compute)
+
+
+@types.coroutine
+def let_others_catch_up() -> Generator[None, None, None]:
+    """Await this before a step with much code of its own. It waits for one turn of the loop.
+
+    Busy requests then take the step one after another, and find its code in the processor's cache.
+    """
+    yield
 
 
 def watched(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

@@ -15,6 +15,7 @@ from typing import Any
 from gateway.core.errors import SetupError
 from gateway.core.journal.store import Change, Conflict, Found, Mark, Spent, StoreDown, Taken
 from gateway.core.jsontext import to_text
+from gateway.core.tasks import let_others_catch_up
 from gateway.store.sqlite_format import LARGE_BATCH_BYTES, LARGE_MARK_CHARS, connect
 from gateway.store.sqlite_upkeep import Upkeep
 
@@ -76,6 +77,7 @@ class SqliteStore:
         return counted
 
     async def lookup(self, keys: Sequence[str]) -> Found:
+        await let_others_catch_up()
         if len(keys) == 1:
             rows = await self._select(_LOOK_UP_ONE, keys[0], time.time())
         else:

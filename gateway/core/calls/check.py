@@ -13,7 +13,7 @@ from gateway.core.policy import once
 from gateway.core.policy.callers import Caller
 from gateway.core.policy.conditions import Undecidable
 from gateway.core.policy.rules import Decision, Facts, Policy
-from gateway.core.tasks import off_the_loop
+from gateway.core.tasks import let_others_catch_up, off_the_loop
 from gateway.core.tools import finder
 from gateway.core.tools.catalog import Arguments, CatalogTool
 
@@ -42,6 +42,7 @@ async def check(
     alongside: Sequence[str] = (),
 ) -> Checked:
     """Raises a ToolFailure if the arguments are invalid. The last three are as in `Facts`."""
+    await let_others_catch_up()
     judge = partial(_judge, tool, written, policy, caller, called, alongside)
     is_small = len(written) < _SMALL_TEXT and sum(map(written.count, ",[{")) < _FEW_VALUES
     return judge() if is_small else await off_the_loop(judge)
