@@ -98,7 +98,7 @@ class Gateway:
         self._chores = Tasks()
 
     async def __aenter__(self) -> Self:
-        replica, loaded = self._replica, self._replica.source.contents()
+        replica = self._replica
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self._journals.close)
             await self._journals.start()
@@ -133,7 +133,7 @@ class Gateway:
             self._chores.repeat(lambda: asyncio.shield(self._ledger.flush()), FLUSH_EVERY)
             if not replica.is_for_one_command:
                 self._chores.repeat(deferred.sweep, SWEEP_EVERY)
-            self._chores.spawn(replica.source.watch(loaded, self.reload_soon))
+            self._chores.spawn(replica.source.watch(self.reload_soon))
             self._stack = stack.pop_all()
         return self
 

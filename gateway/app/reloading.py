@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gateway.config import Settings, load
@@ -16,15 +16,17 @@ log = logging.getLogger(__name__)
 _LOOK_EVERY = 0.4
 
 
-@dataclass(frozen=True)
+@dataclass
 class ConfigSource:
     """Where the settings come from: the file, and the command line's overrides."""
 
     path: Path | None = None
     listen: str | None = None
     upstream: str | None = None
+    last_read: bytes | None = field(default=None, init=False, repr=False)  # whether or not it was good
 
     def read(self) -> Settings:
+        self.last_read = self.contents()
         return load(self.path, listen=self.listen, upstream=self.upstream)
 
     def contents(self) -> bytes | None:
@@ -36,7 +38,8 @@ class ConfigSource:
     def read_again(self, running: Settings) -> Settings:
         if self.path is None:
             raise SetupError("The gateway was started without a file, so there is nothing to reload.")
-        if (contents := self.contents()) is not None and _is_empty(contents):
+        self.last_read = contents = self.contents()
+        if contents is not None and _is_empty(contents):
             raise SetupError(f"{self.path} is empty. If that is meant, write `{{}}` in it.")
         try:
             fresh = self.read()
@@ -49,14 +52,14 @@ class ConfigSource:
             fresh = load(self.path, listen=str(running.listen), upstream=self.upstream)
         return fresh.model_copy(update={"store": running.store})
 
-    async def watch(self, loaded: bytes | None, changed: Callable[[], object]) -> None:
+    async def watch(self, changed: Callable[[], object]) -> None:
         """A file counts as changed once it has stood still for a moment, since it may be half written."""
-        seen = loaded
+        seen = self.last_read
         while self.path is not None:
             await asyncio.sleep(_LOOK_EVERY)
             before, seen = seen, await asyncio.to_thread(self.contents)
-            if seen == before and seen != loaded:
-                loaded = seen
+            if seen == before and seen != self.last_read:
+                self.last_read = seen
                 changed()
 
 

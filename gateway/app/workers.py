@@ -33,7 +33,6 @@ class Workers:
     def __init__(self, source: ConfigSource, settings: Settings, listener: socket.socket, work: Work) -> None:
         self._source = source
         self._settings = settings
-        self._contents = source.contents()
         self._listener = listener
         self._work = work
         self._born: dict[int, float] = {}  # by process id
@@ -70,8 +69,7 @@ class Workers:
 
     def _follow_the_file(self) -> None:
         """A replacement must begin with the last good settings, even if the file is bad by then."""
-        if (contents := self._source.contents()) != self._contents:
-            self._contents = contents
+        if self._source.contents() != self._source.last_read:
             with contextlib.suppress(SetupError):
                 self._settings = self._source.read_again(self._settings)
 

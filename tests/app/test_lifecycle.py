@@ -113,3 +113,15 @@ async def test_above_the_limit_of_runs_the_answer_is_503_at_once(serve, shop):
     assert (refused.status, refused.headers["Retry-After"]) == (503, "1")
     shop.release.set()
     assert [(await holding).status, (await gateway.tool("ping")).status] == [200, 200]
+
+
+async def test_an_edit_that_is_undone_right_after_a_reload_is_undone_in_the_gateway(serve):
+    gateway = await serve(permissions={"default": "deny"})
+    as_it_was = gateway.config
+    await gateway.reload(permissions={"default": "allow"})
+    gateway.write(as_it_was)
+
+    async def denies():
+        return (await gateway.tool("ping")).status in (403, 404)
+
+    await eventually(denies)

@@ -66,8 +66,8 @@ async def test_a_reload_records_a_new_order_and_no_variables_value(serve, shop, 
 async def test_workers_record_one_reload_between_them(serve):
     gateway = await serve(GatewayProcess, flags=["--workers", "2"])
     for number, default in enumerate(["deny", "allow", "deny"], 1):
-        await gateway.reload(permissions={"default": default})
-        await eventually(lambda number=number: gateway.log.count("was reloaded") >= 3 * number)
+        gateway.write(gateway.config | {"permissions": {"default": default}})
+        await eventually(lambda number=number: gateway.log.count("was reloaded") == 2 * number)
     assert [run["change"]["added"] for run in await listed_runs(gateway)] == [
         ["default: deny"],
         ["default: allow"],
