@@ -10,7 +10,7 @@ import sqlite3
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gateway.core.errors import SetupError
 from gateway.core.journal.store import Change, Conflict, Found, Mark, Spent, StoreDown, Taken
@@ -38,11 +38,15 @@ _READ = """SELECT run, version, coalesce(body,
 Write = Callable[[sqlite3.Connection, float, Any], Any]
 
 
+class _OpenFile(NamedTuple):
+    database: sqlite3.Connection
+    upkeep: Upkeep
+
+
 class SqliteStore:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._database: sqlite3.Connection | None = None
-        self._upkeep = Upkeep(path)
+        self._opened: _OpenFile | None = None
         self._queue: list[tuple[Write, Any, asyncio.Future[Any]]] = []
         self._crowded = False
         self._locked_since: float | None = None
@@ -51,7 +55,7 @@ class SqliteStore:
         deadline = time.monotonic() + LOCK_PATIENCE
         while True:
             try:
-                self._connection()
+                self._file()
                 return
             except (sqlite3.Error, OSError) as error:
                 if not _is_busy(error) and getattr(error, "sqlite_errorcode", 0) != sqlite3.SQLITE_FULL:
@@ -65,9 +69,9 @@ class SqliteStore:
         return []
 
     async def close(self) -> None:
-        await self._upkeep.close()
-        if self._database is not None:
-            self._database.close()
+        if self._opened is not None:
+            await self._opened.upkeep.close()
+            self._opened.database.close()
 
     def commit(self, change: Change) -> Awaitable[None]:
         return self._write(_commit, change)
@@ -103,24 +107,25 @@ class SqliteStore:
 
     async def prune(self, before: str) -> None:
         try:
-            await self._upkeep.prune(before)
+            await self._file().upkeep.prune(before)
         except (sqlite3.Error, OSError, SetupError) as error:
             raise self._down(error) from None
 
-    def _connection(self) -> sqlite3.Connection:
-        if self._database is None:
-            self._database = connect(self._path, lock_wait=0)
-            self._database.execute("PRAGMA wal_autocheckpoint = 0")
-            self._database.execute("SELECT 1 FROM marks LIMIT 1").fetchall()  # which opens the log
-            self._upkeep.start()
-        return self._database
+    def _file(self) -> _OpenFile:
+        """Opened at the first use that succeeds: the gateway also starts on a locked file or a full disk."""
+        if self._opened is None:
+            database = connect(self._path, lock_wait=0)
+            database.execute("PRAGMA wal_autocheckpoint = 0")
+            database.execute("SELECT 1 FROM marks LIMIT 1").fetchall()  # which opens the log
+            self._opened = _OpenFile(database, Upkeep(self._path))
+        return self._opened
 
     async def _select(self, query: str, *values: object) -> list[Any]:
         """A reader is locked out only for a moment, while another process recovers the file."""
         tries = 20
         while True:
             try:
-                return self._connection().execute(query, values).fetchall()
+                return self._file().database.execute(query, values).fetchall()
             except (sqlite3.Error, OSError, SetupError) as error:
                 if not (tries := tries - 1) or not _is_busy(error):
                     raise self._down(error) from None
@@ -136,8 +141,9 @@ class SqliteStore:
     def _flush(self) -> None:
         now = time.time()
         try:
-            self._upkeep.raise_if_the_file_is_lost()
-            with (database := self._connection()):
+            database, upkeep = self._file()
+            upkeep.raise_if_the_file_is_lost()
+            with database:
                 database.execute("BEGIN IMMEDIATE")
                 results = [write(database, now, argument) for write, argument, _ in self._queue]
                 database.execute("COMMIT")  # as a cached statement; the `with` would compile its own

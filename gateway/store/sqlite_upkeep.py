@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gateway.core.errors import SetupError
 from gateway.core.tasks import watched
 from gateway.store.sqlite_format import connect
 
@@ -21,21 +20,18 @@ _CHECKPOINT_EVERY = 1.0
 _STEP = 200  # runs or marks removed in one transaction
 _SCAN = 5000  # marks looked at in one step
 _PAUSE = 0.01
+_LOCK_WAIT = 0.2
 
 
 class Upkeep:
     def __init__(self, path: Path) -> None:
+        """Connects at once: a later connection would make a new file in place of one that was just lost."""
         self._path = path
-        self._thread = ThreadPoolExecutor(1, "store")
-        self._database: sqlite3.Connection | None = None
-        self._checkpointer: sqlite3.Connection | None = None
-        self._rounds: asyncio.Task[None] | None = None
-        self._opened: list[int | None] = []
-        self._is_lost = False
-
-    def start(self) -> None:
-        """Call once the file is open."""
+        self._database = connect(path, lock_wait=_LOCK_WAIT)
+        self._checkpointer = connect(path, lock_wait=_LOCK_WAIT)
         self._opened = self._inodes()
+        self._is_lost = False
+        self._thread = ThreadPoolExecutor(1, "store")
         self._rounds = watched(self._make_rounds())
 
     def raise_if_the_file_is_lost(self) -> None:
@@ -44,11 +40,10 @@ class Upkeep:
             raise OSError(errno.ENOENT, "it was deleted or replaced while in use; restart the gateway")
 
     async def close(self) -> None:
-        if self._rounds is not None:
-            self._rounds.cancel()
+        self._rounds.cancel()
         await asyncio.to_thread(self._thread.shutdown)
-        for connection in filter(None, (self._database, self._checkpointer)):
-            connection.close()
+        self._database.close()
+        self._checkpointer.close()
 
     async def prune(self, before: str) -> None:
         while await self._run(_remove_runs, before):
@@ -60,15 +55,14 @@ class Upkeep:
     async def _make_rounds(self) -> None:
         while True:
             await asyncio.sleep(_CHECKPOINT_EVERY)
-            with contextlib.suppress(sqlite3.Error, OSError, SetupError):  # writers meet and report the same
+            with contextlib.suppress(sqlite3.Error, OSError):  # writers meet and report the same
                 await self._run(self._checkpoint)
 
     async def _run(self, step: Callable[..., T], *arguments: Any) -> T:
         def work() -> T:
             time.sleep(_PAUSE)  # leaves the lock to the requests between two steps
-            self._is_lost = bool(self._opened) and self._inodes() != self._opened
+            self._is_lost = self._inodes() != self._opened
             self.raise_if_the_file_is_lost()
-            self._database = self._database or connect(self._path, lock_wait=0.2)
             return step(self._database, *arguments)
 
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
@@ -81,7 +75,6 @@ class Upkeep:
 
     def _checkpoint(self, database: sqlite3.Connection) -> None:
         """Under the write lock: before SQLite 3.51.3, a write during a checkpoint can corrupt the file."""
-        self._checkpointer = self._checkpointer or connect(self._path, lock_wait=0.2)
         with self._log().open("rb") as log:  # so that less is left to sync while writers wait
             os.fsync(log.fileno())
         with database:

@@ -82,7 +82,7 @@ def test_the_migration_moves_large_values_out(tmp_path):
 async def test_while_it_cannot_be_written_only_read_only_tools_run(gateway, model, shop, monkeypatch, fault):
     monkeypatch.setattr("gateway.store.sqlite.LOCK_PATIENCE", 0.05)
     ours, other = (
-        gateway.service.journals.store._connection(),
+        gateway.service.journals.store._file().database,
         sqlite3.connect(gateway.service.snapshot().settings.store),
     )
     if fault == "locked":
@@ -110,6 +110,16 @@ async def test_a_lost_file_is_noticed_and_nothing_runs_until_it_is_back(gateway,
     assert (await gateway.tool("refund", amount=5)).status != 200 and not shop.ran
     moved.rename(file)
     await eventually(gateway.is_ready)
+
+
+async def test_upkeep_makes_no_new_log_in_place_of_one_that_goes_just_after_its_look(tmp_path, monkeypatch):
+    monkeypatch.setattr("gateway.store.sqlite_upkeep.Upkeep._inodes", lambda self: [1, 2])
+    store, log = SqliteStore(tmp_path / "state.db"), tmp_path / "state.db-wal"
+    await store.open()
+    log.unlink()
+    await store.prune("")
+    assert not log.exists()
+    await store.close()
 
 
 async def test_the_log_stays_short_under_steady_writes(tmp_path, monkeypatch):
