@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gateway.core.calls.called import Called
@@ -77,15 +77,15 @@ class PastCalls:
         return Called(earlier, may_run)
 
     def _before_the_run(self, record: Record, moment: float, not_yet: set[str]) -> list[str] | None:
-        thread, inherited = record.opened.thread_id, Counter(record.inherited.called)
+        thread, inherited = record.opened.thread_id, record.inherited
         if not thread:
-            return None if record.inherited.in_doubt else list(inherited.elements())
+            return None if inherited.in_doubt else _each_time(inherited.called)
         if threads.is_last_hour(thread):
             return [tool for sent, tool in self._last_hour[thread] if moment - HOUR < sent < moment]
         if (ran := self._threads[thread]) is None:
             return None
         earlier = [tool for ref, tool in ran.items() if ref < record.id and ref not in not_yet]
-        return [*(inherited - Counter(earlier)).elements(), *earlier]
+        return _each_time(Counter(inherited.called) - Counter(earlier)) + earlier
 
     def _forget(self, now: float) -> None:
         """What no run from now on can see."""
@@ -97,6 +97,10 @@ class PastCalls:
         self._held = {
             place: held for place, held in self._held.items() if any(one.until > now for one in held)
         }
+
+
+def _each_time(times_by_tool: Mapping[str, int]) -> list[str]:
+    return [tool for tool, times in times_by_tool.items() for _ in range(times)]
 
 
 def _ran_in(thread: str, found: Found) -> dict[str, str] | None:

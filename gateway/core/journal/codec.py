@@ -1,6 +1,9 @@
 """Entries to and from the bytes that a store keeps. One commit is one batch: a JSON array of entries."""
 
+import functools
+import operator
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 
@@ -13,14 +16,23 @@ _BY_TAG = {
     for kind in vars(entries).values()
     if isinstance(kind, type) and issubclass(kind, Entry) and not kind.__subclasses__()
 }
+_ANY_ENTRY: Any = functools.reduce(operator.or_, _BY_TAG.values())
+_BATCH = msgspec.json.Decoder(list[_ANY_ENTRY])
 
 
 def encode(batch: Sequence[Entry]) -> bytes:
     return dumps(msgspec.to_builtins(batch))  # msgspec's own encoder refuses half a surrogate pair
 
 
-def decode(batch: bytes) -> Iterator[Entry]:
+def decode(batch: bytes) -> Sequence[Entry]:
     """Entries and fields that only a newer replica knows are skipped."""
+    try:
+        return _BATCH.decode(batch)
+    except msgspec.DecodeError:  # it is of format 1, has an unknown entry, or holds half a surrogate pair
+        return list(_one_by_one(batch))
+
+
+def _one_by_one(batch: bytes) -> Iterator[Entry]:
     for stored in loads_own(batch):
         if "type" not in stored:
             stored = format_1.upgrade(stored)

@@ -28,13 +28,15 @@ class Expression:
         """Compile, or raise a ValueError that says why not."""
         self.source = source
         text = CelSource(source).in_standard_spelling()
-        environment = _environment(with_strings=not _is_standard(text))
+        is_standard = _is_standard(text)
+        environment = _environment(with_strings=not is_standard)
         try:  # types are left to run time, where `double(args.amount) > 100` is as good as it looks
             self._program = environment.compile(text.text, disable_check=True)
             self._program_for_long_lists = environment.compile(text.in_chunks(), disable_check=True)
         except RuntimeError as error:
             raise ValueError(f"does not compile as CEL: {_first_complaint(error)}") from None
-        self.flaw = _unknown_name(text, environment)  # with one, it is undecidable for every call
+        # With a flaw, it is undecidable for every call.
+        self.flaw = None if is_standard else _unknown_name(text, environment)
         self.arguments = text.named_arguments()
         self._arguments_read = text.only_arguments_read()
         self._variables = set(filter(text.mentions, VARIABLES))
