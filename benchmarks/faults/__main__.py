@@ -32,14 +32,21 @@ async def cause_faults(cluster, customers, requests):
         await (cluster.fail_over() if fault == "failover" else cluster.kill_and_start(fault))
 
 
+async def read_runs(url, run_ids):
+    async with aiohttp.ClientSession(url, headers={"Authorization": f"Bearer {ADMIN_KEY}"}) as session:
+        return [await (await session.get(f"/admin/runs/{run_id}")).json() for run_id in run_ids]
+
+
 async def second_runs(shop, url):
     """Counts the orders that a resend refunded again in a new run, by how the run before it had ended."""
-    statuses = Counter()
-    async with aiohttp.ClientSession(url, headers={"Authorization": f"Bearer {ADMIN_KEY}"}) as session:
-        for run_id in (run_id for run_ids in shop.runs_of.values() for run_id in run_ids[:-1]):
-            async with session.get(f"/admin/runs/{run_id}") as response:
-                statuses[(await response.json())["status"]] += 1
-    return dict(statuses)
+    earlier = [run_id for run_ids in shop.runs_of.values() for run_id in run_ids[:-1]]
+    return dict(Counter(run["status"] for run in await read_runs(url, earlier)))
+
+
+async def approved_and_not_sent(shop, url):
+    """Counts those calls by what the audit trail says of them."""
+    runs = await read_runs(url, [run_id for serial, run_id in shop.approved.items() if not shop.sent[serial]])
+    return dict(Counter(call["outcome"] or call["state"] for run in runs for call in run["calls"]))
 
 
 async def main(requests, stack):
@@ -74,7 +81,9 @@ async def main(requests, stack):
         "requests never answered": customers.never_answered,
     }
     print(f"{customers.requests} requests, {len(shop.sent)} calls;", dict(sorted(customers.seen.items())))
-    print(f"Of {len(shop.approved)} approved calls, {len(shop.approved - shop.sent.keys())} were not sent.")
+    print(
+        f"Of {len(shop.approved)} approved calls, not sent:", await approved_and_not_sent(shop, replicas[0])
+    )
     print("Orders refunded again by a new run:", await second_runs(shop, replicas[0]))
     print(wrongs)
     return any(wrongs.values())

@@ -23,7 +23,7 @@ class Shop:
     def __init__(self):
         self.sent = Counter()  # by the call's serial
         self.runs_of = defaultdict(list)  # by user and order
-        self.approved = set()  # serials
+        self.approved = {}  # the run's id, by the call's serial
         self.unpermitted = 0
         self.routes = [web.get("/tools", self._list_tools), web.post("/tools/refund", self._refund)]
 
@@ -52,5 +52,5 @@ class Shop:
     async def _decide(self, session, approval):
         call = approval["arguments"]
         if approves := call["amount"] == NEEDS_APPROVAL and call["order"] % 2 == 0:
-            self.approved.add(call["serial"])
+            self.approved[call["serial"]] = approval["run"]
         (await session.post(f"/admin/approvals/{approval['id']}", json={"approve": approves})).release()
