@@ -87,6 +87,48 @@ def test_one_pattern_does_not_hide_part_of_anothers_match():
     )
 
 
+CARD = json.dumps({"note": "card:\n4111-1111"})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{CARD}\n{CARD}\n",
+        f"{CARD} (1 row)",
+        f'5" nails, C:\\dir: {CARD}.',
+        json.dumps({"body": CARD}),
+        json.dumps({"body": json.dumps([CARD])}),
+        CARD[:-1] + ',"a":NaN}',
+        json.dumps("card:\n4111-1111"),
+    ],
+)
+def test_an_escape_hides_no_match_wherever_its_string_lies(text):
+    assert Blanker([Regex(r"\b\d{4}-\d{4}\b")]).text(text) == text.replace("4111-1111", "[redacted]")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "expected"),
+    [
+        (r"key=\S+", '{"a":"?key=","b":["key=",1]}', '{"a":"?[redacted]","b":["[redacted]",1]}'),
+        (r"key=\S+", r'["key=1\nhost=a",2]', r'["[redacted]\nhost=a",2]'),
+        (r"key=\S+", r'["{\"a\":\"key=1\",\"b\":2}",3]', r'["{\"a\":\"[redacted]\",\"b\":2}",3]'),
+        (r'key=\S+|"pin":\d+', '{"a":"key=1","pin":7,"b":2}', '{"a":"[redacted]",[redacted],"b":2}'),
+        (r"pin\S*", '{"pin":"7"}', '{"[redacted]'),
+        (r'pin","value":"\d+', '{"name":"pin","value":"7"}', '{"name":"[redacted]"}'),
+        (r"BEGIN.*END", '["BEGIN","7","END",1]', '["[redacted]",1]'),
+        (r"key=\S+", 'a "key=1"2" b', 'a "[redacted] b'),
+    ],
+)
+def test_a_match_runs_past_its_string_only_where_the_pattern_needs_to(pattern, text, expected):
+    assert Blanker([Regex(pattern)]).text(text) == expected
+
+
+async def test_the_gateways_own_words_hide_no_match(serve):
+    gateway = await serve(redact=[{"pattern": "(?m)^SECRET=.*$"}])
+    failure = await gateway.tool("answer", body="SECRET=hunter2\nmore", status=500)
+    assert r"answered 500: [redacted]\nmore" in failure.text
+
+
 async def test_a_match_in_a_tools_traceback_stays_out_of_the_log(serve, tmp_path):
     source = "from tool_servers import tool\n@tool\ndef parse() -> str: raise ValueError('password=hunter2')"
     (tmp_path / "parser.py").write_text(source)

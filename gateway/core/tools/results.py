@@ -149,7 +149,7 @@ class ResultPath:
         """The message is cut, not the JSON around it."""
         message, room = self.redactor.error(failure.message), max(self.max_chars, _LEAST_ROOM_FOR_AN_ERROR)
         if blanker is not None:
-            message = blanker.text(message)
+            message = blanker.message(message)
         if len(message) > room:
             message = message[:room] + _cut_note(room)
         return Result.of_failure(failure.outcome, message)
