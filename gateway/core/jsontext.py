@@ -125,6 +125,15 @@ def _levels(value: Any) -> Iterator[list[Any]]:
         level = [child for node in containers for child in (node.values() if type(node) is dict else node)]
 
 
+def with_whole_numbers(value: Any) -> Any:
+    """With 5 in place of each 5.0."""
+    if isinstance(value, dict):
+        return {name: with_whole_numbers(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [with_whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def object_in(text: str) -> Json:
     """The JSON object that a text spells, or an empty one."""
     with contextlib.suppress(ValueError):

@@ -176,6 +176,16 @@ async def test_the_same_call_joins_it_for_its_user_or_thread(serve, model, shop,
     assert len(await gateway.waiting()) == len(waiting)
 
 
+@pytest.mark.parametrize(("again", "waiting"), [([{"n": 1.0}], 1), ([{"n": True}], 2), ([{"n": 1.5}], 2)])
+async def test_a_number_is_the_same_however_it_is_written(serve, again, waiting):
+    gateway = await serve(permissions=rules(LATER))
+    for lines in ([{"n": 1}], again):
+        await gateway.http(
+            "POST", "/v1/tools/refund", {"amount": 5, "lines": lines}, {"X-Gateway-User": "ann"}
+        )
+    assert len(await gateway.waiting()) == waiting
+
+
 async def test_of_the_same_calls_at_once_only_one_is_put_before_the_operators(serve, store):
     replicas = [await serve(permissions=rules(LATER), store=store) for _ in range(2)]
     sent = (

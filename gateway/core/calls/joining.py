@@ -15,11 +15,11 @@ from gateway.core.journal.store import Change, Mark
 
 def lead_claims(asked: ApprovalAsked, journal: Journal, context: CallContext) -> list[Mark]:
     """What a call must claim to be put before the operators, so that of two at once only one is."""
-    caller, findings = context.request.caller, asked.findings
+    caller = context.request.caller
     scopes = sorted(context.threads_of(journal)) or [journal.record.id]
     if caller.user:
         scopes.append(digest([caller.key_name, caller.credential, caller.user]))
-    same = [findings.server, findings.tool, findings.arguments, asked.approval.approvers]
+    same = [asked.findings.identity(), asked.approval.approvers]
     return [
         marks.deferred_call(digest([scope, same]), asked.ref, context.journals.retention) for scope in scopes
     ]

@@ -7,8 +7,9 @@ a reader skips what it doesn't know.
 
 from msgspec import Struct, field
 
+from gateway.core.digests import digest
 from gateway.core.events import Answered
-from gateway.core.jsontext import Json, dumps
+from gateway.core.jsontext import Json, with_whole_numbers
 from gateway.core.policy.settings import ADMIN, Action, Approver
 from gateway.core.tools.results import Result
 
@@ -139,9 +140,12 @@ class Findings(Struct, frozen=True, omit_defaults=True):
     rule: str | None = None
     ruling: Ruling | None = None
 
+    def identity(self) -> str:
+        """The same for the same call, in which 5.0 is 5, though `true` is not 1."""
+        return digest([self.server, self.tool, with_whole_numbers(self.arguments)])
+
     def is_same_call(self, other: "Findings") -> bool:
-        mine, theirs = ([found.server, found.tool, found.arguments] for found in (self, other))
-        return dumps(mine, sort=True) == dumps(theirs, sort=True)  # as text, since `True == 1`
+        return self.arguments == other.arguments and self.identity() == other.identity()
 
 
 class Approval(Struct, frozen=True, omit_defaults=True):
