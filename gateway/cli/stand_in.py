@@ -49,6 +49,8 @@ def _choose_call(question: str) -> Json:
         return _call("calculator", expression=found[1])
     if found := re.fullmatch(r"Refund (\d+) euros for order (\w+)\.", question):
         return _call("refund", order=found[2], euros=int(found[1]))
+    if question.lower() == "no":
+        return {"content": "All right, I have left it."}
     return {"content": "I am a stand-in, and only know sums (`What is 6 * 7?`) and the demo's refunds."}
 
 

@@ -3,10 +3,11 @@
 import os
 
 from gateway.config import Settings
-from gateway.core.jsontext import Json, to_text
+from gateway.core.jsontext import Json, given, to_text
 from gateway.core.redaction import Redactor
 
 _SHORTEST_SECRET = 8
+_FREE_TEXT = ("when", "per", "reason")
 
 
 def differences(before: Settings, after: Settings, redactor: Redactor) -> Json | None:
@@ -18,8 +19,8 @@ def differences(before: Settings, after: Settings, redactor: Redactor) -> Json |
     gone, come = _permissions(before), _permissions(after)
     return {
         "sections": sections,
-        "removed": [redactor.error(_unexpanded(line)) for line in gone if line not in come],
-        "added": [redactor.error(_unexpanded(line)) for line in come if line not in gone],
+        "removed": [redactor.error(line) for line in gone if line not in come],
+        "added": [redactor.error(line) for line in come if line not in gone],
     }
 
 
@@ -27,13 +28,16 @@ def _permissions(settings: Settings) -> list[str]:
     permissions = settings.permissions
     lines = [f"default: {permissions.default}"]
     for name, rules in (("rules", permissions.rules), ("once", permissions.once)):
-        lines += (f"{name}: {to_text(rule.model_dump(exclude_defaults=True))}" for rule in rules)
+        for rule in rules:
+            fields = rule.model_dump(exclude_defaults=True)
+            fields |= {field: _unexpanded(text) for field, text in given(fields, *_FREE_TEXT).items()}
+            lines.append(f"{name}: {to_text(fields)}")
     return lines
 
 
-def _unexpanded(line: str) -> str:
+def _unexpanded(text: str) -> str:
     """A rule may compare with a secret that came from a variable."""
     for name, value in sorted(os.environ.items(), key=lambda variable: -len(variable[1])):
         if len(value) >= _SHORTEST_SECRET:
-            line = line.replace(to_text(value)[1:-1], f"${{{name}}}")
-    return line
+            text = text.replace(value, f"${{{name}}}")
+    return text

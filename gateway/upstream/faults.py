@@ -16,10 +16,11 @@ from gateway.upstream.model_api import ModelApi
 from gateway.upstream.reading import BrokenReply, RequestRefused
 
 _MAX_ERROR_BYTES = 1024 * 1024
-# In the words of OpenAI, vLLM and Mistral; Anthropic; llama.cpp; Gemini; xAI; Bedrock; and Groq.
+# In the words of OpenAI, vLLM and Mistral; Anthropic; llama.cpp; Gemini; xAI; Bedrock; Groq; Qwen; Kimi.
 _TOO_LONG = re.compile(
     r"context.length|context window|prompt is too long|exceed context limit|exceeds the available context"
-    r"|exceeds the maximum number of tokens|maximum prompt length|input is too long|reduce the length of the",
+    r"|exceeds the maximum number of tokens|maximum prompt length|input is too long|reduce the length of the"
+    r"|longer than the maximum model length|range of input length should be|exceeded model token limit",
     re.IGNORECASE,
 )
 FAILURES = (aiohttp.ClientError, OSError, TooLarge, BrokenReply)

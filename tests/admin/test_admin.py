@@ -74,7 +74,8 @@ async def test_the_audit_trail_is_paged_and_filtered(serve, model, store):
     assert [
         (await found(query))[0] for query in ("user=bob", "outcome=denied", "tool=lookup&outcome=denied")
     ] == [[2, 1], [0], []]
-    assert (await gateway.admin("GET", "/admin/runs?usr=bob")).status == 400
+    for query in ("usr=bob", "outcome=faild"):
+        assert (await gateway.admin("GET", f"/admin/runs?{query}")).status == 400
     run = (await gateway.admin("GET", f"/admin/runs/{ids[0]}")).json
     assert (run["rounds"], run["usage"]["total_tokens"], run["caller"]["user"]) == (2, 20, "ada")
     assert (

@@ -127,3 +127,18 @@ async def test_tool_search_reads_the_words_of_open_webuis_user(serve, model, sho
     model.says("Soon.")
     await (await serve(keys=WEBUI)).ask(with_a_file("Send the invoice", "filler " * 999), extra_headers=ANN)
     assert "send_invoice" in model.offered()
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        lambda text: {"content": [{"type": "thinking", "thinking": text}, {"type": "text", "text": "Hi."}]},
+        lambda text: {"content": "Hi.", "provider_specific_fields": {"reasoning_content": text}},
+    ],
+)
+async def test_the_lines_are_taken_out_wherever_a_client_keeps_reasoning(serve, model, kept):
+    gateway = await serve(keys=[{"name": "chat", "key": "client-secret", "show_calls": True}])
+    model.says(calls("ping"), "Hi.", "Again.")
+    told = said(await gateway.chat(BEARER, stream=True), "reasoning_content")
+    await gateway.chat(BEARER, messages=[user(), {"role": "assistant"} | kept(told), user()])
+    assert "Running ping" in told and "Running ping" not in str(model.messages)

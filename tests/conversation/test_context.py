@@ -28,6 +28,8 @@ async def test_most_turns_past_the_limit_keep_the_prompts_beginning(serve, model
         fails(400, "This model's maximum context length is 8192 tokens."),
         fails(400, "prompt is too long: 210000 tokens > 200000 maximum"),
         fails(400, "request (5000 tokens) exceeds the available context size (4096 tokens)"),
+        fails(400, "The decoder prompt (length 9000) is longer than the maximum model length of 8192."),
+        fails(400, "Range of input length should be [1, 30720]"),
         fails(413, "Too large."),
     ],
 )

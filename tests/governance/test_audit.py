@@ -122,3 +122,10 @@ async def test_a_claim_is_released_in_both_of_its_spellings(serve, tmp_path, spe
     assert [(await gateway.tool("pay", order=order)).status for _ in range(2)] == [200, 403]
     await gateway.admin("DELETE", "/admin/once", {"tool": "pay", "value": spelled(order)})
     assert (await gateway.tool("pay", order=order)).status == 200
+
+
+async def test_a_variable_that_happens_to_hold_one_of_our_words_leaves_a_rule_readable(gateway, monkeypatch):
+    monkeypatch.setenv("ROLE", "operator")
+    await gateway.reload(permissions=rules(rule("ask", "refund", approver="operator")))
+    (run,) = await listed_runs(gateway)
+    assert '"approver":"operator"' in run["change"]["added"][0]

@@ -18,6 +18,7 @@ _OF_THE_RUN = ("api", "key", "agent", "user", "thread", "model", "status")
 _OF_A_CALL = {"tool": "name", "server": "server", "outcome": "outcome"}
 _FILTERS = (*_OF_THE_RUN, *_OF_A_CALL, "since", "until", "failed")
 _NO_FAILURE = (None, Outcome.OK, Outcome.PENDING)
+_OUTCOMES = (*Outcome, "failed")
 _AFTER_ALL_IDS = "~"
 
 
@@ -63,6 +64,8 @@ def _checked_limit(query: Mapping[str, str]) -> int:
         raise bad_request(excerpt(name), f"is no filter; these are: {', '.join(_FILTERS)}")
     if query.get("failed", "true") != "true":
         raise bad_request("failed", "must be `true`, or left out")
+    if query.get("outcome", "failed") not in _OUTCOMES:
+        raise bad_request("outcome", f"must be one of: {', '.join(_OUTCOMES)}")
     limit = int(given) if (given := query.get("limit", "50")).isdecimal() else 0
     if not 0 < limit <= MAX_LIMIT:
         raise bad_request("limit", f"must be from 1 to {MAX_LIMIT}")
@@ -74,7 +77,8 @@ def _passes(run: Json, query: Mapping[str, str]) -> bool:
         return False
     if query.keys() & _OF_A_CALL and not any(_call_passes(call, query) for call in run["calls"]):
         return False
-    return all(str(run[name]) == query[name] for name in _OF_THE_RUN if name in query)
+    # A long thread's name is stored cut.
+    return all(str(run[name]) in (query[name], excerpt(query[name])) for name in _OF_THE_RUN if name in query)
 
 
 def _has_failed(run: Json) -> bool:

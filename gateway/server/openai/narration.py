@@ -8,6 +8,7 @@ from gateway.core.jsontext import Json, to_text
 from gateway.core.messages import REASONING_NAMES
 
 _SIGN = "\u2699\ufe0e"  # a gear, in a form that models don't write
+_PLACES_OF_REASONING = (*REASONING_NAMES, "content", "text", "thinking", "provider_specific_fields")
 _LINE = re.compile(rf"\n?(?:> |&gt; )?{_SIGN} [^\n<]*\n*")  # some clients keep reasoning as a quotation
 _UNSAFE = re.compile(
     r"[<\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
@@ -45,7 +46,7 @@ def without_narration(messages: list[Json]) -> list[Json]:
 
 def _without_lines(message: Json) -> Json:
     """A client may keep reasoning in a field of its own, or in the content."""
-    for name in (*REASONING_NAMES, "content"):
+    for name in _PLACES_OF_REASONING:
         if (kept := _cleaned(message.get(name))) != message.get(name):
             message = message | {name: kept}
             if name != "content" and not kept:
@@ -55,10 +56,9 @@ def _without_lines(message: Json) -> Json:
 
 def _cleaned(value: Any) -> Any:
     if isinstance(value, list):
-        return [
-            part | {"text": _cleaned(part["text"])} if isinstance(part, dict) and "text" in part else part
-            for part in value
-        ]
+        return [_cleaned(part) for part in value]
+    if isinstance(value, dict):
+        return value | {name: _cleaned(value[name]) for name in _PLACES_OF_REASONING if name in value}
     return _LINE.sub("", value) if isinstance(value, str) and _SIGN in value else value
 
 

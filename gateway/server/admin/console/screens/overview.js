@@ -125,7 +125,7 @@ function use(overview, setup) {
           "Top tools",
           tools,
           (tool) => tool !== "other" && href("runs", "", { since, tool }),
-          (one) => [one.failed_calls && `${count(one.failed_calls)} failed`],
+          (one) => [one.failed_calls && `${count(one.failed_calls)} failed or denied`],
         ),
         busiest(
           "Top users",

@@ -66,6 +66,15 @@ function inForce({ default: usual, rules = [] }) {
   );
 }
 
+// A rule's value may be a list or a map, which is typed as JSON.
+function typed(text) {
+  try {
+    return /^[[{]/.test(text) ? JSON.parse(text) : text;
+  } catch {
+    return text;
+  }
+}
+
 function Once({ rule: { tool, per } }) {
   const [value, setValue] = useState("");
   const actions = useActions(value);
@@ -75,7 +84,7 @@ function Once({ rule: { tool, per } }) {
     h(
       ".row",
       field("Value", h("input", { required: true, ...bound(value, setValue) })),
-      actions.button("Release the claim", () => release({ tool, per, value: value.trim() }), ".primary"),
+      actions.button("Release the claim", () => release({ tool, per, value: typed(value.trim()) }), ".primary"),
     ),
     h(Outcome, { of: actions }),
   );
@@ -91,7 +100,7 @@ function report({ checked, changed, left_out }) {
       code(JSON.stringify(change.arguments)),
       action(change.was),
       action(change.now),
-      change.rule ?? "the default",
+      [change.rule ?? "the default", h("small", change.reason)],
     ],
   });
   return h(

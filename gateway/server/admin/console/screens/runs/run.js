@@ -51,7 +51,7 @@ function timeline(run) {
       "p",
       "It goes on from ",
       link(href("runs", run.parent), "an earlier run"),
-      ". A call that asked the user is shown there.",
+      ". If that one asked the user, the call is shown there.",
     );
   return h("ol.timeline", step("Request", earlier), run.timeline.map(round), ending(run));
 }
