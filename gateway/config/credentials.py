@@ -24,6 +24,7 @@ _SECRET_NAME = re.compile(
     r"(?:secret|token|apikey|\bkey|\bcredentials?)\b"
     r"|\b(?:auth|authorization|bearer|cookie|session|sid|sig|signature|dsn|pat|pin|jwt)$|^code$"
 )
+_LIST_OF_SECRETS = re.compile(r"(?<!max )\b(?:secrets|tokens|api keys)$")
 _SETTING_NAME = re.compile(
     r"\b(?:accept|agent|dir|domain|encoding|env|file|format|host|lang|language|level|limit|method|mode|model|name"
     r"|origin|path|port|referer|region|root|scopes?|timeout|title|ttl|type|tz|uri|url|username|version)$"
@@ -38,6 +39,8 @@ _PATH = re.compile(
 )
 _URL = re.compile(r"[a-z][a-z0-9+.:-]{0,30}://[^\s\"';]+", re.IGNORECASE)
 _LOGIN = re.compile(r"[\w.-]+:([^\s/]+)@[\w(\[].*")  # a database's address with no scheme
+_UNESCAPED_PASSWORD = re.compile(r"://[^:/@]*:(?!\d+[/?#])([^@]*[/?#][^@]*)@")  # unlike a port and a path
+_CONNECTION_PASSWORD = re.compile(r"; *(?:password|pwd)=(?:\{([^}]*)}|\"([^\"]*)\"|'([^']*)'|([^;]*))", re.I)
 _SCHEME = re.compile(r"(basic|bearer|token|api-?key|bot) +(\S+)", re.IGNORECASE)
 _ASSIGNMENT = re.compile(r"-{0,2}([A-Za-z_][\w.-]*)(?:=(?!=|$)|: ?(?!//))(.+)", re.DOTALL)
 _HOLDS_PAIRS = re.compile(r"(?:^|[;, ])[\w-]*(?:password|pwd|key|token|authorization)=\S", re.IGNORECASE)
@@ -76,7 +79,10 @@ def _in_value(name: str, value: str, *, in_request: bool = False) -> Iterator[Cr
     """A value may be a credential, or hold some: in URLs, in fields of its own, or after a scheme."""
     words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)).lower()
     urls, pairs = _URL.findall(value), _pairs_within(words, value)
-    yield from (known for url in urls for known in _in_url(url))
+    yield from (known for url in urls for known in _in_url(url, is_webhook="webhook" in words))
+    yield from (
+        known for found in _CONNECTION_PASSWORD.findall(f";{value}") for known in _secret("".join(found))
+    )
     yield from (known for pair in pairs for known in _in_value(*pair, in_request=in_request))
     if urls or pairs:
         return
@@ -86,6 +92,12 @@ def _in_value(name: str, value: str, *, in_request: bool = False) -> Iterator[Cr
             yield from _secret(base64.b64decode(token, validate=True).decode().partition(":")[2])
     elif login := _LOGIN.fullmatch(value):
         yield from _secret(login[1])
+    elif _LIST_OF_SECRETS.search(words):
+        yield from (
+            known
+            for one in value.split(",")
+            for known in _as_a_whole("key", one.strip(), in_request=in_request)
+        )
     elif not _SETTING_NAME.search(words):
         yield from _as_a_whole(words, value, in_request=in_request)
 
@@ -125,7 +137,9 @@ def _in_arguments(arguments: Sequence[str]) -> Iterator[Credential]:
             yield from _in_arguments([word.strip("'\"") for word in argument.split()])
 
 
-def _in_url(url: str) -> Iterator[Credential]:
+def _in_url(url: str, *, is_webhook: bool = False) -> Iterator[Credential]:
+    if unescaped := _UNESCAPED_PASSWORD.search(url):
+        yield from _secret(unescaped[1])
     try:
         parts = urlsplit(url.removeprefix("jdbc:"))
     except ValueError:
@@ -139,7 +153,7 @@ def _in_url(url: str) -> Iterator[Credential]:
     yield from in_request_fields(dict(parse_qsl(parts.query.replace("+", "%2B"))))
     for segment in parts.path.split("/"):  # a webhook's or a hosted server's address may be its own secret
         if len(segment) >= 20 and _looks_random(segment):
-            yield Credential(segment, looks_secret=False)
+            yield Credential(segment, looks_secret=is_webhook)
 
 
 def _secret(value: str) -> Iterator[Credential]:

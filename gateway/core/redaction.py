@@ -1,13 +1,15 @@
 """Blanking configured credentials out of text, however a server has quoted them."""
 
+import base64
 import functools
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 BLANK = "[redacted]"
 
+_LENGTHS_IN_BASIC = range(8, 257)
 _ENTITIES = {"&": "&amp;", '"': "&quot;", "'": "&apos;", "<": "&lt;", ">": "&gt;"}
 
 
@@ -21,9 +23,9 @@ class _Matcher(NamedTuple):
     pattern: re.Pattern[str]
 
     @classmethod
-    def of(cls, value: str) -> "_Matcher":
+    def of(cls, value: str, on_each_side: str = "") -> "_Matcher":
         anchor = max(re.findall("[A-Za-z0-9]+", value), key=len, default="")
-        return cls(anchor, re.compile("".join(map(_spellings, value))))
+        return cls(anchor, re.compile(on_each_side + "".join(map(_spellings, value)) + on_each_side))
 
 
 class Redactor:
@@ -38,8 +40,10 @@ class Redactor:
     def learn(self, credentials: Iterable[Credential]) -> None:
         self._known.update(credentials)
         longest_first = sorted(self._known, key=lambda known: -len(known.value))  # one may hold another
-        self._in_errors = [_Matcher.of(known.value) for known in longest_first]
-        self._in_results = [_Matcher.of(known.value) for known in longest_first if known.looks_secret]
+        secrets = [known.value for known in longest_first if known.looks_secret]
+        encoded = [matcher for secret in secrets for matcher in _in_base64(secret)]
+        self._in_errors = [_Matcher.of(known.value) for known in longest_first] + encoded
+        self._in_results = [_Matcher.of(secret) for secret in secrets] + encoded
 
     def error(self, text: str) -> str:
         """For a failure's message or a line of the log. Redact before cutting, or half a secret is left."""
@@ -57,6 +61,14 @@ class Redactor:
         if isinstance(value, str):
             return self.result(value)
         return BLANK if type(value) is int and self.result(str(value)) == BLANK else value
+
+
+def _in_base64(value: str) -> Iterator[_Matcher]:
+    """As HTTP Basic holds it, beside a name that we may not know. Its spelling depends on where it begins."""
+    if len(data := value.encode(errors="replace")) in _LENGTHS_IN_BASIC:
+        for rest in (data, data[1:], data[2:]):
+            middle = base64.b64encode(rest[: len(rest) - len(rest) % 3]).decode()
+            yield _Matcher.of(middle, on_each_side="[A-Za-z0-9+/=]{0,4}")
 
 
 def _blank(text: str, matchers: list[_Matcher]) -> str:

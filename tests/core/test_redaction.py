@@ -70,6 +70,11 @@ def test_however_it_is_quoted(middle, quoted):
         ({"env": {"DATABASE_URL": "app:swordfish@db:5432/app"}}, "swordfish"),
         ({"env": {"PGPASSWORD": "/Xk9sLq2vT7"}}, "/Xk9sLq2vT7"),
         ({"env": {"OTLP_HEADERS": "team=a,Authorization=Bearer swordfish"}}, "swordfish"),
+        ({"env": {"DB": "Server=db;Password=my pass 9;Encrypt=true"}}, "my pass 9"),
+        ({"env": {"DB": "Server=db;Pwd={sword;fish};"}}, "sword;fish"),
+        ({"env": {"DB": "postgres://app:sword/fish#9@db/app"}}, "sword/fish#9"),
+        ({"env": {"API_KEYS": "swordfish, sailfish"}}, "sailfish"),
+        ({"env": {"WEBHOOK_URL": "https://a/b/XXa1b2c3d4e5f6g7h8i9j0"}}, "XXa1b2c3d4e5f6g7h8i9j0"),
         ({"args": ["-c", "serve --token 'swordfish'"]}, "swordfish"),
         ({"args": ["--api-key", "swordfish"]}, "swordfish"),
         ({"args": ["--token=swordfish"]}, "swordfish"),
@@ -83,6 +88,13 @@ def test_however_it_was_configured(server, secret):
     assert redactor(**server).result(f"<{secret}>") == "<[redacted]>"
 
 
+@pytest.mark.parametrize("pair", ["a:{}", "ab:{}", "abc:{}", "{}:"])
+def test_as_http_basic_beside_a_name_that_is_configured_apart(pair):
+    basic = base64.b64encode(pair.format("swordfish2024").encode()).decode()
+    blanked = redactor(env={"API_TOKEN": "swordfish2024"}).error(f"Basic {basic}")
+    assert blanked.endswith("[redacted]") and len(blanked) <= len("Basic abcd[redacted]")
+
+
 def test_settings_are_no_secrets():
     env = {
         "LOG_LEVEL": "debug",
@@ -92,7 +104,8 @@ def test_settings_are_no_secrets():
     }
     env |= {"MODEL": "claude-3-5-sonnet-20241022", "AUTH": "disabled", "API": "https://api.example.com/v1"}
     env |= {
-        "MAX_TOKENS": "100000",
+        "MAX_TOKENS": "100000000",
+        "FEED": "https://example.com:8443/people/@ada",
         "PROJECT_ID": "6f1c2a9e-0b7d-4c3e-9a55-1d2e3f4a5b6c",
         "WHERE": "Europe/Paris",
     }
