@@ -6,7 +6,7 @@ from gateway.core.policy.conditions import Expression, Undecidable
 from tests.support.gateways import cli, rule, rules
 
 ARGUMENTS = {"n": 5, "price": 5.5, "text": "Hé, 你好", "list": [1, 2, "a"], "map": {"a": 1}, "none": None}
-PADDING = {"padding": "x" * 1000}
+PADDING = {"padding": [0] * 300}
 
 
 def value_of(source, arguments=ARGUMENTS):
@@ -53,6 +53,11 @@ def test_a_long_list_keeps_its_order(some, times):
     numbers = (some * times)[:2000]
     found = value_of("args.all.filter(x, x > 3).map(x, x * 2)", {"all": numbers})
     assert found == [number * 2 for number in numbers if number > 3]
+
+
+def test_a_list_of_times_keeps_its_type():
+    early = "args.slots.map(s, timestamp(s)).exists(t, t.getHours() < 8)"
+    assert value_of(early, {"slots": ["2026-01-02T10:00:00Z"] * 200}) is False
 
 
 def test_iterations_are_limited():

@@ -15,7 +15,7 @@ VARIABLES = ("args", "tool", "server", "key", "agent", "user", "groups", "called
 
 _UNDECLARED = re.compile(r"undeclared reference to '\.?(\w+)")
 _LONG_INTEGER_OR_NUL = re.compile(rb"\d{19}|\\u0000")
-_FEW_BYTES = 500  # values this small can't make a long list
+_SHORT_LIST = 250
 _CHUNK = 32
 
 
@@ -37,6 +37,7 @@ class Expression:
             raise ValueError(f"does not compile as CEL: {_first_complaint(error)}") from None
         # With a flaw, it is undecidable for every call.
         self.flaw = None if is_standard else _unknown_name(text, environment)
+        self._splits_text = text.calls("split")
         self.arguments = text.named_arguments()
         self._arguments_read = text.only_arguments_read()
         self._variables = set(filter(text.mentions, VARIABLES))
@@ -54,7 +55,8 @@ class Expression:
                 name: known["args"][name] for name in self._arguments_read & known["args"].keys()
             }
         written = dumps(known)
-        program = self._program if len(written) <= _FEW_BYTES else self._program_for_long_lists
+        most_items = len(written) if self._splits_text else written.count(b",")
+        program = self._program if most_items < _SHORT_LIST else self._program_for_long_lists
         try:
             result = program.eval(data=_exact(known) if _LONG_INTEGER_OR_NUL.search(written) else known)
             if result.type().name() != "ERROR":
