@@ -131,7 +131,7 @@ def with_whole_numbers(value: Any) -> Any:
         return {name: with_whole_numbers(item) for name, item in value.items()}
     if isinstance(value, list):
         return [with_whole_numbers(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
 def object_in(text: str) -> Json:

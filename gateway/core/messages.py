@@ -17,6 +17,22 @@ def text_of(content: Any) -> str:
     return content if isinstance(content, str) else ""
 
 
+def paragraphs_of(content: Any) -> str:
+    """Like `text_of`, for a model to read: the parts "12" and "34" must not become one number."""
+    return (
+        as_streamed(*(text_of([part]) for part in content)) if isinstance(content, list) else text_of(content)
+    )
+
+
+def words_of(answer: Json) -> str:
+    """An answer's text or, if it has none, its refusal."""
+    content = answer.get("content")
+    holders = [answer, *content] if isinstance(content, list) else [answer]
+    return text_of(content) or text_of(
+        [holder.get("refusal") for holder in holders if isinstance(holder, dict)]
+    )
+
+
 def as_streamed(*texts: str) -> str:
     """Several rounds' texts as a streaming client sees them: with a blank line between."""
     return "\n\n".join(filter(None, texts))

@@ -17,6 +17,8 @@ from gateway.core.tasks import let_others_catch_up
 from gateway.http_client.client import NotHttp, open_session, proxy_for
 from gateway.http_client.pool import Loan, Pool
 
+_LISTS = {"Cookie": "; ", "Anthropic-Beta": ","}  # a request adds to these; of others, the standing one wins
+
 
 class Response(Struct, frozen=True):
     status: int
@@ -50,10 +52,10 @@ class Channel:
         self, method: str, url: URL, data: bytes | aiohttp.FormData | None, headers: Mapping[str, str]
     ) -> Response:
         """Once, and without following a redirect. Header names must be title-cased."""
-        cookies = "Cookie" in self.headers and headers.get("Cookie")
-        headers = {**headers, **self.headers}
-        if cookies:
-            headers["Cookie"] += f"; {cookies}"
+        own, headers = headers, {**headers, **self.headers}
+        for name, separator in _LISTS.items():
+            if name in own and name in self.headers:
+                headers[name] += separator + own[name]
         if (
             self._pool is None
             or method == "HEAD"

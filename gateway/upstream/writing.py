@@ -1,12 +1,13 @@
 """What the encoders of every model API share."""
 
+import itertools
 import re
 from typing import Any
 
 from gateway.config.settings import Upstream
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json
-from gateway.core.messages import detail_of
+from gateway.core.messages import detail_of, paragraphs_of
 from gateway.core.model import Prompt
 from gateway.core.native import HOSTED_TOOL, ITEM_ROLE, STORED_IMAGE, native_of
 from gateway.upstream.faults import Unservable
@@ -80,12 +81,12 @@ def portable_choice(prompt: Prompt) -> str | Json | None:
 
 def content_parts(content: Any) -> list[Json]:
     """A message's content as parts, whether it is a string, parts or null."""
-    parts = content if isinstance(content, list) else [content]
-    return [
-        part if isinstance(part, dict) else {"type": "text", "text": part}
-        for part in parts
-        if part is not None
-    ]
+    parts: list[Json] = []
+    given = (part for part in (content if isinstance(content, list) else [content]) if part is not None)
+    for are_objects, group in itertools.groupby(given, lambda part: isinstance(part, dict)):
+        alike = list(group)
+        parts += alike if are_objects else [{"type": "text", "text": paragraphs_of(alike)}]
+    return parts
 
 
 def result_parts(message: Json, prompt: Prompt, upstream: Upstream) -> list[Json] | None:

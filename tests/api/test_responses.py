@@ -164,6 +164,19 @@ async def test_a_broken_stream_is_an_error(respond, model):
         ({"input": [{"type": "computer_call"}]}, "input[0].type"),
         ({"input": [user([{"type": "input_image", "file_id": "f"}])]}, "input[0].content[0].image_url"),
         ({"input": [{"type": "function_call_output", "output": ""}]}, "input[0].call_id"),
+        ({"input": [{"type": "item_reference", "id": "msg_1"}] * 2}, "input"),
+        (
+            {
+                "tools": [
+                    {"type": "namespace", "name": "a", "description": "." * 50_000, "tools": [PICK] * 99}
+                ]
+            },
+            "tools[0].description",
+        ),
+        (
+            {"tools": [{"type": "namespace", "name": "a", "tools": [PICK]}, PICK | {"name": "a__pick_file"}]},
+            "tools[1].name",
+        ),
         ({"background": True}, "background"),
         ({"text": "plain"}, "text"),
     ],

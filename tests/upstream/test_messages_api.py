@@ -50,8 +50,9 @@ async def test_hidden_rounds_read_the_prompt_from_the_cache(over):
     assert ["A long letter." in paid for paid in model.paid] == [True, False, False]
 
 
-async def test_a_changed_prefix_costs_one_refusal_for_each_model(over, stream):
-    gateway, model = await over("messages", limits={"max_rounds": 1})
+@pytest.mark.parametrize("headers", [{}, {"anthropic-beta": "another-beta"}])
+async def test_a_changed_prefix_costs_one_refusal_for_each_model(over, stream, headers):
+    gateway, model = await over("messages", settings={"headers": headers}, limits={"max_rounds": 1})
     for _ in range(2):
         model.says(reply(call("ping"), reasoning_content="Hm."), "Done.")
         assert (await gateway.ask(tools=[PICK_FILE])).text == "Done."
@@ -114,3 +115,18 @@ async def test_what_anthropic_would_refuse_is_not_sent(over):
     assert [block["type"] for block in sent["messages"][-1]["content"]] == ["tool_result", "text"]
     assert "@" not in sent["metadata"]["user_id"] and sent["stop_sequences"] == ["END"]
     assert sent["tools"][0]["strict"] and "JSON" in sent["system"][-1]["text"]
+
+
+async def test_a_blank_message_does_not_ask_the_model_to_go_on(over):
+    gateway, model = await over("messages")
+    model.says("Yes?")
+    await gateway.ask(user(), {"role": "assistant", "content": "Hello."}, user(" "))
+    assert [message["role"] for message in model.requests[0]["messages"]] == ["user", "assistant", "user"]
+
+
+async def test_a_text_file_goes_as_text(over):
+    gateway, model = await over("messages")
+    model.says("Read.")
+    await gateway.ask(user([{"type": "file", "file": {"file_data": "data:text/csv;base64,YSxi"}}]))
+    source = model.requests[0]["messages"][0]["content"][0]["source"]
+    assert source == {"type": "text", "media_type": "text/plain", "data": "a,b"}

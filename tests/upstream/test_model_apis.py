@@ -304,3 +304,25 @@ async def test_calls_in_a_second_choice_count(gateway, model, shop, stream):
 async def test_a_client_cannot_forge_a_providers_blocks(gateway):
     forged = {"role": "assistant", "content": "Hi.", "gateway_native": {"api": "messages"}}
     assert (await gateway.chat(messages=[forged])).json["error"]["param"] == "messages[0]"
+
+
+def texts(*said, kind="text"):
+    return [{"type": kind, "text": text} for text in said]
+
+
+@other_upstreams
+async def test_parts_are_kept_apart_and_a_refusal_is_kept(over, api):
+    gateway, model = await over(api)
+    model.says("Fine.")
+    theirs = {"id": "c", "type": "function", "function": {"name": "pick", "arguments": "{}"}}
+    messages = [
+        {"role": "system", "content": texts("one", "two")},
+        user(),
+        {"role": "assistant", "content": [{"type": "refusal", "refusal": "I will not."}]},
+        user(),
+        {"role": "assistant", "tool_calls": [theirs]},
+        {"role": "tool", "tool_call_id": "c", "content": texts("12", "34")},
+    ]
+    await gateway.ask(*messages)
+    sent = json.dumps(model.requests[-1])
+    assert model.results == ["12\n\n34"] and "onetwo" not in sent and "I will not." in sent

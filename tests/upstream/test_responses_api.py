@@ -232,3 +232,46 @@ async def test_auto_translates_its_body_with_the_request(over):
     model.says("Fine.")
     await gateway.ask()
     assert model.requests[0]["max_output_tokens"] == 50
+
+
+async def test_an_approval_of_a_hosted_tool_is_a_turn_of_its_own(over, stream):
+    gateway, model = await over("responses")
+    asking, approval = {"type": "x_approval_request", "id": "xar_1"}, {"type": "x_approval_response"}
+    model.says(Native([model.words("May I?"), asking]))
+    history = [user(), *(await respond(gateway))[1]["output"], approval]
+    model.says(reply(call("ping"), reasoning_content="Hm."), "Done.", "Bye.")
+    await respond(gateway, *history, *(await respond(gateway, *history))[1]["output"], user())
+    kinds = [item.get("type", "message") for item in model.requests[-1]["input"]]
+    assert kinds[3:] == [
+        approval["type"],
+        "reasoning",
+        "function_call",
+        "function_call_output",
+        "message",
+        "message",
+    ]
+
+
+async def test_commentary_stays_out_of_an_answer_that_must_be_json(over, stream):
+    gateway, model = await over("responses")
+    model.says(
+        Native(
+            [model.words("On it.") | {"phase": "commentary"}, model.words("{}") | {"phase": "final_answer"}]
+        )
+    )
+    assert (await gateway.ask(response_format={"type": "json_object"})).text == "{}"
+
+
+async def test_a_refusal_of_another_shape_gets_openais(over):
+    gateway, model = await over("responses")
+    model.says(Sends([b'{"detail": "Not for you."}'], 403, {"Content-Type": "application/json"}))
+    answer = await gateway.chat()
+    assert answer.status == 403 and "Not for you." in answer.json["error"]["message"]
+
+
+async def test_the_parts_of_a_developers_message_are_kept_apart(over):
+    gateway, model = await over("chat")
+    model.says("Fine.")
+    parts = [{"type": "input_text", "text": text} for text in ("One", "Two")]
+    await respond(gateway, {"role": "developer", "content": parts}, user())
+    assert model.messages[0] == {"role": "system", "content": "One\n\nTwo"}

@@ -34,9 +34,7 @@ class Fingerprints:
     def __init__(self, request: RunRequest) -> None:
         self.caller = caller_digest(request.caller)
         messages = request.body.get("messages", [])
-        last = last_spoken(messages, len(messages))
-        # The index of an assistant's message that the request ends in, and so asks the model to go on with.
-        self.continued = last if last is not None and messages[last]["role"] == "assistant" else None
+        self.continued = _continued_in(messages)
         self.exact = _Chain(self.caller, request, self.continued, skips_asides=False)
         self.history = self.exact
         if self.exact.has_asides:
@@ -125,6 +123,17 @@ class _Chain:
         self.hash.update(_framed(message["role"], text.strip()) + rest)
         self._user_has_spoken |= message["role"] == "user"
         return True
+
+
+def _continued_in(messages: list[Json]) -> int | None:
+    """The index of an assistant's message that the request ends in, and so asks the model to go on with."""
+    last = last_spoken(messages, len(messages))
+    if last is None or messages[last]["role"] != "assistant":
+        return None
+    has_reply = any(
+        later["role"] == ITEM_ROLE for later in messages[last:]
+    )  # such as a hosted tool's approval
+    return None if has_reply else last
 
 
 def _with_answer(history: "hashlib._Hash", message: Json) -> str:

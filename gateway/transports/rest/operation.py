@@ -10,7 +10,7 @@ from urllib.parse import quote
 from yarl import URL
 
 from gateway.core.errors import Outcome, ToolFailure, excerpt
-from gateway.core.jsontext import Json
+from gateway.core.jsontext import Json, with_whole_numbers
 from gateway.core.tools.types import Invocation, Output
 from gateway.transports.endpoint import Endpoint
 from gateway.transports.rest.bodies import Body
@@ -44,7 +44,9 @@ class Operation:
         return arguments
 
     async def send(self, endpoint: Endpoint, invocation: Invocation) -> Output:
-        arguments = _with_integers(invocation.arguments)
+        arguments = with_whole_numbers(
+            invocation.arguments
+        )  # a schema takes `2.0` for an integer; servers don't
         placed: Placed = defaultdict(list)
         for argument, value in arguments.items():
             parameter = self.parameters.get(argument) or Parameter(argument, self.others)
@@ -107,15 +109,6 @@ class Operation:
 
 def _fields(placed: list[tuple[Parameter, Any]]) -> list[tuple[str, str]]:
     return [pair for parameter, value in placed for pair in parameter.fields(value)]
-
-
-def _with_integers(value: Any) -> Any:
-    """JSON Schema takes `2.0` for an integer. Servers don't."""
-    if isinstance(value, dict):
-        return {key: _with_integers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_with_integers, value))
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
 def _invalid(message: str) -> ToolFailure:

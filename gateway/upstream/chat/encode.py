@@ -2,10 +2,11 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 from gateway.config.settings import Upstream
 from gateway.core.jsontext import Json
-from gateway.core.messages import text_of
+from gateway.core.messages import paragraphs_of, text_of
 from gateway.core.model import Prompt
 from gateway.core.native import NATIVE, native_of, without_native
 from gateway.upstream.writing import (
@@ -79,11 +80,17 @@ def _translated(messages: list[Json], prompt: Prompt, upstream: Upstream) -> Ite
             images += (part for part in parts if part.get("type") == "image_url")
             texts = (_IMAGES_FOLLOW if part.get("type") == "image_url" else text_of([part]) for part in parts)
             plain = plain | {"content": "\n".join(texts)}
+        elif message["role"] == "system" and NATIVE in message and _is_text(message["content"]):
+            plain["content"] = paragraphs_of(message["content"])  # some servers take only a string
         elif "issuer" in native_of(message):  # another API's reasoning, in a field that some would refuse
             plain.pop("reasoning_content", None)
         yield plain
     if images:
         yield {"role": "user", "content": images}
+
+
+def _is_text(content: Any) -> bool:
+    return all(part.get("type") == "text" for part in content_parts(content))
 
 
 def _with_one_system_message(messages: list[Json], prompt: Prompt) -> list[Json]:

@@ -48,7 +48,7 @@ class MessagesApi(ModelApi):
         return {
             "error": {
                 "message": error["message"],
-                "type": str(error.get("type")),
+                "type": str(error.get("type") or "api_error"),
                 "param": None,
                 "code": None,
             }

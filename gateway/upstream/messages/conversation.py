@@ -1,10 +1,12 @@
 """A prompt's messages as Anthropic's: `system` apart, turns that alternate, and marks for the cache."""
 
+import base64
+import contextlib
 import re
 
 from gateway.config.settings import Upstream
 from gateway.core.jsontext import Json, object_in
-from gateway.core.messages import arguments_of, detail_of, name_of, text_of
+from gateway.core.messages import arguments_of, detail_of, name_of, paragraphs_of, text_of, words_of
 from gateway.core.model import Prompt
 from gateway.core.native import native_of
 from gateway.upstream.writing import content_parts, image_of, portable_messages, result_parts, unservable_part
@@ -13,6 +15,7 @@ MESSAGES = "messages"
 THINKING = ("thinking", "redacted_thinking")
 
 _DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,")
+_SAID_NOTHING = {"type": "text", "text": "(empty message)"}  # left out, it would ask the model to go on
 _CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 
 
@@ -29,7 +32,7 @@ class Conversation:
         for message in portable_messages(prompt.body["messages"]):
             self._add(message)
         if not self.messages:  # the API needs one
-            self.system, self.messages = [], [{"role": "user", "content": self.system}]
+            self.system, self.messages = [], [{"role": "user", "content": self.system or [_SAID_NOTHING]}]
         for turn in self.messages:  # the API wants results first, whatever a client put before them
             turn["content"].sort(key=lambda block: block["type"] != "tool_result")
         self._mark_for_the_cache()
@@ -37,13 +40,15 @@ class Conversation:
     def _add(self, message: Json) -> None:
         role = message["role"]
         if role in ("system", "developer") and not self.messages:
-            self.system += _text_blocks(text_of(message.get("content")))
+            self.system += _text_blocks(paragraphs_of(message.get("content")))
         elif role == "assistant":
             self._append("assistant", self._reply_blocks(message))
         elif role == "tool":
             self._append("user", [self._result_block(message)])
         else:
-            self._append("user", _blocks(content_parts(message.get("content"))))
+            blocks = _blocks(content_parts(message.get("content")))
+            ends_an_answer = role == "user" and self.messages and self.messages[-1]["role"] == "assistant"
+            self._append("user", blocks or ([_SAID_NOTHING] if ends_an_answer else []))
 
     def _append(self, role: str, blocks: list[Json]) -> None:
         if self.messages and self.messages[-1]["role"] == role:
@@ -55,8 +60,8 @@ class Conversation:
         native, calls = native_of(message), message.get("tool_calls") or ()
         self._ids = {call.get("id"): self._new_id(str(call.get("id"))) for call in calls}
         if native.get("api") != MESSAGES or native.get("issuer") != self._issuer:
-            text = text_of(message.get("content")) or text_of(message.get("refusal"))
-            return [*_text_blocks(text), *(_tool_use(call, self._ids[call.get("id")]) for call in calls)]
+            uses = (_tool_use(call, self._ids[call.get("id")]) for call in calls)
+            return [*_text_blocks(words_of(message)), *uses]
         blocks = []
         without_arguments = {call.get("id") for call in calls if arguments_of(call) == "{}"}  # or forgotten
         for block in native["parts"]:
@@ -74,7 +79,7 @@ class Conversation:
         call_id = message["tool_call_id"]
         block: Json = {"type": "tool_result", "tool_use_id": self._ids.get(call_id, call_id)}
         parts = result_parts(message, self._prompt, self._upstream)
-        if content := _blocks(parts) if parts else _text_blocks(text_of(message.get("content"))):
+        if content := _blocks(parts) if parts else _text_blocks(paragraphs_of(message.get("content"))):
             block["content"] = content
         return block | {"is_error": True} if native_of(message).get("failed") else block
 
@@ -112,11 +117,20 @@ def _blocks(parts: list[Json]) -> list[Json]:
         elif part.get("type") == "image_url":
             blocks.append({"type": "image", "source": _source(image_of(part)["url"])})
         elif part.get("type") == "file" and isinstance(data := detail_of(part).get("file_data"), str):
-            as_url = data if data.startswith("data:") else f"data:application/pdf;base64,{data}"
-            blocks.append({"type": "document", "source": _source(as_url)})
+            blocks.append({"type": "document", "source": _document_source(data)})
         else:
             raise unservable_part(part)
     return blocks
+
+
+def _document_source(data: str) -> Json:
+    """The API takes a PDF in base64, and text only as it is."""
+    source = _source(data if data.startswith("data:") else f"data:application/pdf;base64,{data}")
+    if source.get("media_type", "").startswith("text/"):
+        with contextlib.suppress(ValueError):
+            text = base64.b64decode(source["data"]).decode(errors="replace")
+            return {"type": "text", "media_type": "text/plain", "data": text}
+    return source
 
 
 def _source(url: str) -> Json:

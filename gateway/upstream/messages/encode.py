@@ -43,7 +43,7 @@ def encode_messages(prompt: Prompt, upstream: Upstream, conversation: Conversati
         "output_config": _output_config(chat) or None,
     }
     body = with_settings(given(chat, *_SAME_NAME) | given(translated), upstream)
-    if "web_search_options" in chat:
+    if chat.get("web_search_options") is not None:
         dropped.append("web_search")
     return {"max_tokens": DEFAULT_MAX_TOKENS} | body, dropped
 

@@ -1,6 +1,7 @@
 """The Responses API at one upstream."""
 
 import re
+from typing import Any
 
 from gateway.core.model import Prompt
 from gateway.upstream.model_api import Encoded, ModelApi
@@ -18,8 +19,11 @@ class ResponsesApi(ModelApi):
         items = InputItems(prompt, self.settings, self.issuer, sends_reasoning=self._sends_reasoning).all()
         body = encode_responses(prompt, self.settings, items, wants_reasoning=self._sends_reasoning)
         decoder = ResponsesDecoder(self.name, self.issuer, prompt, count_of(body, "max_output_tokens"))
-        dropped = ["web_search"] if prompt.native is None and "web_search_options" in prompt.body else []
-        return Encoded("responses", body, decoder, dropped=dropped)
+        searches = prompt.native is None and prompt.body.get("web_search_options") is not None
+        return Encoded("responses", body, decoder, dropped=["web_search"] if searches else [])
+
+    def error_for_client(self, body: Any) -> Any:
+        return body if isinstance(body, dict) and isinstance(body.get("error"), dict) else None
 
     def after_refusal(self, prompt: Prompt, message: str) -> ModelApi | None:
         if self._sends_reasoning and re.search("encrypted.content", message, re.IGNORECASE):

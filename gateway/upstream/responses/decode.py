@@ -24,7 +24,13 @@ from gateway.upstream.reading import (
     parse,
     raise_if_error,
 )
-from gateway.upstream.responses.output_items import as_message, checked_item, is_held_call, texts_of
+from gateway.upstream.responses.output_items import (
+    as_message,
+    checked_item,
+    final_answer,
+    is_held_call,
+    texts_of,
+)
 from gateway.wire.items import CHAT_USAGE_NAMES, flat_name, is_call
 
 _EVENT_TYPE = re.compile(r"[\w.:-]{1,200}", re.ASCII)  # it will stand in an `event:` line
@@ -106,6 +112,8 @@ class ResponsesDecoder:
             raise BrokenReply("its stream ended before the reply did")
         items = [draft.item for draft in self._drafts]
         message, usage = as_message(items, self._issuer), _usage(response.get("usage"))
+        if self._prompt.hold_text and self._prompt.native is None and (final := final_answer(items)):
+            message["content"] = final  # it must be JSON, so the commentary before it is left out
         envelope: Json = {
             name: response[name] for name in ("model", "service_tier") if isinstance(response.get(name), str)
         }

@@ -4,7 +4,7 @@ from gateway.config.settings import Upstream
 from gateway.core.digests import digest
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json, given
-from gateway.core.messages import arguments_of, detail_of, text_of
+from gateway.core.messages import arguments_of, detail_of, paragraphs_of, text_of, words_of
 from gateway.core.model import Prompt
 from gateway.core.native import native_of
 from gateway.upstream.faults import Unservable
@@ -62,7 +62,7 @@ class InputItems:
         if role == "assistant":
             declared = self._prompt.native.tools if self._prompt.native else {}
             calls = [item_of(call, declared) for call in message.get("tool_calls") or ()]
-            text = text_of(content) or text_of(message.get("refusal"))
+            text = words_of(message)
             return [{"type": "message", "role": role, "content": text}, *calls] if text else calls
         if role not in ("user", "system", "developer"):
             raise Unservable("messages", f"holds the role `{excerpt(role)}`, which only Chat Completions has")
@@ -73,7 +73,7 @@ class InputItems:
         if call_kind == "tool_search_call":
             return {"type": "tool_search_output", "call_id": call_id, "execution": "client", "tools": []}
         parts = result_parts(message, self._prompt, self._upstream)
-        output = list(map(_part, parts)) if parts else text_of(message.get("content"))
+        output = list(map(_part, parts)) if parts else paragraphs_of(message.get("content"))
         return {"type": f"{call_kind}_output", "call_id": call_id, "output": output}
 
 

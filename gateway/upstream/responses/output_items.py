@@ -68,6 +68,12 @@ def as_message(items: list[Json], issuer: str) -> Json:
     return with_calls(message, list(calls.values())) | {NATIVE: as_native(items) | {"issuer": issuer}}
 
 
+def final_answer(items: list[Json]) -> str:
+    """What the messages say that the model has marked as its answer."""
+    marked = (item for item in items if item["type"] == "message" and item.get("phase") == "final_answer")
+    return as_streamed(*(text_of(item["content"]) for item in marked))
+
+
 def _checked_part(part: Json) -> Json:
     if part.get("type") == "output_text":
         part = {"annotations": [], "logprobs": []} | part | {"text": field_of(part, "text", str)}

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gateway.core.errors import bad_request, excerpt
 from gateway.core.jsontext import Json, given
 from gateway.core.messages import as_streamed, text_of
 from gateway.core.native import HOSTED_TOOL, native_of
@@ -9,6 +10,7 @@ from gateway.server.shared.checks import objects, require
 from gateway.wire.custom_tools import custom_as_function
 from gateway.wire.items import TOOL_SEARCH, flat_name
 
+_MAX_REPEATED = 4_000_000
 _DECLARING_ITEMS = ("additional_tools", "tool_search_output")
 
 
@@ -17,6 +19,7 @@ class ClientTools:
         self.declared: dict[str, Json] = {}  # how the client declared each, by its flat name
         self._named: dict[str, Json] = {}
         self._hosted: list[Json] = []
+        self._repeated = 0  # characters of namespaces' descriptions, which each of their tools is given
         self._add_all(body.get("tools"), "tools")
         for message in history:
             for item in native_of(message).get("parts", ()):
@@ -35,6 +38,12 @@ class ClientTools:
         kind = require(tool.get("type"), f"{param}.type", str)
         if kind == "namespace" and namespace is None:
             require(tool.get("name"), f"{param}.name", str)
+            self._repeated += len(text_of(tool.get("description"))) * len(
+                objects(tool.get("tools"), f"{param}.tools")
+            )
+            if self._repeated > _MAX_REPEATED:
+                limit = f"more than {_MAX_REPEATED:,} characters, once it is repeated for each tool"
+                raise bad_request(f"{param}.description", f"takes the namespaces' descriptions to {limit}")
             self._add_all(tool.get("tools"), f"{param}.tools", tool)
         elif kind == TOOL_SEARCH and tool.get("execution") == "client":
             self.declared[TOOL_SEARCH] = {"type": kind}
@@ -47,6 +56,8 @@ class ClientTools:
                 namespace and namespace["name"],
             )
             name = flat_name(own_name, within)
+            if name in self.declared and self.declared[name].get("namespace") != within:
+                raise bad_request(f"{param}.name", f"gives the model two tools named `{excerpt(name)}`")
             self.declared[name] = given({"type": kind, "name": own_name, "namespace": within})
             self._named[name] = _in_namespace(tool, name, namespace) if namespace else _at_the_top(tool)
         else:

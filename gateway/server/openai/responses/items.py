@@ -14,6 +14,7 @@ from gateway.wire.items import REASONING_FIELDS, as_native, call_of, is_call, is
 
 _ROLES = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
 _CALL_TEXTS = {"function_call": "arguments", "custom_tool_call": "input"}
+_FROM_THE_CLIENT = ("message", "mcp_approval_response")
 _NOT_SHOWN = "[binary data, not shown]"
 _PORTABLE_CALLS = (*_CALL_TEXTS, "tool_search_call")
 
@@ -49,7 +50,12 @@ def _is_said(kind: str, item: Json) -> bool:
 
 def _is_other_output(kind: str, item: Json, *, has_begun: bool) -> bool:
     """Whether an item that we don't translate is part of an answer. Before one, it may be the client's."""
-    if kind == "message" or kind.removesuffix("_output") in _CALL_TEXTS or is_output(item) or "role" in item:
+    if (
+        kind in _FROM_THE_CLIENT
+        or kind.removesuffix("_output") in _CALL_TEXTS
+        or is_output(item)
+        or "role" in item
+    ):
         return False
     return kind.endswith("_call") or (has_begun and "id" in item)  # a hosted tool's call may have lost its id
 
@@ -94,7 +100,9 @@ def _message(item: Json, param: str) -> Json:
         parts = _parts(content, f"{param}.content", native)
         if refusals := [part["refusal"] for part in parts if part.get("type") == "refusal"]:
             return {"role": role, "content": text_of(parts), "refusal": "".join(refusals), NATIVE: native}
-        is_text = all(part.get("type") == "text" for part in parts) and (len(parts) <= 1 or role != "user")
+        is_text = all(part.get("type") == "text" for part in parts) and (
+            len(parts) <= 1 or role == "assistant"
+        )
         content = text_of(parts) if is_text else parts  # some servers take only a string
     return {"role": role, "content": content, NATIVE: native}
 
@@ -106,7 +114,9 @@ def _parts(content: list[Any], param: str, native: Json) -> list[Json]:
         if (translated := _part(part, f"{param}[{at}]")) is None:
             inline = {"input_image": "image_url", "input_file": "file_data"}.get(str(part.get("type")))
             native["obstacle"] = (
-                [f"{param}[{at}].{inline}", "is required"] if inline else _obstacle(part, f"{param}[{at}]")
+                [f"{param}[{at}].{inline}", "is required, unless the upstream speaks Responses"]
+                if inline
+                else _obstacle(part, f"{param}[{at}]")
             )
         parts.append(translated or part)
     return parts

@@ -58,6 +58,8 @@ class ResponseStore:
         ids = [item_id for item_id in wanted.values() if isinstance(item_id, str)]
         if len(ids) < len(wanted):
             raise bad_request("input", "holds an `item_reference` with no `id`")
+        if len(set(ids)) < len(ids):
+            raise bad_request("input", "refers to the same item twice")
         ours = [
             kept
             for kept in (await self._fetch(await self._keys_of(ids))).values()
