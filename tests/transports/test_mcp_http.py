@@ -28,6 +28,7 @@ class Remote(Server):
     def __init__(self, modern=False, lost=404):
         self.modern, self.lost, self.sessions, self._numbers = modern, lost, set(), itertools.count()
         self.messages, self.calls, self.resumed = [], [], None
+        self.tools = [{"name": "look", "inputSchema": {"type": "object"}}]
 
     async def on_call(self, message, request):
         return rpc(message, result=SEEN | (MODERN if self.modern else {}))
@@ -63,7 +64,7 @@ class Remote(Server):
             self.calls.append((message, request.headers))
             return await self.on_call(message, request)
         results = {
-            "tools/list": {"tools": [{"name": "look", "inputSchema": {"type": "object"}}]},
+            "tools/list": {"tools": self.tools},
             "server/discover": {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}},
         }
         if method in results:
@@ -191,3 +192,22 @@ async def test_both_transports_reasons_are_given(serve, started):
     gateway = await serve(tool_servers={"it": {"type": "mcp", "url": (await started(Odd())).url + "/mcp"}})
     (server,) = (await gateway.admin("GET", "/admin/servers")).json["data"]
     assert server["last_error"] == "over `http`, it answered 405; over `sse`, it answered 401"
+
+
+@pytest.mark.parametrize("modern", [False, True])
+async def test_a_flaw_costs_at_most_its_own_tool(serve, started, modern):
+    remote = await started(Remote(modern))
+    outputs = {
+        "empty": {},
+        "odd": {"type": "object", "required": True},
+        "text": "no",
+        "list": {"type": "array"},
+    }
+    remote.tools = [{"name": name, "outputSchema": schema} for name, schema in outputs.items()]
+    remote.tools += [
+        {"name": "hinted", "annotations": 7},
+        {"name": "broken", "inputSchema": {"required": "a"}},
+    ]
+    gateway = await serve(tool_servers={"remote": {"type": "mcp", "url": remote.url + "/mcp"}})
+    assert await gateway.tool_names() == [*outputs, "hinted"]
+    assert [(await gateway.tool(name)).status for name in outputs] == [200, 200, 200, 502]

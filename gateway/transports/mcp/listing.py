@@ -5,12 +5,15 @@ from contextvars import ContextVar
 from typing import Any
 
 from mcp import Client, types
+from mcp_types.methods import validate_server_result
 from pydantic import ValidationError
 
 from gateway.core.errors import excerpt
+from gateway.core.jsontext import Json, given
 from gateway.core.tools.types import Listing, ToolSpec
 
 _MAX_PAGES = 1000
+_STRICTEST_REVISION = "2025-11-25"
 _problems: ContextVar[list[str]] = ContextVar("problems")
 
 
@@ -33,23 +36,29 @@ async def sift(message: Any, send: Callable[[Any], Awaitable[Any]]) -> Any:
     """Middleware for the SDK, which would refuse a whole page for one malformed tool."""
     result = await send(message)
     if message.method == "tools/list" and isinstance(result.get("tools"), list):
-        result["tools"] = [entry for entry in result["tools"] if _mend(entry)]
+        result["tools"] = list(filter(None, map(_mended, result["tools"])))
     return result
 
 
-def _mend(entry: Any) -> bool:
+def _mended(entry: Any) -> Json | None:
+    """Only what we use of it. The SDK is stricter about an output schema than we are, so it is shown none."""
     try:
-        entry["inputSchema"] = {"type": "object"} | (entry.get("inputSchema") or {})
-        types.Tool.model_validate(entry)
-        if entry["inputSchema"]["type"] == "object":
-            return True
+        kept = given(entry, "name", "title", "description")
+        kept["inputSchema"] = {"type": "object"} | (entry.get("inputSchema") or {})
+        validate_server_result("tools/list", _STRICTEST_REVISION, {"tools": [kept]})
     except (AttributeError, TypeError, ValidationError):
-        pass
-    name = entry.get("name") if isinstance(entry, dict) else entry
-    _problems.get([]).append(f"`{excerpt(str(name))}` is left out, as its entry is not valid MCP")
-    return False
+        name = entry.get("name") if isinstance(entry, dict) else entry
+        _problems.get([]).append(f"`{excerpt(str(name))}` is left out, as its entry is not valid MCP")
+        return None
+    if not isinstance(output_schema := entry.get("outputSchema"), dict | None):
+        _problems.get([]).append(
+            f"`{excerpt(kept['name'])}` has an output schema that is no object; it is skipped"
+        )
+        output_schema = None
+    return kept | {"_meta": {"outputSchema": output_schema}}
 
 
 def _spec(tool: types.Tool) -> ToolSpec:
     """A server's own hints, such as `readOnlyHint`, are not trusted as marks."""
-    return ToolSpec(tool.name, tool.description or tool.title or "", tool.input_schema, tool.output_schema)
+    output_schema = (tool.meta or {}).get("outputSchema")
+    return ToolSpec(tool.name, tool.description or tool.title or "", tool.input_schema, output_schema)
