@@ -13,7 +13,7 @@ from gateway.config.servers import McpServer
 from gateway.config.tool_lists import tool_lists
 from gateway.config.variables import expanded
 from gateway.core.errors import SetupError
-from gateway.core.jsontext import Json
+from gateway.core.jsontext import Json, given
 
 SECTIONS = (
     ("mcpServers",),
@@ -32,6 +32,14 @@ _OUR_NAMES = {
     "tool_timeout_sec": "timeout",
 }
 _THEIRS_DIFFER = ("type", "transport", "include", "exclude")  # our keys, which are worked out and not copied
+# Gemini CLI's, new and old, and Claude Code's.
+_LISTS_OF_DISABLED_SERVERS = (
+    ("mcp", "excluded"),
+    ("excludeMCPServers",),
+    ("disabledMcpjsonServers",),
+    ("disabledMcpServers",),
+)
+_LISTS_OF_ALLOWED_SERVERS = (("mcp", "allowed"), ("allowMCPServers",))
 _NO = ("false", "no", "off", "0")
 _BARE_VARIABLE = re.compile(r"^(Bearer )?\$([A-Z_][A-Z0-9_]*)$")
 
@@ -56,16 +64,16 @@ class ClientSettings:
                     yield (*section, name), self._translated(entry, (*section, name))
 
     def _is_enabled(self, entry: Json, place: Location) -> bool:
-        allowed, excluded = (
-            self._document.at("mcp", "allowed"),
-            self._document.at("mcp", "excluded") or (),
-        )  # Gemini CLI's
-        if place[-1] in excluded or (allowed is not None and place[-1] not in allowed):
+        if any(place[-1] in (self._document.at(*keys) or ()) for keys in _LISTS_OF_DISABLED_SERVERS):
             return False
-        disabled, enabled = (
-            str(self._expanded(entry.get(key), (*place, key))).lower() for key in ("disabled", "enabled")
+        for keys in _LISTS_OF_ALLOWED_SERVERS:
+            if (allowed := self._document.at(*keys)) is not None and place[-1] not in allowed:
+                return False
+        disabled, *enabled = (
+            str(self._expanded(entry.get(key), (*place, key))).lower()
+            for key in ("disabled", "enabled", "isActive")
         )
-        return disabled in (*_NO, "none", "") and enabled not in _NO
+        return disabled in (*_NO, "none", "") and set(enabled).isdisjoint(_NO)
 
     def _translated(self, entry: Json, place: Location) -> Json:
         if isinstance(command := entry.get("command"), dict):  # Zed's older form
@@ -89,18 +97,18 @@ class ClientSettings:
             ("headers", self._more_headers(entry, place)),
         ):
             if isinstance(own := ours.get(key) or {}, dict):
-                ours[key] = more | {name: _as_a_shell_would(value) for name, value in own.items()}
+                ours[key] = more | {name: _as_a_shell_would(value) for name, value in given(own).items()}
         if isinstance(ours.get("args"), list):
             ours["args"] = list(map(_as_a_shell_would, ours["args"]))
         return ours | tool_lists(self._document, entry, place)
 
     def _expanded(self, value: Any, place: Location) -> Any:
-        given = {"workspaceFolder": str(self._workspace), "workspaceFolderBasename": self._workspace.name}
-        given |= {"userHome": os.path.expanduser("~"), "pathSeparator": os.sep, "/": os.sep}  # noqa: PTH111
-        for one in self._document.value.get("inputs") or ():
+        theirs = {"workspaceFolder": str(self._workspace), "workspaceFolderBasename": self._workspace.name}
+        theirs |= {"userHome": os.path.expanduser("~"), "pathSeparator": os.sep, "/": os.sep}  # noqa: PTH111
+        for one in self._document.at("inputs") or self._document.at("mcp", "inputs") or ():
             if isinstance(one, dict) and "default" in one:
-                given[f"input:{one.get('id')}"] = str(one["default"])
-        return expanded(value, self._document, place, given)
+                theirs[f"input:{one.get('id')}"] = str(one["default"])
+        return expanded(value, self._document, place, theirs)
 
     def _more_variables(self, entry: Json, place: Location) -> Json:
         """VS Code names a file of them, and Codex those that are passed on."""

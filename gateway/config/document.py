@@ -20,6 +20,9 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,400})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _COMMENT_OR_STRING = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _LAST_COMMA_OR_STRING = re.compile(r'("(?:[^"\\\n]|\\.)*")|,(?=\s*[}\]])')
+_NOT_YAML = re.compile(
+    r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u[dD][89a-fA-F]\w\w|[\x7f-\x9f\u2028\u2029\ufffe\uffff]"
+)
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MAX_VALUES = 2_000_000  # aliases can make a small file stand for a vast one
 
@@ -99,7 +102,10 @@ class Document:
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error(key, "a key must be plain text; put quotes around text that has braces")
-            if key.value in own:
+            is_an_editors = (
+                node is self._root and "." in key.value and not self.is_yaml
+            )  # like `editor.fontSize`
+            if key.value in own and not is_an_editors:
                 first = own[key.value][0].start_mark.line + 1
                 raise self._error(key, f"`{key.value}` is repeated; merge it with the one on line {first}")
             if key.value != "<<":
@@ -116,30 +122,45 @@ class Document:
 
 
 def _as_json(text: str) -> str | None:
-    """Without the comments and last commas that editors allow, but with every line; None if it is no JSON."""
+    """None if it is no JSON."""
     if not text.lstrip().startswith(("{", "[", "/")):
         return None
-    for extra in (_COMMENT_OR_STRING, _LAST_COMMA_OR_STRING):
-        text = extra.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
     try:
-        json.loads(text)
+        json.loads(strict := _without_comments(text))
     except ValueError:
         return None
+    return strict
+
+
+def _without_comments(text: str) -> str:
+    """Without the comments and last commas that editors allow, but with every line."""
+    for extra in (_COMMENT_OR_STRING, _LAST_COMMA_OR_STRING):
+        text = extra.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
     return text
 
 
 def _json_as_yaml(text: str) -> str:
-    """JSON is YAML, but for tabs as indentation and characters spelled as surrogate pairs."""
-    pair = r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w"
-    return re.sub(
-        pair, lambda m: m[0] if len(m[0]) == 2 else json.loads(f'"{m[0]}"'), text.replace("\t", " ")
-    )
+    """JSON is YAML, but for tabs as indentation, surrogates, and control characters that are not escaped."""
+
+    def respelled(found: re.Match[str]) -> str:
+        if found[0] == "\\\\":
+            return found[0]
+        character = json.loads(f'"{found[0]}"').encode(errors="replace").decode()
+        return f"\\U{ord(character):08x}"
+
+    return _NOT_YAML.sub(respelled, text.replace("\t", " "))
 
 
 def _syntax_error(name: str, data: bytes, error: yaml.MarkedYAMLError) -> str:
     """The line's text is not quoted, since it may hold a secret."""
+    text = data.decode(json.detect_encoding(data))
+    if name.lower().endswith((".json", ".jsonc")):
+        try:
+            json.loads(_without_comments(text))
+        except json.JSONDecodeError as flaw:
+            return f"{name}:{flaw.lineno}: this is not valid JSON: {flaw.msg}"
     number = error.problem_mark.line if error.problem_mark else 0
-    line = "".join(data.decode(json.detect_encoding(data)).split("\n")[number : number + 1])
+    line = "".join(text.split("\n")[number : number + 1])
     remedy = ""
     if "\t" in line:
         remedy = "; indent with spaces, not tabs"

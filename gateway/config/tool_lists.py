@@ -19,6 +19,14 @@ _DENIES = re.compile(r"(tools?)?(deny|denied|disallowed|disabled|excluded?|block
 _HOLDS_LISTS = re.compile(r".*(tool|filter|option|permission|polic).*")
 _ABOUT_APPROVAL = re.compile(r".*(approv|trust|alwaysallow|confirm).*")
 
+_LISTS_FOR_THE_WHOLE_FILE = (
+    ("excludeTools",),
+    ("disabledTools",),
+    ("tools", "exclude"),
+    ("permissions", "deny"),
+)
+_OF_SEVERAL_SERVERS = re.compile(r"mcp__(.*?)(?:__(.*))?")
+
 
 def tool_lists(document: Document, entry: Json, place: Location) -> Json:
     """The `include` and `exclude` of the server whose entry stands at that place."""
@@ -56,13 +64,23 @@ def _settings_in(mapping: Json, place: Location) -> Iterator[tuple[Location, str
 
 def _denied_for_the_whole_file(document: Document, server: str) -> Iterator[str]:
     """Gemini CLI's lists may put the server's name before a tool's, and Claude Code's always does."""
-    prefix = re.compile(rf"mcp__{re.escape(server)}(__|$)|mcp_{re.escape(server)}_|{re.escape(server)}__")
-    for section in (("excludeTools",), ("tools", "exclude"), ("permissions", "deny")):
+    spellings = {server, re.sub(r"[^A-Za-z0-9_-]", "_", server)}
+    prefix = re.compile(
+        "mcp__(?:{0})(?:__|$)|mcp_(?:{0})_|(?:{0})__".format("|".join(map(re.escape, spellings)))
+    )
+    for section in _LISTS_FOR_THE_WHOLE_FILE:
         for name in _names(document, document.at(*section) or [], section):
             if found := prefix.match(name):
                 yield name[found.end() :] or "*"
-            elif section[0] != "permissions":
+            elif (found := _OF_SEVERAL_SERVERS.fullmatch(name)) and any(
+                fnmatchcase(one, found[1]) for one in spellings
+            ):
+                yield found[2] or "*"
+            elif section[0] != "permissions" or name == "*":
                 yield name
+    profile = str(document.at("agent", "default_profile"))  # Zed's
+    switches = document.at("agent", "profiles", profile, "context_servers", server, "tools")
+    yield from (name for name, own in dict(switches or {}).items() if _is_turned_off(own))
 
 
 def _names(document: Document, value: Any, place: Location) -> list[str]:

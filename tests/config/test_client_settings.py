@@ -104,6 +104,40 @@ def test_lists_for_the_whole_file_hold(saved):
     assert {name: one.exclude for name, one in servers.items()} == {"a": ("erase", "wipe", "drop")}
 
 
+@pytest.mark.parametrize(
+    ("settings", "exclude"),
+    [
+        ({"permissions": {"deny": ["mcp__*", "mcp__other*"]}}, ("*",)),
+        ({"permissions": {"deny": ["mcp__*__drop", "mcp__my_db__wipe"]}}, ("drop", "wipe")),
+        ({"disabledTools": ["drop"]}, ("drop",)),
+        (
+            {
+                "agent": {
+                    "default_profile": "p",
+                    "profiles": {"p": {"context_servers": {"my.db": {"tools": {"drop": False}}}}},
+                }
+            },
+            ("drop",),
+        ),
+        ({"disabledMcpjsonServers": ["my.db"]}, None),
+        ({"allowMCPServers": []}, None),
+        ({"mcpServers": {"my.db": {"command": "x", "isActive": False}}}, None),
+    ],
+)
+def test_each_clients_way_to_switch_off_holds(saved, settings, exclude):
+    saved("s.json", {"mcpServers": {"my.db": {"command": "x"}}} | settings)
+    servers = load(saved("g.yaml", "mcp_files: [s.json]")).servers
+    assert [server.exclude for server in servers.values()] == ([exclude] if exclude else [])
+
+
+def test_what_else_an_editor_has_saved_is_no_obstacle(saved):
+    text = r"""{"editor.fontSize": 12, "editor.fontSize": 14, "history": ["\ud83d", "RAW"], "mcp": {
+        "inputs": [{"id": "level", "default": "\ud83d\ude00\\ud83d"}],
+        "servers": {"m": {"command": "x", "args": ["${input:level}"], "env": {"UNSET": null}}}}}"""
+    server = load(saved("settings.json", text.replace("RAW", "\x7f\x92"))).servers["m"]
+    assert (server.args, server.env) == (("😀\\ud83d",), {})
+
+
 def test_zeds_file(saved):
     entry = {"command": {"path": "npx", "args": ["a"]}}
     server = load(saved("s.json", {"agent": {}, "context_servers": {"m": entry}})).servers["m"]
@@ -121,6 +155,7 @@ def test_zeds_file(saved):
         ("m.json", '{"servers": {"m": {"command": "${input:my-key}"}}}', "reads the variable MY_KEY"),
         ("m.json", '{"mcpServers": {}, "permisions": {"default": "deny"}}', "`permisions` is an unknown key"),
         ("m.json", '{/* a\nb */ "servers": {"m":\n{}}}', "m.json:2: `servers.m` needs either"),
+        ("m.json", '{\n// Ours.\n"servers": {},\n"a": 1\n"b": 2}', "m.json:5: this is not valid JSON"),
         ("m.json", '{"mcpServers": {}, "rules": []}', "`rules` is an unknown key"),
         ("m.json", '{"servers": {}, "api_keys": []}', "list it under `mcp_files`"),
         ("m.json", '{"mcp": {"m": {"command": ["x"]}}}', "`mcp` is an unknown key"),
