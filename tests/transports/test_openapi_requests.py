@@ -317,3 +317,35 @@ async def test_no_proxy_takes_address_ranges(over_spec, started, api, monkeypatc
     monkeypatch.setenv("no_proxy", no_proxy)
     await (await over_spec(spec())).tool("op")
     assert (len(api.seen), len(proxy.seen)) == (is_direct, not is_direct)
+
+
+async def test_what_is_read_only_in_one_branch_is_not_required_by_another(over_spec, api):
+    base = {
+        "properties": {"id": {"allOf": [{"$ref": "#/components/schemas/Id"}]}, "name": {"type": "string"}}
+    }
+    pet = {"allOf": [{"$ref": "#/components/schemas/Base"}, {"required": ["id", "name"]}]}
+    document = spec(requestBody=body("application/json", {"properties": {"pet": pet}}))
+    gateway = await over_spec(
+        document | {"components": {"schemas": {"Base": base, "Id": {"readOnly": True}}}}
+    )
+    assert [(await gateway.tool("op", pet=pet)).status for pet in ({}, {"name": "Rex"})] == [422, 200]
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"type": "string", "enum": [1, 2]}, "1"),
+        ({"type": "object", "description": None, "properties": None}, {}),
+        ({"type": "string", "examples": {"one": {"value": "a"}}}, "a"),
+        ({"type": "array", "items": [{"type": "string"}, {"type": "integer"}]}, ["a", 1]),
+    ],
+)
+async def test_an_ordinary_slip_does_not_cost_a_tool(over_spec, api, schema, value):
+    gateway = await over_spec(spec(requestBody=body("application/json", {"properties": {"v": schema}})))
+    await gateway.tool("op", v=value)
+    assert json.loads(api.body) == {"v": value}
+
+
+async def test_a_value_in_a_paths_own_query_is_encoded_once(over_spec, api):
+    await (await over_spec(spec("/search?q={q}"))).tool("op", q="a b&c")
+    assert api.target == "/search?q=a%20b%26c"

@@ -1,9 +1,10 @@
 """A spec's schemas as JSON Schema 2020-12 that stands alone."""
 
 import re
+from collections.abc import Iterable, Set
 from typing import Any
 
-from gateway.core.jsontext import Json
+from gateway.core.jsontext import Json, to_text
 from gateway.core.tools.schemas import NAMED_SUBSCHEMAS, SUBSCHEMAS
 from gateway.transports.openapi.spec import Spec
 
@@ -37,15 +38,22 @@ class Converter:
                 pending += uses
         return dict(sorted(definitions.items()))
 
-    def convert(self, node: Any, used: set[str]) -> Any:
-        """Adds to `used` the names of the definitions that the schema refers to."""
+    def convert(self, node: Any, used: set[str], read_only: Set[str] = frozenset()) -> Any:
+        """Adds to `used` the names of the definitions that the schema refers to.
+
+        `read_only` has the properties that the other branches of its `allOf` declare so.
+        """
         if isinstance(node, list):
-            return [self.convert(inner, used) for inner in node]
+            return [self.convert(inner, used, read_only) for inner in node]
         if not isinstance(node, dict):
             return node
         schema: Json = {}
-        for key, value in node.items():
-            if key == "$ref":
+        if "allOf" in node:
+            read_only = read_only | self._read_only_in(node)
+        for key, value in _without_slips(node).items():
+            if key == "allOf":
+                schema[key] = self.convert(value, used, read_only)
+            elif key == "$ref":
                 used.add(name := self._name_of(value))
                 schema[key] = f"#/$defs/{name}"
             elif key in NAMED_SUBSCHEMAS:
@@ -53,7 +61,7 @@ class Converter:
                 schema[key] = {name: self.convert(inner, used) for name, inner in writable.items()}
             elif key not in _OPENAPI_ONLY and not key.startswith("x-"):
                 schema[key] = self.convert(value, used) if key in SUBSCHEMAS else value
-        _mend_required(schema, node)
+        _mend_required(schema, node, read_only)
         _modernise_bounds(schema)
         if schema.get("type") == "file":  # Swagger's
             schema |= {"type": "string", "format": "binary"}
@@ -69,14 +77,46 @@ class Converter:
         return self._names[reference]
 
     def _is_read_only(self, declared: Any) -> bool:
-        return isinstance(target := self._spec.follow(declared), dict) and bool(target.get("readOnly"))
+        return any(branch.get("readOnly") for branch in self._branches(declared))
+
+    def _read_only_in(self, node: Json) -> set[str]:
+        declared = (
+            pair for branch in self._branches(node) for pair in (branch.get("properties") or {}).items()
+        )
+        return {name for name, schema in declared if self._is_read_only(schema)}
+
+    def _branches(self, node: Any) -> Iterable[Json]:
+        """The schema, and all that it takes in by `allOf`."""
+        found, pending = {}, [node]
+        while pending:
+            if isinstance(branch := self._spec.follow(pending.pop()), dict) and id(branch) not in found:
+                found[id(branch)] = branch
+                pending += branch.get("allOf") or ()
+        return found.values()
 
 
-def _mend_required(schema: Json, original: Json) -> None:
+def _without_slips(node: Json) -> Json:
+    """Hand-written specs have these, and their meaning is plain."""
+    schema = {key: value for key, value in node.items() if value is not None or key in ("default", "const")}
+    if not isinstance(schema.get("description", ""), str):
+        del schema["description"]
+    if not isinstance(schema.get("examples", []), list):
+        del schema["examples"]
+    if isinstance(schema.get("items"), list):  # a tuple, as older drafts spell it
+        schema["prefixItems"] = schema.pop("items")
+    if schema.get("type") == "string" and isinstance(schema.get("enum"), list):  # unquoted in YAML
+        schema["enum"] = [to_text(one) if isinstance(one, int | float) else one for one in schema["enum"]]
+    return schema
+
+
+def _mend_required(schema: Json, original: Json, read_only: Set[str]) -> None:
     """The server fills in what is `readOnly`, so a request need not have it even if it is `required`."""
     if isinstance(required := schema.get("required"), list):
-        read_only = original.get("properties", {}).keys() - schema.get("properties", {}).keys()
-        schema["required"] = [name for name in dict.fromkeys(required) if name not in read_only]
+        left_out = {
+            *read_only,
+            *(original.get("properties") or {}).keys() - schema.get("properties", {}).keys(),
+        }
+        schema["required"] = [name for name in dict.fromkeys(required) if name not in left_out]
     elif isinstance(required, bool):  # as a parameter has it; in a schema it means nothing
         del schema["required"]
 

@@ -73,11 +73,9 @@ class Operation:
 
     def _url(self, endpoint: Endpoint, arguments: Json, fields: list[tuple[str, str]]) -> URL:
         path, _, fixed = self._fill_path(arguments).partition("?")
-        url = endpoint.url(path).extend_query(fixed) if fixed else endpoint.url(path)
+        url = _with_query(endpoint.url(path), fixed)
         # What the operator wrote into the URL is not the model's to override.
-        if not (query := as_query([pair for pair in fields if pair[0] not in url.query])):
-            return url
-        return URL(f"{url}{'&' if url.raw_query_string else '?'}{query}", encoded=True)
+        return _with_query(url, as_query([pair for pair in fields if pair[0] not in url.query]))
 
     def _fill_path(self, arguments: Json) -> str:
         by_name = {one.name: argument for argument, one in self.parameters.items() if one.place == "path"}
@@ -105,6 +103,10 @@ class Operation:
             parameter.name
         }
         return next((name for name, _ in fields if name in others), None)
+
+
+def _with_query(url: URL, encoded: str) -> URL:
+    return URL(f"{url}{'&' if url.raw_query_string else '?'}{encoded}", encoded=True) if encoded else url
 
 
 def _fields(placed: list[tuple[Parameter, Any]]) -> list[tuple[str, str]]:
