@@ -49,7 +49,7 @@ async def test_the_newest_message_is_read_whole_however_many_client_rounds_follo
     history = [
         user("filler 1, filler 2"),
         assistant("Yes."),
-        user("Some words. " * 500 + "Cancel the invoice."),
+        user("Some words. " * 500 + "Cancel the invoice." + " Some words." * 500),
     ]
     for made in (call("pick_file") for _ in range(9)):
         history += [assistant(None, tool_calls=[made]), result(made, "a.txt")]

@@ -22,7 +22,8 @@ _NEEDED, _NEARLY_THE_BEST = 3, 0.8  # a message needs up to so many tools, with 
 _BEST, _NEARBY, _LENT = 10, 10, 0.2
 _STILL_NEEDED = 12  # so many of the tools that earlier messages needed stay when the list changes
 _MAX_MISFITS = 16
-_READ_AT_EACH_END = 2500  # characters of a message
+_READ_OF_THE_NEWEST = 100_000  # characters of a message, half at each end
+_READ_OF_OTHERS = 5000
 _MESSAGES_A_STEP = 16  # the last 17 to 32 are read, so that the first of them seldom changes
 _REMEMBERED = 1024
 
@@ -46,11 +47,12 @@ class Shortlister:
 
     def for_conversation(self, said: Sequence[str], scope: Scope, room: Room) -> Shortlist:
         steps_unread = max((len(said) - 1) // _MESSAGES_A_STEP - 1, 0)
-        queries = tuple(map(self._query, said[steps_unread * _MESSAGES_A_STEP :]))
-        return self._remembered(queries or ((),), scope, room)
+        earlier = (self._query(text, _READ_OF_OTHERS) for text in said[steps_unread * _MESSAGES_A_STEP : -1])
+        newest = self._query(said[-1], _READ_OF_THE_NEWEST) if said else ()
+        return self._remembered((*earlier, newest), scope, room)
 
     def matching(self, text: str, scope: Scope) -> list[str]:
-        terms = self._index.known_terms(text[:_READ_AT_EACH_END])
+        terms = self._index.known_terms(text[:_READ_OF_OTHERS])
         return [name for name, _ in self._index.search(terms, self._select(scope))]
 
     def fill(self, wanted: Iterable[str], room: Room) -> list[str]:
@@ -67,10 +69,11 @@ class Shortlister:
                     misfits.add(name)
         return list(names)
 
-    def _query(self, text: str) -> Query:
-        if len(text) > 2 * _READ_AT_EACH_END:
-            text = f"{text[:_READ_AT_EACH_END]} {text[-_READ_AT_EACH_END:]}"
+    def _query(self, text: str, most_read: int) -> Query:
+        """A message keeps the query that it had as the newest, for as long as that is remembered."""
         if (query := self._queries.get(key := digest(text))) is None:
+            if len(text) > most_read:
+                text = f"{text[: most_read // 2]} {text[-most_read // 2 :]}"
             if len(self._queries) >= 4 * _REMEMBERED:
                 del self._queries[next(iter(self._queries))]
             query = self._queries[key] = () if is_small_talk(text) else self._index.known_terms(text)
