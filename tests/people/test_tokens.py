@@ -1,8 +1,10 @@
 """Keys that are tokens, keys that are rotated, and the groups that come with them."""
 
+import asyncio
 import json
 import sys
 import time
+import urllib.request
 
 import aiohttp
 import jwt
@@ -162,3 +164,21 @@ async def test_a_large_token_from_a_clock_that_is_ahead_is_taken(gateway, issuer
     for ahead, status in ((5, 200), (50, 401)):
         token = issuer.bearer(groups=groups, nbf=time.time() + ahead)
         assert (await gateway.http("GET", "/v1/tools", headers=token)).status == status
+
+
+async def test_of_several_keys_the_one_that_a_token_is_for_names_its_flaw(serve, issuer):
+    gateway = await serve(
+        keys=[{"name": "a", "jwt": {"secret": SECRET}}, {"name": "b", "jwt": issuer.settings}]
+    )
+    assert "expired" in (await gateway.chat(issuer.bearer(exp=1))).json["error"]["message"]
+
+
+async def test_a_group_that_is_not_utf_8_spoils_no_other(serve):
+    permissions = rules(rule("deny", "ping", "!('fin' in groups)"))
+    gateway = await serve(keys=[key(groups_header="X-Groups")], permissions=permissions)
+    headers = as_user(**{"X-Groups": "fin,Büro", "Content-Type": "application/json"})
+    request = urllib.request.Request(gateway.url + "/v1/tools/ping", b"{}", headers)  # it writes Latin-1
+    with await asyncio.to_thread(
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open, request
+    ) as answer:
+        assert answer.status == 200

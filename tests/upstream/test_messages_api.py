@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.gateways import PICK_FILE, user
 from tests.support.providers import Native
 from tests.support.servers import Sends, call, calls, fails, reply

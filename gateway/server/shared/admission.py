@@ -40,8 +40,10 @@ async def by_key(http: web.BaseRequest, snapshot: ServedSnapshot) -> Admitted:
                 return await _admit(http, snapshot, key, key.proofs[""])
             except GatewayError as refusal:
                 refusals.append(refusal)
-    no_key = unauthorized("Send one of the gateway's keys as the bearer token.")
-    raise max(refusals, key=lambda refusal: refusal.status, default=no_key)
+    for outage in (refusal for refusal in refusals if refusal.status != 401):
+        raise outage
+    causes = " For another key: ".join(dict.fromkeys(refusal.message for refusal in refusals))
+    raise unauthorized(causes or "Send one of the gateway's keys as the bearer token.")
 
 
 async def _admit(http: web.BaseRequest, snapshot: ServedSnapshot, key: ClientKey, proof: str) -> Admitted:

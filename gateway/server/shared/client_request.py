@@ -67,7 +67,10 @@ class ClientRequest:
                 raise bad_request(field, f"may have at most {_MAX_USER_CHARS} characters")
         groups: tuple[str, ...] = ()
         if key.groups_header:
-            named = ",".join(headers.getall(key.groups_header, ())).split(",")
+            listed = ",".join(headers.getall(key.groups_header, ()))
+            named = (
+                listed.encode(errors="replace").decode().split(",")
+            )  # a name that is not UTF-8 spoils no other
             groups = tuple(sorted(filter(None, map(str.strip, named))))
         return Caller(key.name, agent_id, user or "", credential, proof, groups, bool(vouched))
 
