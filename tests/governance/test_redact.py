@@ -109,7 +109,9 @@ def test_an_escape_hides_no_match_wherever_its_string_lies(text):
 @pytest.mark.parametrize(
     ("pattern", "text", "expected"),
     [
-        (r"key=\S+", '{"a":"?key=","b":["key=",1]}', '{"a":"?[redacted]","b":["[redacted]",1]}'),
+        (r"key=\S+", '{"a":"?key=1","b":["key=2",1]}', '{"a":"?[redacted]","b":["[redacted]",1]}'),
+        (r"key:\s*\S+", '["key:","hunter2"]', '["[redacted]'),
+        (r"key.{1,12}", '["key","hunter2",1,2]', '["[redacted]1,2]'),
         (r"key=\S+", r'["key=1\nhost=a",2]', r'["[redacted]\nhost=a",2]'),
         (r"key=\S+", r'["{\"a\":\"key=1\",\"b\":2}",3]', r'["{\"a\":\"[redacted]\",\"b\":2}",3]'),
         (r'key=\S+|"pin":\d+', '{"a":"key=1","pin":7,"b":2}', '{"a":"[redacted]",[redacted],"b":2}'),
@@ -121,6 +123,12 @@ def test_an_escape_hides_no_match_wherever_its_string_lies(text):
 )
 def test_a_match_runs_past_its_string_only_where_the_pattern_needs_to(pattern, text, expected):
     assert Blanker([Regex(pattern)]).text(text) == expected
+
+
+@pytest.mark.parametrize("row", ['{"url":"/?key=1","n":2}', '"a","b","c","d","key=1 e"'])
+def test_a_long_result_loses_only_its_matches(row):
+    text = "[" + ",".join([row] * 8_000) + "]"
+    assert Blanker([Regex(r"key=\S+")], seconds=60).text(text) == text.replace("key=1", "[redacted]")
 
 
 async def test_the_gateways_own_words_hide_no_match(serve):

@@ -21,8 +21,5 @@ class Regex:
         if self._compiled.search(b""):
             raise ValueError("matches the empty text")
 
-    def spans(self, text: bytes, position: int = 0) -> Iterator[tuple[int, int]]:
-        return (match.span() for match in self._compiled.finditer(text, position))
-
-    def begins(self, text: bytes) -> bool:
-        return self._compiled.match(text) is not None
+    def spans(self, text: bytes) -> Iterator[tuple[int, int]]:
+        return (match.span() for match in self._compiled.finditer(text))

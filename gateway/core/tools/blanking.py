@@ -6,7 +6,6 @@ import json
 import re
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from gateway.core.jsontext import loads
 from gateway.core.policy.regexes import Regex
@@ -16,21 +15,17 @@ _SECONDS = 2.0  # of CPU
 _SECONDS_AT_ONCE, _LONGEST_AT_ONCE = 0.02, 16_384
 _DEEPEST = 4  # strings within strings
 _OPENING = re.compile(rb"[{\[]")
-_UP_TO_A_CLOSING_QUOTE = rb'(?<!\\)"((?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+)'
-_STRING = re.compile(_UP_TO_A_CLOSING_QUOTE + rb'"(\s*:)?')  # with a colon, it is a key
+_UP_TO_A_CLOSING_QUOTE = rb'(?<!\\)"(?P<text>(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+)'
+_STRING = re.compile(_UP_TO_A_CLOSING_QUOTE + rb'"(?P<colon>\s*:)?')
 _BETWEEN_QUOTES = re.compile(_UP_TO_A_CLOSING_QUOTE + rb'(?=")')  # in prose, any quote may open a string
 _PIECE_OF_A_STRING = re.compile(rb"\\u[dD][89abAB]..\\u....|\\u....|\\.|[^\\]+")
 _LEAD_IN = re.compile(rb'(?m)^([^\n:"]*:) ')
 
-
-class _Match(NamedTuple):
-    begin: int
-    end: int
-    pattern: Regex | None = None  # None: there was no time to search here
+Span = tuple[int, int]
 
 
 class Blanker:
-    """Every search sees the text as it came, so one match can't hide part of another.
+    """Every pattern sees the text as it came, so one's match can't hide part of another's.
 
     Once its time is spent it blanks all that it has not searched, so no pattern is ever skipped.
     """
@@ -40,66 +35,64 @@ class Blanker:
         self._deadline = time.thread_time() + seconds
 
     def text(self, text: str) -> str:
-        return _blanked(text, self._search(text.encode(errors="replace")))
+        data = text.encode(errors="replace")
+        return _blanked(text, [span for pattern in self._patterns for span in self._search(pattern, data)])
 
     def message(self, text: str) -> str:
         """A failure or a traceback, where the tool's own first line follows a lead-in like `ValueError: `."""
-        matches = self._search(data := text.encode(errors="replace"))
-        if starts := {lead_in.end() for lead_in in _LEAD_IN.finditer(data)}:
-            on_new_lines = self._as_it_stands(_LEAD_IN.sub(rb"\1\n", data))
-            matches += (match for match in on_new_lines if match.begin in starts or match.pattern is None)
-        return _blanked(text, matches)
+        data = text.encode(errors="replace")
+        starts = {lead_in.end() for lead_in in _LEAD_IN.finditer(data)}
+        on_new_lines = _LEAD_IN.sub(rb"\1\n", data)
+        spans: list[Span] = []
+        for pattern in self._patterns:
+            spans += self._search(pattern, data)
+            spans += (
+                span for span in self._spans(pattern, on_new_lines) if span[0] in starts or self._is_late
+            )
+        return _blanked(text, spans)
 
-    def _search(self, data: bytes, depth: int = 0) -> list[_Match]:
+    def _search(self, pattern: Regex, data: bytes, depth: int = 0) -> list[Span]:
         """The whole is searched, which takes in keys, and so is each quoted string, without its escapes."""
-        whole = self._as_it_stands(data)
+        whole = list(self._spans(pattern, data))
         if b'"' not in data or depth == _DEEPEST:
             return whole
         start = _start_of_json(data)
-        within: list[_Match] = []
-        for string in _BETWEEN_QUOTES.finditer(data) if start is None else _STRING.finditer(data, start):
+        within: list[Span] = []
+        in_values: list[Span] = []
+        for string in _escaped_strings(data) if start is None else _STRING.finditer(data, start):
             if self._is_late:
-                return [*whole, *within, _Match(string.start(), len(data))]
-            within += _as_written(self._search(_unescaped(string[1]), depth + 1), string)
-        if start is None or not whole or self._is_late:
-            return whole + within
-        values = [string.span(1) for string in _STRING.finditer(data, start) if not string[2]]
-        for pattern in {match.pattern for match in whole if match.pattern}:
-            known = {match.begin for match in within if match.pattern is pattern}
-            within += self._kept_to_their_values(pattern, data, values, known)
-        return within
+                return [*whole, *within, (string.start(), len(data))]
+            spans = _as_written(self._search(pattern, _unescaped(string["text"]), depth + 1), string)
+            within += spans
+            if start is not None and not string["colon"]:
+                in_values += spans
+        return within + self._without_run_ons(pattern, data, whole, in_values)
 
-    def _kept_to_their_values(
-        self, pattern: Regex, data: bytes, values: list[tuple[int, int]], known: set[int]
-    ) -> Iterator[_Match]:
-        """JSON has no spaces, so a pattern like `key=\\S+` would take all that follows the string it is in.
+    def _without_run_ons(
+        self, pattern: Regex, data: bytes, whole: list[Span], in_values: list[Span]
+    ) -> list[Span]:
+        """JSON has no spaces, so a pattern like `key=\\S+` would take all that follows the value it is in.
 
-        `known` has the places at which a match was found already, within a string.
+        Such a match gives way to the one found within the value, and what it ran over is searched again.
         """
-        position = 0
-        while position < len(data) and (match := next(self._matches(pattern, data, position), None)):
-            at = bisect.bisect(values, (match.begin, len(data))) - 1
-            if match.pattern and at >= 0 and match.begin < (closing := values[at][1]):
-                if match.begin in known:
-                    position = min(match.end, closing)
-                    continue
-                if match.end > closing and pattern.begins(data[match.begin : closing + 1]):
-                    match = match._replace(end=closing)
-            yield match
-            position = match.end
+        found_within = {begin for begin, _ in in_values}
+        kept = [span for span in whole if span[0] not in found_within]
+        if len(kept) == len(whole):
+            return whole
+        rest = bytearray(data)
+        for begin, end in in_values:
+            rest[begin:end] = b" " * (end - begin)
+        return [*kept, *self._spans(pattern, bytes(rest))]
 
-    def _as_it_stands(self, data: bytes) -> list[_Match]:
-        return [match for pattern in self._patterns for match in self._matches(pattern, data)]
-
-    def _matches(self, pattern: Regex, data: bytes, position: int = 0) -> Iterator[_Match]:
-        spans = pattern.spans(data, position)
+    def _spans(self, pattern: Regex, data: bytes) -> Iterator[Span]:
+        searched, matches = 0, pattern.spans(data)
         while not self._is_late:
-            if (span := next(spans, None)) is None:
+            if (span := next(matches, None)) is None:
                 return
-            begin, position = span
-            if begin < position:
-                yield _Match(begin, position, pattern)
-        yield _Match(position, len(data))
+            begin, searched = span
+            if begin < searched:
+                yield span
+        yield searched, len(data)
 
     @property
     def _is_late(self) -> bool:
@@ -111,11 +104,11 @@ def blanked_at_once(text: str, patterns: Sequence[Regex]) -> str:
     return Blanker(patterns, _SECONDS_AT_ONCE).message(text) if len(text) <= _LONGEST_AT_ONCE else BLANK
 
 
-def _blanked(text: str, matches: list[_Match]) -> str:
-    if not matches:
+def _blanked(text: str, spans: list[Span]) -> str:
+    if not spans:
         return text
     data, pieces, position = text.encode(errors="replace"), list[bytes](), 0
-    for begin, end in sorted(match[:2] for match in matches):
+    for begin, end in sorted(spans):
         if begin >= position:
             pieces += data[position:begin], BLANK.encode()
         position = max(position, end)
@@ -131,16 +124,22 @@ def _start_of_json(data: bytes) -> int | None:
     return None
 
 
+def _escaped_strings(data: bytes) -> Iterator[re.Match[bytes]]:
+    """In text that is no JSON, only an escape can hide a match from the search of the whole."""
+    if b"\\" in data:
+        yield from (string for string in _BETWEEN_QUOTES.finditer(data) if b"\\" in string["text"])
+
+
 def _unescaped(written: bytes) -> bytes:
     return str(json.loads(b'"%b"' % written)).encode(errors="replace") if b"\\" in written else written
 
 
-def _as_written(matches: list[_Match], string: re.Match[bytes]) -> list[_Match]:
+def _as_written(spans: list[Span], string: re.Match[bytes]) -> list[Span]:
     """From places in a string's value to places in the JSON."""
-    if not matches:
+    if not spans:
         return []
-    in_value, in_json = [0], [string.start(1)]
-    for piece in _PIECE_OF_A_STRING.findall(string[1]):
+    in_value, in_json = [0], [string.start("text")]
+    for piece in _PIECE_OF_A_STRING.findall(string["text"]):
         in_value.append(in_value[-1] + len(_unescaped(piece)))
         in_json.append(in_json[-1] + len(piece))
 
@@ -148,4 +147,4 @@ def _as_written(matches: list[_Match], string: re.Match[bytes]) -> list[_Match]:
         at = bisect.bisect(in_value, offset) - 1
         return in_json[at] + offset - in_value[at]
 
-    return [_Match(place(begin), place(end), pattern) for begin, end, pattern in matches]
+    return [(place(begin), place(end)) for begin, end in spans]
