@@ -332,6 +332,28 @@ async def test_what_is_read_only_in_one_branch_is_not_required_by_another(over_s
 
 
 @pytest.mark.parametrize(
+    ("pet", "status"),
+    [
+        ({"$ref": "#/components/schemas/Base", "required": ["id"]}, 200),
+        ({"properties": {"id": {"allOf": [{"readOnly": True}], "readOnly": False}}, "required": ["id"]}, 422),
+    ],
+)
+async def test_the_nearest_word_on_what_is_read_only_decides(over_spec, api, pet, status):
+    document = spec(requestBody=body("application/json", {"properties": {"pet": pet}}))
+    base = {"properties": {"id": {"readOnly": True}}}
+    gateway = await over_spec(document | {"components": {"schemas": {"Base": base}}})
+    assert (await gateway.tool("op", pet={})).status == status
+
+
+async def test_schemas_that_take_each_other_in_do_not_hang_the_start(over_spec, api):
+    one, other = ({"$ref": f"#/components/schemas/{name}", "description": name} for name in "AB")
+    document = spec(requestBody=body("application/json", {"properties": {"pet": one}}))
+    schemas = {"A": {"allOf": [other]}, "B": {"allOf": [one]}}
+    gateway = await over_spec(document | {"components": {"schemas": schemas}})
+    assert (await gateway.tool("op")).status == 200
+
+
+@pytest.mark.parametrize(
     ("schema", "value"),
     [
         ({"type": "string", "enum": [1, 2]}, "1"),

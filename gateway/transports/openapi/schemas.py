@@ -1,7 +1,8 @@
 """A spec's schemas as JSON Schema 2020-12 that stands alone."""
 
 import re
-from collections.abc import Iterable, Set
+from collections import deque
+from collections.abc import Iterator, Set
 from typing import Any
 
 from gateway.core.jsontext import Json, to_text
@@ -48,7 +49,7 @@ class Converter:
         if not isinstance(node, dict):
             return node
         schema: Json = {}
-        if "allOf" in node:
+        if "allOf" in node or ("$ref" in node and "required" in node):
             read_only = read_only | self._read_only_in(node)
         for key, value in _without_slips(node).items():
             if key == "allOf":
@@ -77,7 +78,9 @@ class Converter:
         return self._names[reference]
 
     def _is_read_only(self, declared: Any) -> bool:
-        return any(branch.get("readOnly") for branch in self._branches(declared))
+        """The nearest schema that says decides."""
+        said = (branch["readOnly"] for branch in self._branches(declared) if "readOnly" in branch)
+        return bool(next(said, False))
 
     def _read_only_in(self, node: Json) -> set[str]:
         declared = (
@@ -85,14 +88,17 @@ class Converter:
         )
         return {name for name, schema in declared if self._is_read_only(schema)}
 
-    def _branches(self, node: Any) -> Iterable[Json]:
-        """The schema, and all that it takes in by `allOf`."""
-        found, pending = {}, [node]
+    def _branches(self, node: Any) -> Iterator[Json]:
+        """The schema, and all that it takes in by `$ref` and `allOf`, the nearest first and each once."""
+        followed, pending = set[str](), deque([node])
         while pending:
-            if isinstance(branch := self._spec.follow(pending.pop()), dict) and id(branch) not in found:
-                found[id(branch)] = branch
-                pending += branch.get("allOf") or ()
-        return found.values()
+            if not isinstance(branch := pending.popleft(), dict):
+                continue
+            yield branch
+            if isinstance(reference := branch.get("$ref"), str) and reference not in followed:
+                followed.add(reference)
+                pending.append(self._spec.target(reference))
+            pending += branch.get("allOf") or ()
 
 
 def _without_slips(node: Json) -> Json:
