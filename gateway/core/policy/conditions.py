@@ -55,7 +55,7 @@ class Expression:
                 name: known["args"][name] for name in self._arguments_read & known["args"].keys()
             }
         written = dumps(known)
-        most_items = len(written) if self._splits_text else written.count(b",")
+        most_items = len(written) // 2 if self._splits_text else written.count(b",")
         program = self._program if most_items < _SHORT_LIST else self._program_for_long_lists
         try:
             result = program.eval(data=_exact(known) if _LONG_INTEGER_OR_NUL.search(written) else known)
