@@ -24,7 +24,9 @@ _SECRET_NAME = re.compile(
     r"(?:secret|token|apikey|\bkey|\bcredentials?)\b"
     r"|\b(?:auth|authorization|bearer|cookie|session|sid|sig|signature|dsn|pat|pin|jwt)$|^code$"
 )
-_LIST_OF_SECRETS = re.compile(r"(?<!max )\b(?:secrets|tokens|api keys)$")
+_LIST_OF_SECRETS = re.compile(
+    r"(?<!use )\b(?:secrets|passwords)$|\b(?:api|access|auth|bearer|secret) (?:keys|tokens)$|^tokens$"
+)
 _SETTING_NAME = re.compile(
     r"\b(?:accept|agent|dir|domain|encoding|env|file|format|host|lang|language|level|limit|method|mode|model|name"
     r"|origin|path|port|referer|region|root|scopes?|timeout|title|ttl|type|tz|uri|url|username|version)$"
@@ -40,7 +42,10 @@ _PATH = re.compile(
 _URL = re.compile(r"[a-z][a-z0-9+.:-]{0,30}://[^\s\"';]+", re.IGNORECASE)
 _LOGIN = re.compile(r"[\w.-]+:([^\s/]+)@[\w(\[].*")  # a database's address with no scheme
 _UNESCAPED_PASSWORD = re.compile(r"://[^:/@]*:(?!\d+[/?#])([^@]*[/?#][^@]*)@")  # unlike a port and a path
-_CONNECTION_PASSWORD = re.compile(r"; *(?:password|pwd)=(?:\{([^}]*)}|\"([^\"]*)\"|'([^']*)'|([^;]*))", re.I)
+_ITEM_OF_A_LIST = re.compile(r"[^\s,;\"'\[\]]+")
+_CONNECTION_PASSWORD = re.compile(
+    r"(?:^|[; ])(?:password|pwd) *= *(?:\{([^}]*)}|\"([^\"]*)\"|'([^']*)'|([^;]*))", re.I
+)
 _SCHEME = re.compile(r"(basic|bearer|token|api-?key|bot) +(\S+)", re.IGNORECASE)
 _ASSIGNMENT = re.compile(r"-{0,2}([A-Za-z_][\w.-]*)(?:=(?!=|$)|: ?(?!//))(.+)", re.DOTALL)
 _HOLDS_PAIRS = re.compile(r"(?:^|[;, ])[\w-]*(?:password|pwd|key|token|authorization)=\S", re.IGNORECASE)
@@ -80,9 +85,7 @@ def _in_value(name: str, value: str, *, in_request: bool = False) -> Iterator[Cr
     words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)).lower()
     urls, pairs = _URL.findall(value), _pairs_within(words, value)
     yield from (known for url in urls for known in _in_url(url, is_webhook="webhook" in words))
-    yield from (
-        known for found in _CONNECTION_PASSWORD.findall(f";{value}") for known in _secret("".join(found))
-    )
+    yield from (known for found in _CONNECTION_PASSWORD.findall(value) for known in _secret("".join(found)))
     yield from (known for pair in pairs for known in _in_value(*pair, in_request=in_request))
     if urls or pairs:
         return
@@ -92,12 +95,10 @@ def _in_value(name: str, value: str, *, in_request: bool = False) -> Iterator[Cr
             yield from _secret(base64.b64decode(token, validate=True).decode().partition(":")[2])
     elif login := _LOGIN.fullmatch(value):
         yield from _secret(login[1])
-    elif _LIST_OF_SECRETS.search(words):
-        yield from (
-            known
-            for one in value.split(",")
-            for known in _as_a_whole("key", one.strip(), in_request=in_request)
-        )
+    elif words.endswith(("keys", "tokens", "secrets", "passwords")):
+        of_each = "key" if _LIST_OF_SECRETS.search(words) else words
+        for one in (value, *_ITEM_OF_A_LIST.findall(value)):
+            yield from _as_a_whole(of_each, one, in_request=in_request)
     elif not _SETTING_NAME.search(words):
         yield from _as_a_whole(words, value, in_request=in_request)
 

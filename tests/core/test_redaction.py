@@ -74,6 +74,12 @@ def test_however_it_is_quoted(middle, quoted):
         ({"env": {"DB": "Server=db;Pwd={sword;fish};"}}, "sword;fish"),
         ({"env": {"DB": "postgres://app:sword/fish#9@db/app"}}, "sword/fish#9"),
         ({"env": {"API_KEYS": "swordfish, sailfish"}}, "sailfish"),
+        ({"env": {"SECRET_KEYS": '["swordfish", "sailfish"]'}}, "sailfish"),
+        ({"env": {"PASSWORDS": "swordfish;sailfish marlin"}}, "sailfish"),
+        ({"env": {"SECRET_TOKENS": "ab,cd,ef12"}}, "ab,cd,ef12"),
+        ({"env": {"GITHUB_TOKENS": "a,ghp_16C7e42F292c6912E7710c8"}}, "ghp_16C7e42F292c6912E7710c8"),
+        ({"env": {"DB": "host=db password='my pass 9' dbname=app"}}, "my pass 9"),
+        ({"env": {"DB": "Server = db; Password = swordfish;"}}, "swordfish"),
         ({"env": {"WEBHOOK_URL": "https://a/b/XXa1b2c3d4e5f6g7h8i9j0"}}, "XXa1b2c3d4e5f6g7h8i9j0"),
         ({"args": ["-c", "serve --token 'swordfish'"]}, "swordfish"),
         ({"args": ["--api-key", "swordfish"]}, "swordfish"),
@@ -104,7 +110,9 @@ def test_settings_are_no_secrets():
     }
     env |= {"MODEL": "claude-3-5-sonnet-20241022", "AUTH": "disabled", "API": "https://api.example.com/v1"}
     env |= {
-        "MAX_TOKENS": "100000000",
+        "MAX_OUTPUT_TOKENS": "100000000",
+        "SUPPORTED_TOKENS": "ethereum,chainlink",
+        "USE_SECRETS": "environment",
         "FEED": "https://example.com:8443/people/@ada",
         "PROJECT_ID": "6f1c2a9e-0b7d-4c3e-9a55-1d2e3f4a5b6c",
         "WHERE": "Europe/Paris",
