@@ -64,16 +64,21 @@ class ClientSettings:
                     yield (*section, name), self._translated(entry, (*section, name))
 
     def _is_enabled(self, entry: Json, place: Location) -> bool:
-        if any(place[-1] in (self._document.at(*keys) or ()) for keys in _LISTS_OF_DISABLED_SERVERS):
+        if any(place[-1] in (self._servers_named(keys) or ()) for keys in _LISTS_OF_DISABLED_SERVERS):
             return False
         for keys in _LISTS_OF_ALLOWED_SERVERS:
-            if (allowed := self._document.at(*keys)) is not None and place[-1] not in allowed:
+            if (allowed := self._servers_named(keys)) is not None and place[-1] not in allowed:
                 return False
         disabled, *enabled = (
             str(self._expanded(entry.get(key), (*place, key))).lower()
             for key in ("disabled", "enabled", "isActive")
         )
         return disabled in (*_NO, "none", "") and set(enabled).isdisjoint(_NO)
+
+    def _servers_named(self, keys: tuple[str, ...]) -> list[Any] | None:
+        if (names := self._document.at(*keys)) is None or isinstance(names, list):
+            return names
+        raise SetupError(self._document.mistake(keys, "must be a list of the names of servers"))
 
     def _translated(self, entry: Json, place: Location) -> Json:
         if isinstance(command := entry.get("command"), dict):  # Zed's older form

@@ -23,6 +23,7 @@ _LAST_COMMA_OR_STRING = re.compile(r'("(?:[^"\\\n]|\\.)*")|,(?=\s*[}\]])')
 _NOT_YAML = re.compile(
     r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u[dD][89a-fA-F]\w\w|[\x7f-\x9f\u2028\u2029\ufffe\uffff]"
 )
+_EDITORS_KEY = re.compile(r"\.|^\[")  # like `editor.fontSize` or `[python]`
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MAX_VALUES = 2_000_000  # aliases can make a small file stand for a vast one
 
@@ -102,9 +103,7 @@ class Document:
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error(key, "a key must be plain text; put quotes around text that has braces")
-            is_an_editors = (
-                node is self._root and "." in key.value and not self.is_yaml
-            )  # like `editor.fontSize`
+            is_an_editors = node is self._root and not self.is_yaml and _EDITORS_KEY.search(key.value)
             if key.value in own and not is_an_editors:
                 first = own[key.value][0].start_mark.line + 1
                 raise self._error(key, f"`{key.value}` is repeated; merge it with the one on line {first}")
@@ -121,12 +120,16 @@ class Document:
         return SetupError(f"{self.name}:{node.start_mark.line + 1}: {problem}")
 
 
+def _looks_like_json(text: str) -> bool:
+    return text.lstrip().startswith(("{", "[", "/"))
+
+
 def _as_json(text: str) -> str | None:
     """None if it is no JSON."""
-    if not text.lstrip().startswith(("{", "[", "/")):
+    if not _looks_like_json(text):
         return None
     try:
-        json.loads(strict := _without_comments(text))
+        json.loads(strict := _without_comments(text), parse_int=str)
     except ValueError:
         return None
     return strict
@@ -145,8 +148,8 @@ def _json_as_yaml(text: str) -> str:
     def respelled(found: re.Match[str]) -> str:
         if found[0] == "\\\\":
             return found[0]
-        character = json.loads(f'"{found[0]}"').encode(errors="replace").decode()
-        return f"\\U{ord(character):08x}"
+        character: str = json.loads(f'"{found[0]}"').encode(errors="replace").decode()
+        return character if character > "\uffff" else f"\\u{ord(character):04x}"
 
     return _NOT_YAML.sub(respelled, text.replace("\t", " "))
 
@@ -154,9 +157,9 @@ def _json_as_yaml(text: str) -> str:
 def _syntax_error(name: str, data: bytes, error: yaml.MarkedYAMLError) -> str:
     """The line's text is not quoted, since it may hold a secret."""
     text = data.decode(json.detect_encoding(data))
-    if name.lower().endswith((".json", ".jsonc")):
+    if name.lower().endswith((".json", ".jsonc")) and _looks_like_json(text):
         try:
-            json.loads(_without_comments(text))
+            json.loads(_without_comments(text), parse_int=str)
         except json.JSONDecodeError as flaw:
             return f"{name}:{flaw.lineno}: this is not valid JSON: {flaw.msg}"
     number = error.problem_mark.line if error.problem_mark else 0

@@ -30,8 +30,8 @@ _OF_SEVERAL_SERVERS = re.compile(r"mcp__(.*?)(?:__(.*))?")
 
 def tool_lists(document: Document, entry: Json, place: Location) -> Json:
     """The `include` and `exclude` of the server whose entry stands at that place."""
-    allowed: list[list[str]] = []
-    denied = list(_denied_for_the_whole_file(document, str(place[-1])))
+    allowed, denied = _zeds_lists(document, server := str(place[-1]))
+    denied += _denied_for_the_whole_file(document, server)
     for at, key, value in _settings_in(entry, place):
         if key == "tools" and isinstance(value, dict):  # each tool's own settings
             denied += [name for name, own in value.items() if _is_turned_off(own)]
@@ -78,9 +78,18 @@ def _denied_for_the_whole_file(document: Document, server: str) -> Iterator[str]
                 yield found[2] or "*"
             elif section[0] != "permissions" or name == "*":
                 yield name
-    profile = str(document.at("agent", "default_profile"))  # Zed's
-    switches = document.at("agent", "profiles", profile, "context_servers", server, "tools")
-    yield from (name for name, own in dict(switches or {}).items() if _is_turned_off(own))
+
+
+def _zeds_lists(document: Document, server: str) -> tuple[list[list[str]], list[str]]:
+    """What Zed's default profile allows and denies. A tool's own switch counts before the one for all."""
+    profile = ("agent", "profiles", str(document.at("agent", "default_profile")))
+    place = (*profile, "context_servers", server, "tools")
+    if not isinstance(switches := document.at(*place) or {}, dict):
+        raise SetupError(document.mistake(place, "must be a mapping of the names of tools to true or false"))
+    off = [name for name, own in switches.items() if _is_turned_off(own)]
+    if document.at(*profile, "enable_all_context_servers") is False:
+        return [[name for name in switches if name not in off]], off
+    return [], off
 
 
 def _names(document: Document, value: Any, place: Location) -> list[str]:

@@ -130,11 +130,39 @@ def test_each_clients_way_to_switch_off_holds(saved, settings, exclude):
     assert [server.exclude for server in servers.values()] == ([exclude] if exclude else [])
 
 
+def zeds_profile(tools, **more):
+    profile = {"context_servers": {"m": {"tools": tools}}} | more
+    return {"agent": {"default_profile": "p", "profiles": {"p": profile}}}
+
+
+@pytest.mark.parametrize(("tools", "include"), [({"read": True, "drop": False}, ("read",)), ({}, ())])
+def test_a_profile_that_enables_nothing_by_default_is_an_allow_list(saved, tools, include):
+    profile = zeds_profile(tools, enable_all_context_servers=False)
+    saved("s.json", {"context_servers": {"m": {"command": "x"}}} | profile)
+    assert load(saved("g.yaml", "mcp_files: [s.json]")).servers["m"].include == include
+
+
+@pytest.mark.parametrize(
+    ("settings", "problem"),
+    [
+        ({"disabledMcpServers": True}, "`disabledMcpServers` must be a list"),
+        ({"mcp": {"allowed": "memory"}}, "`mcp.allowed` must be a list"),
+        (zeds_profile(["drop"]), "tools` must be a mapping"),
+    ],
+)
+def test_a_switch_that_cannot_be_read_is_an_error(saved, settings, problem):
+    saved("s.json", {"mcpServers": {"m": {"command": "x"}}} | settings)
+    with pytest.raises(SetupError, match=problem):
+        load(saved("g.yaml", "mcp_files: [s.json]"))
+
+
 def test_what_else_an_editor_has_saved_is_no_obstacle(saved):
-    text = r"""{"editor.fontSize": 12, "editor.fontSize": 14, "history": ["\ud83d", "RAW"], "mcp": {
+    text = r"""{"editor.fontSize": 12, "editor.fontSize": 14, "history": ["\ud83d", "RAW"],
+        "[python]": {}, "[python]": {}, "EMOJI": 1, "mcp": {
         "inputs": [{"id": "level", "default": "\ud83d\ude00\\ud83d"}],
         "servers": {"m": {"command": "x", "args": ["${input:level}"], "env": {"UNSET": null}}}}}"""
-    server = load(saved("settings.json", text.replace("RAW", "\x7f\x92"))).servers["m"]
+    text = text.replace("RAW", "\x7f\x92").replace("EMOJI", r"\ud83d\ude00" * 110)
+    server = load(saved("settings.json", text)).servers["m"]
     assert (server.args, server.env) == (("😀\\ud83d",), {})
 
 
@@ -156,6 +184,10 @@ def test_zeds_file(saved):
         ("m.json", '{"mcpServers": {}, "permisions": {"default": "deny"}}', "`permisions` is an unknown key"),
         ("m.json", '{/* a\nb */ "servers": {"m":\n{}}}', "m.json:2: `servers.m` needs either"),
         ("m.json", '{\n// Ours.\n"servers": {},\n"a": 1\n"b": 2}', "m.json:5: this is not valid JSON"),
+        ("m.json", "servers:\n  m: {}\n\tn: {}", "m.json:3: this is not valid YAML"),
+        pytest.param(
+            "m.json", '{"a": ' + "9" * 5000 + '\n"b": 2}', "m.json:2: this is not valid JSON", id="long"
+        ),
         ("m.json", '{"mcpServers": {}, "rules": []}', "`rules` is an unknown key"),
         ("m.json", '{"servers": {}, "api_keys": []}', "list it under `mcp_files`"),
         ("m.json", '{"mcp": {"m": {"command": ["x"]}}}', "`mcp` is an unknown key"),
