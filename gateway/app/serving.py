@@ -35,9 +35,8 @@ def run(main: Coroutine[Any, Any, T]) -> T:
 def serve_until_stopped(source: ConfigSource, workers: int) -> None:
     settings, run_log = source.read(), Log()
     run_log.install()
-    with contextlib.suppress(
-        OSError, ValueError
-    ):  # a stream takes two descriptors, and 1,024 is a common start
+    # A stream takes two descriptors, and 1,024 is a common start.
+    with contextlib.suppress(OSError, ValueError):
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     replica = Replica(source)

@@ -103,9 +103,8 @@ class Settings(Section):
     approvals: Approvals = Field(default_factory=Approvals)
     upstreams: dict[Text, Upstream] = Field(default_factory=dict)
     tool_servers: dict[Text, Server] = Field(default_factory=dict)
-    pasted: dict[Text, McpServer] = Field(
-        default_factory=dict, alias="mcpServers"
-    )  # with those of `mcp_files`
+    # These include the servers of `mcp_files`.
+    pasted: dict[Text, McpServer] = Field(default_factory=dict, alias="mcpServers")
     mcp_files: tuple[LocalPath, ...] = ()
     permissions: Permissions = Field(default_factory=Permissions)
     redact: tuple[Redact, ...] = ()

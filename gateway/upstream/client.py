@@ -148,9 +148,8 @@ class Client:
         with UpstreamAttempt(self._link, forwarded) as attempt:
             async with asyncio.timeout(_MODELS_TIMEOUT):
                 body = await _read_json(await attempt.send("GET", "models", None))
-            listed = objects_of(
-                body if isinstance(body, dict) else {"data": body}, "data"
-            )  # Together's is bare
+            # Together's list is bare.
+            listed = objects_of(body if isinstance(body, dict) else {"data": body}, "data")
             return self._api.models_for_client(
                 [model for model in listed if isinstance(model.get("id"), str)]
             )

@@ -82,8 +82,8 @@ def portable_choice(prompt: Prompt) -> str | Json | None:
 def content_parts(content: Any) -> list[Json]:
     """A message's content as parts, whether it is a string, parts or null."""
     parts: list[Json] = []
-    given = (part for part in (content if isinstance(content, list) else [content]) if part is not None)
-    for are_objects, group in itertools.groupby(given, lambda part: isinstance(part, dict)):
+    present = (part for part in (content if isinstance(content, list) else [content]) if part is not None)
+    for are_objects, group in itertools.groupby(present, lambda part: isinstance(part, dict)):
         alike = list(group)
         parts += alike if are_objects else [{"type": "text", "text": paragraphs_of(alike)}]
     return parts

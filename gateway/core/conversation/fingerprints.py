@@ -130,9 +130,8 @@ def _continued_in(messages: list[Json]) -> int | None:
     last = last_spoken(messages, len(messages))
     if last is None or messages[last]["role"] != "assistant":
         return None
-    has_reply = any(
-        later["role"] == ITEM_ROLE for later in messages[last:]
-    )  # such as a hosted tool's approval
+    # An item, such as a hosted tool's approval, is a reply too.
+    has_reply = any(later["role"] == ITEM_ROLE for later in messages[last:])
     return None if has_reply else last
 
 

@@ -145,6 +145,7 @@ class Findings(Struct, frozen=True, omit_defaults=True):
         return digest([self.server, self.tool, with_whole_numbers(self.arguments)])
 
     def is_same_call(self, other: "Findings") -> bool:
+        """Comparing the arguments is cheap and settles most cases, but takes `true` for 1."""
         return self.arguments == other.arguments and self.identity() == other.identity()
 
 

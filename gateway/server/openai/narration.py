@@ -10,9 +10,8 @@ from gateway.core.messages import REASONING_NAMES
 _SIGN = "\u2699\ufe0e"  # a gear, in a form that models don't write
 _PLACES_OF_REASONING = (*REASONING_NAMES, "content", "text", "thinking", "provider_specific_fields")
 _LINE = re.compile(rf"\n?(?:> |&gt; )?{_SIGN} [^\n<]*\n*")  # some clients keep reasoning as a quotation
-_UNSAFE = re.compile(
-    r"[<\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
-)  # it could end the line, or a `<think>`
+# Characters that could end the line, or a `<think>`.
+_UNSAFE = re.compile(r"[<\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def describe(call: Json) -> str:

@@ -40,7 +40,7 @@ async def by_key(http: web.BaseRequest, snapshot: ServedSnapshot) -> Admitted:
                 return await _admit(http, snapshot, key, key.proofs[""])
             except GatewayError as refusal:
                 refusals.append(refusal)
-    for outage in (refusal for refusal in refusals if refusal.status != 401):
+    if outage := next((refusal for refusal in refusals if refusal.status != 401), None):
         raise outage
     causes = " For another key: ".join(dict.fromkeys(refusal.message for refusal in refusals))
     raise unauthorized(causes or "Send one of the gateway's keys as the bearer token.")

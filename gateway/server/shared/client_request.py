@@ -68,9 +68,8 @@ class ClientRequest:
         groups: tuple[str, ...] = ()
         if key.groups_header:
             listed = ",".join(headers.getall(key.groups_header, ()))
-            named = (
-                listed.encode(errors="replace").decode().split(",")
-            )  # a name that is not UTF-8 spoils no other
+            # A name that is not UTF-8 spoils no other.
+            named = listed.encode(errors="replace").decode().split(",")
             groups = tuple(sorted(filter(None, map(str.strip, named))))
         return Caller(key.name, agent_id, user or "", credential, proof, groups, bool(vouched))
 

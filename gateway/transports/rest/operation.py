@@ -44,9 +44,8 @@ class Operation:
         return arguments
 
     async def send(self, endpoint: Endpoint, invocation: Invocation) -> Output:
-        arguments = with_whole_numbers(
-            invocation.arguments
-        )  # a schema takes `2.0` for an integer; servers don't
+        # A schema takes `2.0` for an integer; servers don't.
+        arguments = with_whole_numbers(invocation.arguments)
         placed: Placed = defaultdict(list)
         for argument, value in arguments.items():
             parameter = self.parameters.get(argument) or Parameter(argument, self.others)

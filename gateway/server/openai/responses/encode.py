@@ -68,9 +68,8 @@ class ResponseEncoder:
             case CallUpdated():
                 if self._client.key.show_calls:
                     self._output.add_delta(narrate(event.call))
-                if (
-                    self._request.traced
-                ):  # on an ordinary event: some clients refuse a type that they don't know
+                # The trace rides on an ordinary event: some clients refuse a type that they don't know.
+                if self._request.traced:
                     self._report_progress({"gateway": {"calls": [event.call]}})
         return self._take()
 
@@ -93,9 +92,8 @@ class ResponseEncoder:
         self._queue(
             "error", {"code": said["code"], "message": said.get("message"), "param": None, "error": said}
         )
-        code = (
-            said["code"] if error.status == 400 else "server_error"
-        )  # Codex acts on a prompt that is too long
+        # Codex acts on a prompt that is too long.
+        code = said["code"] if error.status == 400 else "server_error"
         failed = {"error": {"code": code, "message": error.message}}
         self._emit("response.failed", {"response": self._response("failed") | failed})
         return self._take() + DONE
