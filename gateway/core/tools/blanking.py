@@ -107,12 +107,12 @@ def blanked_at_once(text: str, patterns: Sequence[Regex]) -> str:
 def _blanked(text: str, spans: list[Span]) -> str:
     if not spans:
         return text
-    data, pieces, position = text.encode(errors="replace"), list[bytes](), 0
+    data, blanked, position = text.encode(errors="replace"), bytearray(), 0
     for begin, end in sorted(spans):
         if begin >= position:
-            pieces += data[position:begin], BLANK.encode()
+            blanked += data[position:begin] + BLANK.encode()
         position = max(position, end)
-    return b"".join([*pieces, data[position:]]).decode(errors="replace")
+    return (blanked + data[position:]).decode(errors="replace")
 
 
 def _start_of_json(data: bytes) -> int | None:
