@@ -65,12 +65,13 @@ async def test_a_refusal_a_cut_and_unknown_usage_are_said(console, model):
     await expect(console.page.get_by_role("alert")).to_be_visible()
 
 
-async def test_stop_ends_a_turn_and_trying_again_does_not_repeat_its_call(console, model, shop):
+async def test_stop_ends_a_turn_and_trying_again_does_not_repeat_its_call(console, gateway, model, shop):
     model.says(calls("hold"), "Held.")
     await console.say("Hold it")
     await console.shows("running", "Working…")
     await console.press("Stop")
     await console.shows("Stopped before the answer")
+    await eventually(lambda: gateway.metric("gateway_requests_total", status="499"))
     shop.release.set()
     await expect(console.page.locator(".call .badge")).to_have_text(["✓ok"])
     await console.press("Try again")
