@@ -13,7 +13,7 @@ from gateway.core.jsontext import loads
 from gateway.http_client.channel import Response
 from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain, read_body
 from gateway.upstream.model_api import ModelApi
-from gateway.upstream.reading import BrokenReply, RequestRefused
+from gateway.upstream.reading import BrokenReply, RateLimited, RequestRefused
 
 _MAX_ERROR_BYTES = 1024 * 1024
 # In the words of OpenAI, vLLM and Mistral; Anthropic; llama.cpp; Gemini; xAI; Bedrock; Groq; Qwen; Kimi.
@@ -68,12 +68,13 @@ def from_failure(upstream: str, error: Exception, redact: Callable[[str], str]) 
         fault = Fault(504, f"The upstream `{upstream}` was silent for too long.", code="upstream_timeout")
         fault.label = "timeout"
     else:
-        fault = Fault(
-            502,
-            f"The upstream `{upstream}` failed: {excerpt(redact(_cause(error)), 1000)}.",
-            code="upstream_error",
-        )
-    fault.again, fault.elsewhere = fault.status == 502, True
+        said = f"The upstream `{upstream}` failed: {excerpt(redact(_cause(error)), 1000)}."
+        if isinstance(error, RateLimited):
+            fault = Fault(429, said, code="rate_limit_exceeded")
+            fault.label = "429"
+        else:
+            fault = Fault(502, said, code="upstream_error")
+    fault.again, fault.elsewhere = fault.status in (429, 502), True
     return fault
 
 
@@ -94,7 +95,8 @@ async def from_refusal(api: ModelApi, response: Response, redact: Callable[[str]
     elif body is None and (
         text.lstrip().startswith("<") or "html" in response.headers.get("Content-Type", "")
     ):
-        fault = Fault(502, f"{said} with an HTML page.", code="upstream_error", headers=kept)
+        for_client, code = (429, "rate_limit_exceeded") if status == 429 else (502, "upstream_error")
+        fault = Fault(for_client, f"{said} with an HTML page.", code=code, headers=kept)
     else:
         fault = Fault(
             status, f"{said}: {excerpt(text.strip(), 1000)}", headers=kept, body=api.error_for_client(body)

@@ -22,6 +22,7 @@ _REQUESTS_FAULTS = (
         "image_too_large",
     ),
 )
+_RATE_LIMITS = ("rate_limit_exceeded", "rate_limit_error", 429)  # OpenAI's, Anthropic's, OpenRouter's
 
 
 class BrokenReply(Exception):
@@ -34,6 +35,10 @@ class RequestRefused(BrokenReply):
     def __init__(self, message: str, code: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+class RateLimited(BrokenReply):
+    """An answer that began well says that the upstream is asked too often."""
 
 
 def parse(data: bytes) -> Any:
@@ -82,7 +87,10 @@ def raise_if_error(body: Json) -> None:
         said = error.get("message", error) if isinstance(error, dict) else error
         if isinstance(error, dict) and isinstance(said, str) and error.get("code") in _REQUESTS_FAULTS:
             raise RequestRefused(said, error["code"])
-        raise BrokenReply(f"it reported an error: {said if isinstance(said, str) else to_text(said)}")
+        cause = f"it reported an error: {said if isinstance(said, str) else to_text(said)}"
+        if isinstance(error, dict) and any(error.get(field) in _RATE_LIMITS for field in ("code", "type")):
+            raise RateLimited(cause)
+        raise BrokenReply(cause)
 
 
 def is_json(text: str) -> bool:

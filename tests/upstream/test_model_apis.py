@@ -13,8 +13,8 @@ from gateway.core.model import Prompt
 from gateway.core.native import NativeRequest
 from gateway.upstream.apis import AutoApi
 from tests.support.gateways import user
-from tests.support.providers import Broken, Native, images, offer
-from tests.support.servers import Sends, Shop, call, calls, fails, listed, reply, shape
+from tests.support.providers import Broken, Native, framed, images, offer
+from tests.support.servers import Sends, Shop, call, calls, chunk, fails, listed, reply, shape
 from tests.support.talks import Talk
 
 clients = pytest.mark.parametrize("client", ["chat", "responses"], ids="from {}".format)
@@ -272,6 +272,32 @@ async def test_the_request_id_and_rate_limits_reach_the_client(over, api, stream
     headers = (await gateway.chat(stream=stream)).headers
     expected = ("req_1", "99") if stream else ("req_2", "98")
     assert (headers["x-request-id"], headers["x-ratelimit-remaining-requests"]) == expected
+
+
+SLOW_DOWN = {"message": "Slow down."}
+
+
+@pytest.mark.parametrize(
+    ("api", "answer"),
+    [
+        ("chat", Sends([b"<html>"], 429, {"Content-Type": "text/html"})),
+        ("chat", Sends([chunk(error={"code": 429, **SLOW_DOWN})])),
+        ("messages", Sends([framed({"type": "error", "error": {"type": "rate_limit_error", **SLOW_DOWN}})])),
+        ("responses", Sends([framed({"type": "error", "code": "rate_limit_exceeded", **SLOW_DOWN})])),
+    ],
+)
+async def test_a_rate_limit_is_retried_and_is_a_429_however_it_is_reported(over, api, answer):
+    gateway, model = await over(api, settings={"retries": 1})
+    model.says(answer, answer)
+    refusal = await gateway.chat(stream=True)
+    assert (refusal.status, refusal.json["error"]["code"]) == (429, "rate_limit_exceeded")
+    assert await gateway.metric("gateway_upstream_requests_total", status="429") == 2
+
+
+async def test_a_responses_client_learns_of_a_rate_limit_after_its_stream_has_begun(gateway, model):
+    model.says(Sends([chunk({"content": "So"}), chunk(error={"code": 429, **SLOW_DOWN})]))
+    answer = await gateway.http("POST", "/v1/responses", {"model": "model", "input": "Hi", "stream": True})
+    assert answer.events[-2]["response"]["error"]["code"] == "rate_limit_exceeded"
 
 
 @pytest.mark.parametrize(("own_key", "sent"), [(None, "org-a"), ("upstream-secret", None)])

@@ -92,8 +92,9 @@ class ResponseEncoder:
         self._queue(
             "error", {"code": said["code"], "message": said.get("message"), "param": None, "error": said}
         )
-        # Codex acts on a prompt that is too long.
-        code = said["code"] if error.status == 400 else "server_error"
+        # Codex acts on a prompt that is too long, and on a rate limit.
+        is_acted_on = error.status == 400 or said["code"] == "rate_limit_exceeded"
+        code = said["code"] if is_acted_on else "server_error"
         failed = {"error": {"code": code, "message": error.message}}
         self._emit("response.failed", {"response": self._response("failed") | failed})
         return self._take() + DONE
