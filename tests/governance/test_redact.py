@@ -87,6 +87,12 @@ def test_one_pattern_does_not_hide_part_of_anothers_match():
     )
 
 
+@pytest.mark.parametrize("pattern", [r"(?m)^PIN=.*$", r"^PIN=\d+", r"PIN=\d+$", r"\APIN=\d+", r"PIN=\d+\z"])
+@pytest.mark.parametrize("text", ['It failed on "PIN=12" twice.', '"a","PIN=12"\n"b","c"', '{"a":"PIN=12"}'])
+def test_an_anchor_holds_at_the_ends_of_a_quoted_string(pattern, text):
+    assert Blanker([Regex(pattern)]).text(text) == text.replace("PIN=12", "[redacted]")
+
+
 CARD = json.dumps({"note": "card:\n4111-1111"})
 
 

@@ -1,6 +1,9 @@
 """The operator's regular expressions. They are RE2's, so one search takes time in proportion to its text."""
 
+import re
 from collections.abc import Iterator
+
+_ANCHOR = re.compile(r"(?<!\[)\^|\$|\\[Az]")  # it may take a literal for one, but misses none
 
 
 class Regex:
@@ -9,6 +12,7 @@ class Regex:
         import re2
 
         self.source = source
+        self.is_anchored = _ANCHOR.search(source) is not None
         options = re2.Options()
         options.log_errors, options.never_capture = False, True
         try:

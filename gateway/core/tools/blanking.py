@@ -46,9 +46,9 @@ class Blanker:
         spans: list[Span] = []
         for pattern in self._patterns:
             spans += self._search(pattern, data)
-            spans += (
-                span for span in self._spans(pattern, on_new_lines) if span[0] in starts or self._is_late
-            )
+            if starts:
+                on_own_line = self._spans(pattern, on_new_lines)
+                spans += (span for span in on_own_line if span[0] in starts or self._is_late)
         return _blanked(text, spans)
 
     def _search(self, pattern: Regex, data: bytes, depth: int = 0) -> list[Span]:
@@ -59,7 +59,9 @@ class Blanker:
         start = _start_of_json(data)
         within: list[Span] = []
         in_values: list[Span] = []
-        for string in _escaped_strings(data) if start is None else _STRING.finditer(data, start):
+        strings = _BETWEEN_QUOTES.finditer(data) if start is None else _STRING.finditer(data, start)
+        may_run_on = start is not None and bool(whole)
+        for string in strings if pattern.is_anchored or may_run_on else _with_escapes(strings, data):
             if self._is_late:
                 return [*whole, *within, (string.start(), len(data))]
             spans = _as_written(self._search(pattern, _unescaped(string["text"]), depth + 1), string)
@@ -124,10 +126,10 @@ def _start_of_json(data: bytes) -> int | None:
     return None
 
 
-def _escaped_strings(data: bytes) -> Iterator[re.Match[bytes]]:
-    """In text that is no JSON, only an escape can hide a match from the search of the whole."""
+def _with_escapes(strings: Iterator[re.Match[bytes]], data: bytes) -> Iterator[re.Match[bytes]]:
+    """For a pattern with no anchor, only an escape can hide a match from the search of the whole."""
     if b"\\" in data:
-        yield from (string for string in _BETWEEN_QUOTES.finditer(data) if b"\\" in string["text"])
+        yield from (string for string in strings if b"\\" in string["text"])
 
 
 def _unescaped(written: bytes) -> bytes:
