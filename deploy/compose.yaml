@@ -15,7 +15,7 @@ services:
     depends_on: [valkey]
   valkey:
     image: valkey/valkey:8
-    command: [valkey-server, --appendonly, "yes", --maxmemory-policy, noeviction]
+    command: [valkey-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction]
     volumes: ["valkey:/data"]
   prometheus:
     image: prom/prometheus:v3.5.0

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from hypothesis import settings
 
@@ -101,3 +103,14 @@ async def over(serve, started):
 
     yield start
     assert [objection for model in models for objection in model.objections] == []
+
+
+@pytest.fixture
+def skip_ahead(monkeypatch):
+    """`skip_ahead(seconds)` moves `time.time()` on, for the test and for gateways in its process."""
+
+    def skip(seconds):
+        earlier = time.time
+        monkeypatch.setattr(time, "time", lambda: earlier() + seconds)
+
+    return skip

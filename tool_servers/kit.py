@@ -39,6 +39,14 @@ class ToolCrashed(Exception):
     """The function raised something other than a ToolError, so it may have done part of its work."""
 
 
+def _as_json_value(result: Any) -> Any:
+    """JSON has no infinity and no NaN, so those become text. As null they would read as "no value"."""
+    value = to_jsonable_python(result, inf_nan_mode="constants")
+    return (
+        json.loads(json.dumps(value), parse_constant=str) if isinstance(value, dict | list | float) else value
+    )
+
+
 class Tool:
     """A function that a model may call. It can still be called as the function it was."""
 
@@ -48,7 +56,7 @@ class Tool:
         *,
         name: str | None = None,
         description: str | None = None,
-        read_only: bool = False,
+        read_only: bool | Callable[[Json], bool] = False,
         requires_confirmation: bool | Callable[[Json], bool] = False,
         refine: Callable[[Json], Json] | None = None,
     ) -> None:
@@ -74,7 +82,7 @@ class Tool:
             "description": self.description,
             "parameters": self._signature.parameters,
             "output_schema": self._signature.output_schema,
-            "read_only": self.read_only,
+            "read_only": self.read_only is True,
             "requires_confirmation": bool(self.requires_confirmation),
             "stateful": self.takes_context,
         }
@@ -113,7 +121,7 @@ class Tool:
                 result = await result
             context.state = json.loads(json.dumps(context.state, allow_nan=False))
             result = Binary(result) if isinstance(result, bytes) else result
-            return result if isinstance(result, Binary) else to_jsonable_python(result, inf_nan_mode="null")
+            return result if isinstance(result, Binary) else _as_json_value(result)
         except (ToolError, ToolCrashed):
             raise
         except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -161,7 +169,7 @@ def tool(
     *,
     name: str | None = None,
     description: str | None = None,
-    read_only: bool = False,
+    read_only: bool | Callable[[Json], bool] = False,
     requires_confirmation: bool | Callable[[Json], bool] = False,
     refine: Callable[[Json], Json] | None = None,
 ) -> Callable[[Callable[..., Any]], Tool]: ...

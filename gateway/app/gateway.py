@@ -15,6 +15,7 @@ from typing import Self
 from aiohttp import web
 
 from gateway.app import probes
+from gateway.app.admin_key import announce_spare_key
 from gateway.app.reloading import ConfigSource
 from gateway.app.snapshots import SnapshotBuilder
 from gateway.app.wiring import make_store, watching
@@ -34,6 +35,7 @@ from gateway.core.usage.ledger import FLUSH_EVERY, Ledger
 from gateway.server.admin import routes as admin
 from gateway.server.mcp import routes as mcp
 from gateway.server.openai import routes as api
+from gateway.server.openai.responses import histories
 from gateway.server.shared.connection import ClientConnection
 from gateway.server.shared.gate import guarded, make_app
 from gateway.server.shared.rates import RateLimiter
@@ -133,6 +135,8 @@ class Gateway:
             self._chores.repeat(lambda: asyncio.shield(self._ledger.flush()), FLUSH_EVERY)
             if not replica.is_for_one_command:
                 self._chores.repeat(deferred.sweep, SWEEP_EVERY)
+                self._chores.spawn(self._sweep_deleted_responses())
+                self._chores.repeat(self._sweep_deleted_responses, histories.SWEEP_EVERY)
             self._chores.spawn(replica.source.watch(self.reload_soon))
             self._stack = stack.pop_all()
         return self
@@ -165,6 +169,9 @@ class Gateway:
         with contextlib.suppress(StoreDown):
             await self._agents.refresh()
 
+    async def _sweep_deleted_responses(self) -> None:
+        await histories.Histories(self._journals).sweep()
+
     async def _keep_up_with_pins(self) -> None:
         await self._pins.keep_up(self._snapshots.in_force().toolbox.servers)
 
@@ -189,7 +196,7 @@ class Gateway:
         admin_key = settings.admin_key or self._replica.spare_admin_key
         await self._snapshots.adopt(settings, admin_key)
         if self._settings.admin_key and not settings.admin_key:
-            log.info("With no `admin_key`, the console is at /console#key=%s", admin_key)
+            announce_spare_key(admin_key, "/console", settings, on_terminal=self._log.is_terminal)
         self._settings, self._log.patterns = settings, [rule.pattern for rule in settings.redact]
 
     async def _drain(self, server: asyncio.Server) -> None:

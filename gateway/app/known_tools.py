@@ -20,9 +20,7 @@ async def start_with_known_tools(server: SupervisedServer, journals: Journals) -
         key = marks.known_tools_key(server.name, server.options.model_dump(include=_ADDRESS))
 
         async def save() -> None:
-            listing = marks.known_tools(
-                key, [tool.spec.to_json() for tool in (*server.tools, *server.withheld)]
-            )
+            listing = marks.known_tools(key, [tool.shown for tool in (*server.tools, *server.withheld)])
             with contextlib.suppress(StoreDown):
                 await journals.store.commit(Change(marks=[listing]))
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, TypeVar
 
+from gateway.app.admin_key import announce_spare_key
 from gateway.app.gateway import Gateway, Replica, bind
 from gateway.app.reloading import ConfigSource
 from gateway.app.workers import SIGNALS, Workers
@@ -43,7 +44,7 @@ def serve_until_stopped(source: ConfigSource, workers: int) -> None:
     with bind(settings.listen) as listener:
 
         def work(settings: Settings, lifeline: int | None = None, first: bool = True) -> None:
-            greet = partial(_greet, settings, listener, replica) if first else lambda: None
+            greet = partial(_greet, settings, listener, replica, run_log) if first else lambda: None
             run(serve_until_signalled(Gateway(settings, listener, run_log, replica), lifeline, greet))
 
         if workers > 1:
@@ -78,10 +79,12 @@ def _tune_memory() -> None:
     bytes(4 << 20)
 
 
-def _greet(settings: Settings, listener: socket.socket, replica: Replica) -> None:
+def _greet(settings: Settings, listener: socket.socket, replica: Replica, run_log: Log) -> None:
     host = "127.0.0.1" if settings.listen.host in ("0.0.0.0", "::") else settings.listen.host
     url = f"http://{Address(host, listener.getsockname()[1])}"
-    log.info("Listening on %s/v1", url)
-    log.info(
-        "The console is at %s/console%s", url, "" if settings.admin_key else f"#key={replica.spare_admin_key}"
-    )
+    if settings.admin_key:
+        log.info("The console is at %s/console", url)
+    else:
+        announce_spare_key(
+            replica.spare_admin_key, f"{url}/console", settings, on_terminal=run_log.is_terminal
+        )

@@ -126,6 +126,6 @@ def _mcp_transport(name: str, settings: servers.McpServer, links: Links | None) 
     from gateway.transports.mcp.sessions import UserSessions, settings_for
     from gateway.transports.mcp.tools import McpTools
 
-    if settings.is_per_user:
-        return UserSessions(name, settings, lambda person: McpTools(name, settings_for(person, settings)))
-    return McpTools(name, settings)
+    if settings.session == "shared":
+        return McpTools(name, settings)
+    return UserSessions(name, settings, lambda person: McpTools(name, settings_for(person, settings)))

@@ -12,7 +12,7 @@ from gateway.cli.warnings import warnings_about
 from gateway.config import Settings, load
 from gateway.config.credentials import credentials_in
 from gateway.core.journal.store import StoreDown
-from gateway.core.policy.review import broken_rules, idle_rules
+from gateway.core.policy.review import broken_rules, idle_rules, misspelt_restrictions
 from gateway.core.policy.rules import Policy
 from gateway.core.redaction import Redactor
 from gateway.core.tools.catalog import Catalog, CatalogTool
@@ -22,7 +22,8 @@ from gateway.upstream.client import Client
 
 @click.command()
 @config_option
-def check(config: Path | None) -> None:
+@click.option("--strict", is_flag=True, help="Exit 1 on any warning too.")
+def check(config: Path | None, strict: bool) -> None:
     """Check the configuration, and list each tool with its permission."""
     settings = load(config)
     logging.disable(logging.CRITICAL)  # the report says it all
@@ -41,14 +42,17 @@ def check(config: Path | None) -> None:
         elif not server.up:
             errors.append(f"{label} can't be used: {server.last_error}")
     arguments = {tool.names: set(tool.checked.offered_schema["properties"]) for tool in tools}
-    warnings += idle_rules(settings.permissions, arguments)
+    # A server that has not been listed may have the tool that a rule names.
+    if all(server.has_been_listed for server in servers):
+        errors += misspelt_restrictions(settings.permissions, arguments)
+    warnings += (problem for problem in idle_rules(settings.permissions, arguments) if problem not in errors)
     warnings += warnings_about(settings, list(arguments))
     errors += broken_rules(settings.permissions)
     for warning in warnings:
         show(f"Warning: {warning}", fg="yellow")
     for error in errors:
         show(f"Error: {error}", fg="red", err=True)
-    if errors:
+    if errors or (strict and warnings):
         raise SystemExit(1)
     show(f"{config or 'The default configuration'} is valid.", fg="green")
 
@@ -84,7 +88,9 @@ async def _try_servers(settings: Settings) -> tuple[list[SupervisedServer], list
 
 
 def _row(tool: CatalogTool, policy: Policy) -> tuple[str, str, str]:
-    permission = policy.summary(tool.names, requires_confirmation=tool.always_confirmed)
+    permission = policy.summary(
+        tool.names, requires_confirmation=tool.always_confirmed or tool.is_destructive
+    )
     if callable(tool.checked.spec.requires_confirmation):
         permission += "; some calls need confirmation"
     return tool.names.offered, tool.names.server, permission

@@ -16,6 +16,16 @@ def warnings_about(settings: Settings, tools: list[Names]) -> Iterator[str]:
     yield from _unknown_names(settings)
     yield from _unexpanded_variables(settings)
     yield from _about_users(settings)
+    yield from _about_forwarding(settings)
+
+
+def _about_forwarding(settings: Settings) -> Iterator[str]:
+    keyless = {name: upstream for name, upstream in settings.upstreams.items() if not upstream.api_key}
+    if not settings.keys and len(keyless) > 1 and not any(one.forward_key for one in keyless.values()):
+        yield (
+            f"the upstreams {', '.join(f'`{name}`' for name in keyless)} have no `api_key`, and a client's "
+            "own key goes to none of them; give the one that needs it `forward_key: true`"
+        )
 
 
 def _patterns_without_a_tool(settings: Settings, tools: list[Names]) -> Iterator[str]:
@@ -64,12 +74,9 @@ def _unexpanded_variables(settings: Settings) -> Iterator[str]:
 
 
 def _about_users(settings: Settings) -> Iterator[str]:
-    has_users = any(key.names_users or key.require_user for key in settings.keys)
     for name, server in settings.servers.items():
-        if has_users and isinstance(server, McpServer) and server.session is None and not server.is_per_user:
-            yield f"tool server `{name}`: all users share one session; say `session: user` or `shared`"
         if isinstance(server, McpServer) and _has_unfilled_user(server):
-            yield f"tool server `{name}`: `{{user}}` works only in `args` and `env`, under `session: user`"
+            yield f"tool server `{name}`: `{{user}}` works only in `args` and `env` of an unshared session"
         if server.is_per_user and not any(key.names_users for key in settings.keys):
             yield f"tool server `{name}`: it acts for each user, and no key has `user_header` or `jwt`"
     for key in settings.keys:
@@ -82,6 +89,6 @@ def _has_unfilled_user(server: McpServer) -> bool:
         server.url,
         server.cwd,
         server.headers,
-        *(() if server.is_per_user else (server.args, server.env)),
+        *((server.args, server.env) if server.session == "shared" else ()),
     ]
     return "{user}" in str(unfilled)

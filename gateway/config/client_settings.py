@@ -125,6 +125,7 @@ class ClientSettings:
             path = self._workspace / str(self._expanded(entry["envFile"], (*place, "envFile")))
             if not path.is_file():
                 raise SetupError(self._document.mistake((*place, "envFile"), "names no file"))
+            self._document.also_read.append(path)
             variables |= {
                 name: value or "" for name, value in dotenv_values(path, encoding="utf-8-sig").items()
             }

@@ -12,10 +12,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import parse_qsl, unquote, urlsplit
 from urllib.request import getproxies_environment
 
-from gateway.config.servers import McpServer
+from gateway.config.servers import McpServer, Server
 from gateway.config.settings import Settings
 from gateway.core.jsontext import object_in, to_text
-from gateway.core.redaction import Credential
+from gateway.core.redaction import Credential, Reach
 
 _SHORTEST = 6  # blanking a shorter value would blank prose
 # These match a name whose words are in lower case and parted by spaces.
@@ -36,6 +36,7 @@ _IDENTIFIER_NAME = re.compile(r"\b(?:id|org|organization|project|tenant|account|
 _PLACEHOLDER = re.compile(
     r"(?:dis|en)abled|required|optional|default|password|postgres|changeme|ollama|lm-studio|not-needed", re.I
 )
+_PLAIN_WORD = re.compile(r"[A-Z]?[a-z]{1,14}|[A-Z]{1,14}|[^\W\d_]{1,7}|\d{1,7}")
 _PATH = re.compile(
     r"(?:~|\.\.?)?(?:/[\w.@ -]+)+/?|[a-z_.-]+(?:/[a-z_.-]+)+|[\w./-]+\.(?:json|pem|key|crt|ya?ml|txt)"
 )
@@ -62,16 +63,23 @@ def credentials_in(settings: Settings) -> set[Credential]:
         keys.append(upstream.api_key)
         urls.append(upstream.base_url)
         found += in_request_fields(upstream.headers | upstream.query)
-    for server in settings.servers.values():
-        urls += [getattr(server, name, None) for name in ("url", "spec", "geocoding_url", "forecast_url")]
-        found += in_request_fields(getattr(server, "headers", {}) | getattr(server, "query", {}))
-        if isinstance(server, McpServer):
-            found += (known for name, value in server.env.items() for known in _in_value(name, value))
-            found += _in_arguments(server.args)
-            keys += [server.oauth.client_secret, server.oauth.private_key] if server.oauth else []
+    for name, server in settings.servers.items():
+        found += (known._replace(server=name) for known in _of_server(server))
     found += (known for key in keys if key for known in _secret(key))
     found += (known for url in urls if url for known in _in_url(url))
     return set(found)
+
+
+def _of_server(server: Server) -> Iterator[Credential]:
+    for setting in ("url", "spec", "geocoding_url", "forecast_url"):
+        yield from _in_url(getattr(server, setting, None) or "")
+    yield from in_request_fields(getattr(server, "headers", {}) | getattr(server, "query", {}))
+    if isinstance(server, McpServer):
+        for name, value in server.env.items():
+            yield from _in_value(name, value)
+        yield from _in_arguments(server.args)
+        if server.oauth:
+            yield from _secret(server.oauth.client_secret or server.oauth.private_key or "")
 
 
 def in_request_fields(fields: Mapping[str, str]) -> Iterator[Credential]:
@@ -108,10 +116,12 @@ def _as_a_whole(name: str, value: str, *, in_request: bool) -> Iterator[Credenti
         yield from _secret(value)
     elif _PATH.fullmatch(value) and not _is_base64(value):
         return
-    elif _SECRET_NAME.search(name) or (_looks_random(value) and not _IDENTIFIER_NAME.search(name)):
+    elif _SECRET_NAME.search(name):
         yield from _secret(value)
+    elif _looks_random(value) and not _IDENTIFIER_NAME.search(name):
+        yield Credential(value, Reach.OWN_SERVER)
     elif len(value) >= _SHORTEST and (in_request or (name and not value.isalpha())):
-        yield Credential(value, looks_secret=False)
+        yield Credential(value, Reach.ERRORS)
 
 
 def _pairs_within(name: str, value: str) -> list[tuple[str, str]]:
@@ -133,7 +143,7 @@ def _in_arguments(arguments: Sequence[str]) -> Iterator[Credential]:
             named.append((assignment[1], assignment[2]))
         for name, value in named:
             if not value.startswith("-"):
-                yield from (known for known in _in_value(name, value) if known.looks_secret)
+                yield from (known for known in _in_value(name, value) if known.reach is not Reach.ERRORS)
         if " -" in argument:  # a whole command line, as `sh -c` takes
             yield from _in_arguments([word.strip("'\"") for word in argument.split()])
 
@@ -154,14 +164,13 @@ def _in_url(url: str, *, is_webhook: bool = False) -> Iterator[Credential]:
     yield from in_request_fields(dict(parse_qsl(parts.query.replace("+", "%2B"))))
     for segment in parts.path.split("/"):  # a webhook's or a hosted server's address may be its own secret
         if len(segment) >= 20 and _looks_random(segment):
-            yield Credential(segment, looks_secret=is_webhook)
+            yield Credential(segment, Reach.EVERYWHERE if is_webhook else Reach.ERRORS)
 
 
 def _secret(value: str) -> Iterator[Credential]:
-    """A short word or a number may well be in a result by chance, so it is blanked only in errors."""
+    """A plain word or a short number may well be in a result by chance, so it is blanked only in errors."""
     if len(value) >= _SHORTEST and not _PLACEHOLDER.fullmatch(value):
-        is_common = len(value) < 8 and (value.isalpha() or value.isdigit())
-        yield Credential(value, looks_secret=not is_common)
+        yield Credential(value, Reach.ERRORS if _PLAIN_WORD.fullmatch(value) else Reach.EVERYWHERE)
 
 
 def _looks_random(value: str) -> bool:

@@ -8,6 +8,7 @@ import math
 import re
 import tomllib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -32,6 +33,7 @@ class Document:
     def __init__(self, name: str, data: bytes) -> None:
         self.name = name
         self.is_toml = name.lower().endswith(".toml")
+        self.also_read: list[Path] = []  # the files of variables and secrets that its values were filled from
         self._budget = _MAX_VALUES
         try:
             text = data.decode(json.detect_encoding(data))

@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 from gateway.config.client_settings import SECTIONS, ClientSettings
 from gateway.config.document import Document, Location
 from gateway.config.fields import check_url, parse_address
+from gateway.config.implied import with_implied
 from gateway.config.servers import McpServer
 from gateway.config.settings import Settings, Upstream
 from gateway.config.variables import expanded
@@ -65,7 +66,7 @@ def load(path: Path | None, *, listen: str | None = None, upstream: str | None =
         raise
     if upstream or not settings.upstreams:
         settings = settings.model_copy(update={"upstreams": _default_upstreams(upstream)})
-    return settings
+    return with_implied(settings, [folder / path.name, *document.also_read] if path else [])
 
 
 def read_draft(name: str, data: bytes, *, expands_variables: bool = False) -> Permissions:
@@ -107,6 +108,7 @@ def _in_our_terms(document: Document, folder: Path) -> Json:
                 problem = f"has the server `{server}`, and that name is taken; rename one of the two"
                 raise SetupError(document.mistake(("mcp_files", at), problem))
             servers[server] = settings
+        document.also_read += theirs.also_read
     return value | {"mcpServers": servers}
 
 

@@ -110,7 +110,7 @@ class McpServer(RemoteServer, SelfDefaultingServer):
     include: Patterns = ("*",)
     exclude: Patterns = ()
     refresh: Seconds = 30
-    session: Literal["shared", "user"] | None = None  # None: shared, unless `oauth` is as the user
+    session: Literal["shared", "user"] | None = None  # None: one for each key, and for each verified user
     idle_timeout: Seconds = 600
     max_sessions: PositiveInt = 50
     oauth: OAuth | None = None
@@ -166,6 +166,7 @@ class Http(Builtin):
 class Filesystem(Builtin):
     name: Literal["filesystem"]
     root: LocalPath
+    protected: tuple[LocalPath, ...] = ()  # the gateway adds its own files
 
 
 class Shell(Builtin):

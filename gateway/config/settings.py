@@ -50,6 +50,7 @@ class Price(Section):
 class Upstream(Section):
     base_url: Url
     api_key: HeaderValue | None = None
+    forward_key: bool | None = None  # None: the client's key goes here if no other upstream lacks a key
     api: Literal["auto", "chat", "responses", "messages"] = "auto"
     models: Patterns = ("*",)
     headers: Headers = Field(default_factory=dict)

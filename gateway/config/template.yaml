@@ -47,5 +47,5 @@ agents:
 keys:
   # - {name: shop, key: "${SHOP_KEY}", agents: [support], requests_per_minute: 600}
 
-# For the console at /console. Unset, one is made up and printed at each start.
+# For the console at /console. Unset, one is made up at each start, and the log says where it is.
 # admin_key: ${GATEWAY_ADMIN_KEY}

@@ -39,6 +39,13 @@ class ToolFailure(Exception):
         return self.message
 
 
+class ServerBusy(ToolFailure):
+    """A call was not sent because its server has no room for it. The server itself is well."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Outcome.UNAVAILABLE, message)
+
+
 class GatewayError(Exception):
     """A request failed. `body` is an upstream's own refusal, which is passed on in place of ours."""
 

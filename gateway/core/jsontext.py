@@ -8,7 +8,9 @@ import contextlib
 import json
 import math
 import re
+import secrets
 from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
 from typing import Any, NoReturn
 
 import orjson
@@ -18,6 +20,7 @@ Json = dict[str, Any]
 
 MAX_DEPTH = 200
 TOO_DEEP = f"it is nested deeper than {MAX_DEPTH} levels"
+_SHAPE_OF_NUMBERS = bytes.maketrans(b"123456789.E", b"0000000000e")
 _MAX_DIGITS = 1000  # the time to read or write an integer grows with the square of its length
 _LARGEST_INTEGER = 10**_MAX_DIGITS - 1
 _MANY_DIGITS = re.compile(rf"(?<!\d)\d{{{_MAX_DIGITS + 1}}}")
@@ -36,6 +39,44 @@ def loads(data: bytes | str) -> Any:
     )
 
 
+def loads_exactly(data: bytes) -> Any:
+    """Like `loads`, but a decimal that a float can't hold becomes a Fragment, so `dumps` keeps its digits."""
+    if not may_not_fit_a_float(data):
+        return loads(data)
+    return parser(parse_float=float_or_fragment)(data.decode(json.detect_encoding(data), "surrogatepass"))
+
+
+def may_not_fit_a_float(data: bytes) -> bool:
+    """A quick test for a number with over 15 digits, or with three in its exponent. It errs towards yes."""
+    shape = data.translate(_SHAPE_OF_NUMBERS, b"+-")
+    return b"0" * 17 in shape or b"0e000" in shape
+
+
+def float_or_fragment(text: str) -> float | orjson.Fragment:
+    """A JSON number as a float or, where that would change it, as its own digits."""
+    number = float(text)
+    return number if is_spelled_by(number, text) else orjson.Fragment(text)
+
+
+def is_spelled_by(number: float, text: str) -> bool:
+    """Whether writing the float gives the same value as the text that it was read from."""
+    written = repr(number)
+    with contextlib.suppress(ArithmeticError):  # an exponent that not even a Decimal can hold
+        return written == text or Decimal(written) == Decimal(text)
+    return False
+
+
+def with_infinities_as_text(value: Any) -> Any:
+    """With "Infinity", "-Infinity" or "NaN" for each such float, which JSON would write as null."""
+    if isinstance(value, dict):
+        return {name: with_infinities_as_text(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [with_infinities_as_text(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    return value
+
+
 def loads_own(data: bytes | str) -> Any:
     """Parse what we stored. It wraps values that may be as deep as the limit, so it may be deeper."""
     try:
@@ -46,7 +87,7 @@ def loads_own(data: bytes | str) -> Any:
 
 def parser(**hooks: Any) -> Callable[[str], Any]:
     """The slow parser, with the hooks of `json.loads` and the same limits as the fast one."""
-    hooks |= {"parse_constant": _refuse_constant, "parse_float": _finite}
+    hooks = {"parse_constant": _refuse_constant, "parse_float": _finite} | hooks
     decode = json.JSONDecoder(**hooks).decode
     hooks.setdefault("parse_int", _short_integer)  # slow, so it is used only where it may be needed
     decode_with_care = json.JSONDecoder(**hooks).decode
@@ -82,16 +123,26 @@ def dumps(value: Any, *, sort: bool = False) -> bytes:
     try:
         return orjson.dumps(value, option=orjson.OPT_SORT_KEYS if sort else None)
     except TypeError:
-        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=sort, default=_thaw)
-        return text.encode(errors="backslashreplace")  # which is JSON's own spelling of a surrogate
+        return _dumps_slowly(value, sort=sort)
 
 
 def to_text(value: Any) -> str:
     return dumps(value).decode()
 
 
-def _thaw(fragment: orjson.Fragment) -> Any:
-    return loads(orjson.dumps(fragment))
+def _dumps_slowly(value: Any, *, sort: bool) -> bytes:
+    """For what orjson refuses. The standard library knows no Fragment, so each is put in afterwards."""
+    slot = secrets.token_hex(16)
+    fragments: list[bytes] = []
+
+    def leave_room(fragment: orjson.Fragment) -> str:
+        fragments.append(orjson.dumps(fragment))
+        return slot
+
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=sort, default=leave_room)
+    data = text.encode(errors="backslashreplace")  # which is JSON's own spelling of half a surrogate pair
+    first, *rest = data.split(f'"{slot}"'.encode())
+    return first + b"".join(fragment + after for fragment, after in zip(fragments, rest, strict=True))
 
 
 def _refuse_constant(name: str) -> NoReturn:

@@ -5,6 +5,7 @@ import functools
 import json
 import re
 from collections.abc import Iterable, Iterator
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 BLANK = "[redacted]"
@@ -13,9 +14,18 @@ _LENGTHS_IN_BASIC = range(8, 257)
 _ENTITIES = {"&": "&amp;", '"': "&quot;", "'": "&apos;", "<": "&lt;", ">": "&gt;"}
 
 
+class Reach(Enum):
+    """Where a credential is blanked. The less sure we are that it is one, the fewer results it may damage."""
+
+    ERRORS = auto()  # in errors and the log
+    OWN_SERVER = auto()  # also in the results of the server that it was configured for
+    EVERYWHERE = auto()
+
+
 class Credential(NamedTuple):
     value: str
-    looks_secret: bool = True  # if not, it is blanked in errors and the log, and left in a tool's result
+    reach: Reach = Reach.EVERYWHERE
+    server: str | None = None  # the tool server that it was configured for
 
 
 class _Matcher(NamedTuple):
@@ -34,33 +44,49 @@ class Redactor:
     def __init__(self, credentials: Iterable[Credential] = ()) -> None:
         self._known: set[Credential] = set()
         self._in_errors: list[_Matcher] = []
-        self._in_results: list[_Matcher] = []
+        self._in_results: dict[str | None, list[_Matcher]] = {}  # by server; None stands for any other
         self.learn(credentials)
 
     def learn(self, credentials: Iterable[Credential]) -> None:
         self._known.update(credentials)
         longest_first = sorted(self._known, key=lambda known: -len(known.value))  # one may hold another
-        secrets = [known.value for known in longest_first if known.looks_secret]
-        encoded = [matcher for secret in secrets for matcher in _in_base64(secret)]
-        self._in_errors = [_Matcher.of(known.value) for known in longest_first] + encoded
-        self._in_results = [_Matcher.of(secret) for secret in secrets] + encoded
+        matchers = {known: _matchers_of(known) for known in longest_first}
+
+        def in_results_of(server: str | None) -> list[_Matcher]:
+            return [one for known in longest_first if _reaches(known, server) for one in matchers[known]]
+
+        servers = {known.server for known in longest_first if known.reach is Reach.OWN_SERVER}
+        self._in_errors = [one for known in longest_first for one in matchers[known]]
+        self._in_results = {server: in_results_of(server) for server in (None, *servers)}
 
     def error(self, text: str) -> str:
         """For a failure's message or a line of the log. Redact before cutting, or half a secret is left."""
         return _blank(text, self._in_errors)
 
-    def result(self, text: str) -> str:
-        return _blank(text, self._in_results)
+    def result(self, text: str, server: str | None = None) -> str:
+        """For what a tool server has said, other than in a failure."""
+        return _blank(text, self._in_results.get(server) or self._in_results[None])
 
-    def result_value(self, value: Any) -> Any:
-        """A JSON value, which stays one."""
+    def result_value(self, value: Any, server: str | None = None) -> Any:
+        """Like `result`, for a JSON value, which stays one."""
         if isinstance(value, dict):
-            return {self.result(key): self.result_value(item) for key, item in value.items()}
+            return {self.result(key, server): self.result_value(item, server) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.result_value(item) for item in value]
+            return [self.result_value(item, server) for item in value]
         if isinstance(value, str):
-            return self.result(value)
-        return BLANK if type(value) is int and self.result(str(value)) == BLANK else value
+            return self.result(value, server)
+        return BLANK if type(value) is int and self.result(str(value), server) == BLANK else value
+
+
+def _reaches(known: Credential, server: str | None) -> bool:
+    if known.reach is Reach.OWN_SERVER:
+        return server is not None and server == known.server
+    return known.reach is Reach.EVERYWHERE
+
+
+def _matchers_of(known: Credential) -> list[_Matcher]:
+    encoded = () if known.reach is Reach.ERRORS else _in_base64(known.value)
+    return [_Matcher.of(known.value), *encoded]
 
 
 def _in_base64(value: str) -> Iterator[_Matcher]:

@@ -173,6 +173,21 @@ class RedisStore:
         self._knows_the_server = True
 
     async def _unsafe_settings(self) -> list[str]:
+        return [*await self._about_eviction(), *await self._about_syncing()]
+
+    async def _about_syncing(self) -> list[str]:
+        try:
+            settings = await self._redis.config_get("append*")
+        except ResponseError:  # hosted servers and ACLs often leave CONFIG out
+            return []
+        if (settings.get("appendonly"), settings.get("appendfsync")) == ("yes", "always"):
+            return []
+        return [
+            "The store doesn't sync each write to its disk, so after a power cut a call could run twice. "
+            "Set `appendonly yes` and `appendfsync always`."
+        ]
+
+    async def _about_eviction(self) -> list[str]:
         try:
             memory = await self._redis.info("memory")
         except ResponseError:  # an ACL may leave INFO out

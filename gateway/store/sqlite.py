@@ -17,6 +17,7 @@ from gateway.core.journal.store import Change, Conflict, Found, Mark, Spent, Sto
 from gateway.core.jsontext import to_text
 from gateway.core.tasks import let_others_catch_up
 from gateway.store.sqlite_format import LARGE_BATCH_BYTES, LARGE_MARK_CHARS, connect
+from gateway.store.sqlite_sync import Syncer
 from gateway.store.sqlite_upkeep import Upkeep
 
 LOCK_PATIENCE = 2.0
@@ -31,6 +32,8 @@ _ADD = """INSERT INTO marks VALUES (?1, ?2, ?3, ?4) ON CONFLICT (key, field)
     DO UPDATE SET expires = ?3, value = ?4 + CASE WHEN expires > ?5 THEN value ELSE 0 END"""
 _LOOK_UP_MANY = f"""SELECT {_MARK} FROM json_each(?) AS wanted
     CROSS JOIN marks ON marks.key = wanted.value WHERE expires > ?"""
+_APPEND = """INSERT OR IGNORE INTO batches SELECT ?1, ?2, ?3
+    WHERE ?2 = 0 OR EXISTS (SELECT 1 FROM batches WHERE run = ?1 AND version = ?2 - 1)"""
 _READ = """SELECT run, version, coalesce(body,
     (SELECT body FROM large_batches WHERE run = batches.run AND version = batches.version))
     FROM json_each(?) AS wanted CROSS JOIN batches ON run = wanted.key AND version >= wanted.value"""
@@ -41,6 +44,7 @@ Write = Callable[[sqlite3.Connection, float, Any], Any]
 class _OpenFile(NamedTuple):
     database: sqlite3.Connection
     upkeep: Upkeep
+    syncer: Syncer
 
 
 class SqliteStore:
@@ -71,10 +75,18 @@ class SqliteStore:
     async def close(self) -> None:
         if self._opened is not None:
             await self._opened.upkeep.close()
+            await self._opened.syncer.close()
             self._opened.database.close()
 
     def commit(self, change: Change) -> Awaitable[None]:
-        return self._write(_commit, change)
+        return self._commit_and_sync(change) if change.is_durable else self._write(_commit, change)
+
+    async def _commit_and_sync(self, change: Change) -> None:
+        await self._write(_commit, change)
+        try:
+            await self._file().syncer.sync()
+        except OSError as error:
+            raise self._down(error) from None
 
     async def count(self, key: str, seconds: float) -> tuple[int, float]:
         counted: tuple[int, float] = await self._write(_count, (key, seconds))
@@ -117,7 +129,7 @@ class SqliteStore:
             database = connect(self._path, lock_wait=0)
             database.execute("PRAGMA wal_autocheckpoint = 0")
             database.execute("SELECT 1 FROM marks LIMIT 1").fetchall()  # which opens the log
-            self._opened = _OpenFile(database, Upkeep(self._path))
+            self._opened = _OpenFile(database, Upkeep(self._path), Syncer(self._path))
         return self._opened
 
     async def _select(self, query: str, *values: object) -> list[Any]:
@@ -141,7 +153,7 @@ class SqliteStore:
     def _flush(self) -> None:
         now = time.time()
         try:
-            database, upkeep = self._file()
+            database, upkeep, _ = self._file()
             upkeep.raise_if_the_file_is_lost()
             with database:
                 database.execute("BEGIN IMMEDIATE")
@@ -208,10 +220,10 @@ def _refusal(database: sqlite3.Connection, now: float, change: Change) -> Except
 
 
 def _append(database: sqlite3.Connection, run: str, version: int, batch: bytes) -> bool:
-    """False if the journal has a batch of that version already."""
+    """Add a batch to a journal. False unless the journal holds exactly `version` batches."""
     is_large = len(batch) > LARGE_BATCH_BYTES
     row = run, version, None if is_large else batch
-    if not database.execute("INSERT OR IGNORE INTO batches VALUES (?, ?, ?)", row).rowcount:
+    if not database.execute(_APPEND, row).rowcount:
         return False
     if is_large:
         database.execute("REPLACE INTO large_batches VALUES (?, ?, ?)", (run, version, batch))

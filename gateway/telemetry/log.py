@@ -21,7 +21,8 @@ class Log(logging.Handler):
     def __init__(self, stream: TextIO | None = None, *, runs: bool = True) -> None:
         super().__init__()
         self._stream = stream or sys.stderr
-        self._format = _readable if self._stream.isatty() or not runs else to_text
+        self.is_terminal = self._stream.isatty()
+        self._format = _readable if self.is_terminal or not runs else to_text
         self.redactor = Redactor()
         self.patterns: Sequence[Regex] = ()  # of `redact`, whatever their tools: a line may quote any
         self._runs = runs

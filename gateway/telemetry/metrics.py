@@ -90,6 +90,7 @@ class Metrics:
         self.earlier_answers = counter(
             "earlier_answers_total", "Answers in clients' histories, by how each was known.", "agent", "match"
         )
+        self.round_limits = counter("round_limit_total", "Runs that used all their rounds.", "agent")
         self.rounds = histogram("rounds", "Requests to the model in one run.", "agent", buckets=_ROUNDS)
         self.first_token = histogram("first_token_seconds", "Time until a stream's first output.", "agent")
         self.reload_failures = Counter(

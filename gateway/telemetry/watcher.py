@@ -51,6 +51,9 @@ class RunWatcher:
         if reply.usage:
             self._count_tokens(reply.upstream, reply.usage)
 
+    def reached_round_limit(self) -> None:
+        self._metrics.round_limits(self._caller.agent_id).inc()
+
     def spent(self, spending: Spending) -> None:
         self._has_spent = True
         self._ledger.add_spending(self._caller, self._model, spending)

@@ -16,10 +16,7 @@ class DeclaredTools:
     def __init__(self, name: str, settings: HttpServer) -> None:
         self._endpoint = Endpoint(name, settings.url, settings)
         self._operations = {tool.name: _operation(tool) for tool in reversed(settings.tools)}
-        specs = [ToolSpec.from_json(tool.model_dump()) for tool in settings.tools]
-        self._listing = Listing(
-            [dataclasses.replace(s, refine=self._operations[s.name].check) for s in specs]
-        )
+        self._listing = Listing([_spec(tool, self._operations[tool.name]) for tool in settings.tools])
 
     async def list_tools(self, changed: Callable[[], None]) -> Listing:
         await self._endpoint.confirm_health()
@@ -30,6 +27,11 @@ class DeclaredTools:
 
     async def close(self) -> None:
         await self._endpoint.close()
+
+
+def _spec(tool: DeclaredTool, operation: Operation) -> ToolSpec:
+    spec = ToolSpec.from_json(tool.model_dump())
+    return dataclasses.replace(spec, refine=operation.check)
 
 
 def _operation(tool: DeclaredTool) -> Operation:

@@ -10,7 +10,7 @@ from yarl import URL
 
 from gateway.config.servers import RestServer
 from gateway.core.errors import Outcome, ToolFailure
-from gateway.core.jsontext import check_numbers, loads
+from gateway.core.jsontext import check_numbers, loads_exactly
 from gateway.core.tools.types import MAX_REPLY_BYTES, Blob, Part, part_of
 from gateway.http_client.channel import Channel
 from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain, read_body
@@ -28,7 +28,7 @@ class Answer(Struct, frozen=True):
         media_type, _, parameters = self.headers.get("Content-Type", "").lower().partition(";")
         if media_type.endswith("json"):
             with contextlib.suppress(ValueError):
-                check_numbers(value := loads(self.data))
+                check_numbers(value := loads_exactly(self.data))
                 return part_of(value)
         charset = parameters.partition("charset=")[2].split(";")[0].strip('" ')
         if not media_type.startswith(_BINARY):

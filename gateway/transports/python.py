@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-from gateway.core.errors import Outcome, SetupError, ToolFailure
+from gateway.core.errors import Outcome, ServerBusy, SetupError, ToolFailure
 from gateway.core.jsontext import Json
 from gateway.core.tools.types import Blob, Invocation, Listing, Output, ToolSpec, part_of
 from tool_servers import Binary, Tool, ToolContext, ToolError
@@ -48,7 +48,7 @@ class PythonTools:
             # A copy, so that a tool that changes its arguments doesn't change the record of them.
             value = await tool.run(copy.deepcopy(invocation.arguments), context, self._timeout / 2)
         except ToolBusy as error:
-            raise ToolFailure(Outcome.UNAVAILABLE, str(error)) from None
+            raise ServerBusy(str(error)) from None
         except InvalidArguments as error:
             raise ToolFailure(Outcome.INVALID_ARGUMENTS, str(error), had_no_effect=True) from None
         except (ToolError, ToolCrashed) as error:
@@ -65,6 +65,7 @@ class PythonTools:
 def _spec(tool: Tool) -> ToolSpec:
     return dataclasses.replace(
         ToolSpec.from_json(tool.describe()),
+        read_only=tool.read_only,
         requires_confirmation=tool.requires_confirmation,
         refine=partial(_checked, tool.refine or dict),
         canonical=partial(_checked, tool.canonical),

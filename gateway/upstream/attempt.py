@@ -40,7 +40,7 @@ class Link:
         if "Authorization" not in forwarded:
             return forwarded
         headers = {name: value for name, value in forwarded.items() if name not in ACCOUNT_HEADERS}
-        if self._has_own_key:
+        if self._has_own_key or self.api.settings.forward_key is False:
             return headers
         own_way = self.api.key_headers(forwarded["Authorization"].rpartition(" ")[2])
         return forwarded if "Authorization" in own_way else headers | own_way

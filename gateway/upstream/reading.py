@@ -1,17 +1,19 @@
 """Reading an upstream's JSON. Its shape is checked here, so that any other exception is known to be ours."""
 
+import re
 import secrets
 import string
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from gateway.core.events import ChunkReceived, Delta, TextAdded
-from gateway.core.jsontext import Json, loads, to_text
+from gateway.core.jsontext import Json, loads, loads_exactly, to_text
 
 T = TypeVar("T")
 
 _KINDS = {str: "text", int: "a whole number", list: "a list", dict: "an object"}
 _MAX_CALLS = 10_000
+_ARGUMENTS_AS_AN_OBJECT = re.compile(rb'"(?:arguments|input)"\s*:\s*\{')
 _REQUESTS_FAULTS = (
     *("context_length_exceeded", "invalid_prompt", "invalid_encrypted_content", "content_policy_violation"),
     *(
@@ -42,8 +44,9 @@ class RateLimited(BrokenReply):
 
 
 def parse(data: bytes) -> Any:
+    """An answer or one of its events. Where a call's arguments may come as an object, no digit is lost."""
     try:
-        return loads(data)
+        return loads_exactly(data) if _ARGUMENTS_AS_AN_OBJECT.search(data) else loads(data)
     except ValueError as error:
         raise BrokenReply(f"its answer is not valid JSON ({error})") from None
 

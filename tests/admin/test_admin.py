@@ -4,6 +4,8 @@ import jsonschema
 import openapi_spec_validator
 import pytest
 
+from gateway.core.journal import marks
+from gateway.core.journal.store import Change
 from tests.support.gateways import rule, rules
 from tests.support.servers import call, calls, eventually, fails, reply
 
@@ -144,3 +146,16 @@ async def test_of_two_saves_over_one_version_only_one_is_made(serve, store):
     version = await race("new", If_None_Match="*")
     await race("changed", If_Match=version)
     assert (await save(replicas[0], "from an older client")).status == 200
+
+
+@pytest.mark.parametrize(
+    ("stored", "status"), [({"model_id": "model", "mood": "calm"}, 200), ({"model_id": 7}, 503)]
+)
+async def test_a_stored_agent_from_a_newer_release_stops_nothing(serve, model, stored, status):
+    gateway = await serve(agents={"kept": {"model_id": "model"}})
+    await gateway.service.journals.store.commit(Change(marks=[marks.agent("kept", stored)]))
+    await gateway.stop()
+    await gateway.start()
+    model.says("Hello.")
+    assert (await gateway.chat(model="kept")).status == status
+    assert (await gateway.admin("DELETE", "/v1/config/agents/kept")).status == 200

@@ -182,3 +182,15 @@ async def test_a_group_that_is_not_utf_8_spoils_no_other(serve):
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open, request
     ) as answer:
         assert answer.status == 200
+
+
+@pytest.mark.parametrize("overflow", [{"hasgroups": True}, {"_claim_names": {"groups": "src1"}}])
+async def test_groups_that_did_not_fit_in_the_token_fail_to_evaluate(serve, issuer, overflow):
+    no_contractors = rules(rule("deny", "ping", "'contractors' in groups"))
+    gateway = await serve(keys=[{"name": "staff", "jwt": issuer.settings}], permissions=no_contractors)
+    refused = await gateway.http("POST", "/v1/tools/ping", {}, issuer.bearer(**overflow))
+    assert "more groups than fit" in refused.text
+    assert (await gateway.http("POST", "/v1/tools/ping", {}, issuer.bearer())).status == 200
+    assert (
+        await gateway.http("POST", "/v1/tools/lookup", {"order": "A7"}, issuer.bearer(**overflow))
+    ).status == 200

@@ -4,10 +4,12 @@ import asyncio
 import sys
 from pathlib import Path
 
+import yaml
 from aiohttp import web
 
 from tests.clients.stage import stage
 from tests.support.people import as_user, key
+from tests.support.processes import ROOT
 from tests.support.servers import Model, Server, calls
 
 
@@ -25,14 +27,21 @@ class Site(Server):
 async def browse(command, chromium, folder):
     site, model = await Site().start(), Model()
     options = ["--isolated", "--headless", "--no-sandbox", "--executable-path", chromium]
-    server = {"type": "mcp", "command": command, "args": options, "env": {"HOME": folder}, "session": "user"}
-    async with stage(model, Path(folder), keys=[key()], tool_servers={"browser": server}) as (gateway, _):
+    server = {"type": "mcp", "command": command, "args": options, "env": {"HOME": folder}}
+    recipe = yaml.safe_load((ROOT / "config/company.yaml").read_text())["permissions"]
+    sections = {
+        "keys": [key(groups_header="X-Groups")],
+        "tool_servers": {"browser": server},
+        "permissions": recipe,
+    }
+    async with stage(model, Path(folder), **sections) as (gateway, _):
 
         async def seen_by(name, *urls):
             model.says(
                 *(calls("browser_navigate", url=url) for url in urls), calls("browser_snapshot"), "Seen."
             )
-            await gateway.chat(as_user(name))
+            answer = await gateway.chat(as_user(name) | {"X-Groups": "research"})
+            assert answer.json["choices"][0]["message"]["content"] == "Seen.", answer.text
             return model.results[-1]
 
         assert "The account of ann" in await seen_by("ann", site.url + "?as=ann"), model.results

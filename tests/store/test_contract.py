@@ -114,3 +114,9 @@ async def test_a_value_of_any_size_comes_back_and_can_be_replaced(stores):
         assert await stores[1].read({"run": version}) == {"run": [value.encode()]}
         for keys in (["key"], ["key", "none"]):
             assert await stores[1].lookup(keys) == {"key": {"field": value}}
+
+
+async def test_a_batch_can_only_follow_the_one_before_it(stores):
+    with pytest.raises(Conflict):
+        await stores[0].commit(Change("run", 5, b"x"))
+    assert await stores[0].read({"run": 0}) == {}

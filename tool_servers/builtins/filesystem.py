@@ -10,7 +10,7 @@ import mimetypes
 import os
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -19,11 +19,13 @@ from tool_servers.kit import Tool, ToolError, tool
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
 MAX_ENTRIES = 2000
+_PROCESSES = Path("/proc")  # where the gateway's environment and memory can be read
 
 
 class _Root:
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, protected: Sequence[str | Path]) -> None:
         self._path = Path(os.path.realpath(path))
+        self._protected = [*map(Path, protected), _PROCESSES]
         if not self._path.is_dir():
             raise ValueError(f"its root {path} is not a folder")
 
@@ -32,7 +34,13 @@ class _Root:
             inside = Path(os.path.realpath(self._path / arguments.get("path", "."))).relative_to(self._path)
         except ValueError:
             raise ToolError("`path` must stay within the root folder.") from None
+        self._refuse_if_protected(inside.as_posix())
         return arguments | {"path": inside.as_posix()}
+
+    def _refuse_if_protected(self, path: str) -> None:
+        """Protected files are looked up each time, since a link to one may have been swapped."""
+        if any(_is_covered(self._path / path, protected) for protected in self._protected):
+            raise ToolError(f"{path} is protected, and can't be read or changed with these tools.")
 
     def resolve_unless_link(self, arguments: dict[str, Any]) -> dict[str, Any]:
         resolved = self.resolve(arguments)
@@ -46,6 +54,7 @@ class _Root:
         *folders, name = PurePosixPath(path).parts or (".",)
         if path.startswith("/") or ".." in (*folders, name):
             raise ToolError("`path` must stay within the root folder.")
+        self._refuse_if_protected(path)
         try:
             with contextlib.ExitStack() as stack:
                 folder = stack.enter_context(_opened(self._path, os.O_DIRECTORY))
@@ -59,6 +68,23 @@ class _Root:
             raise ToolError(f"{path}: {error.strerror}.") from None
 
 
+def _is_covered(path: Path, protected: Path) -> bool:
+    """Whether a path is the protected one under any name, lies within it, or is one of its companions.
+
+    Companions share its name, as `state.db-wal` and `gateway.yaml.bak` do. Case is ignored, as some file
+    systems ignore it.
+    """
+    with contextlib.suppress(OSError):
+        if path.samefile(protected):
+            return True
+    wanted = str(path).casefold()
+    for spelling in (os.path.realpath(protected), f"{os.path.realpath(protected.parent)}/{protected.name}"):
+        name = spelling.casefold()
+        if wanted == name or wanted.startswith((name + "/", name + "-", name + ".")):
+            return True
+    return False
+
+
 @contextlib.contextmanager
 def _opened(name: str | Path, flags: int, folder: int | None = None) -> Iterator[int]:
     descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=folder)
@@ -68,8 +94,8 @@ def _opened(name: str | Path, flags: int, folder: int | None = None) -> Iterator
         os.close(descriptor)
 
 
-def tools(root: str | Path) -> list[Tool]:
-    files = _Root(root)
+def tools(root: str | Path, protected: Sequence[str | Path] = ()) -> list[Tool]:
+    files = _Root(root, protected)
 
     @tool(read_only=True, refine=files.resolve)
     def read_file(path: str) -> str | Binary:

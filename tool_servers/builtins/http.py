@@ -33,7 +33,7 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 def tools(allowed_hosts: Sequence[str] | None = None) -> list[Tool]:
     hosts = None if allowed_hosts is None else [host.lower() for host in allowed_hosts]
 
-    @tool(requires_confirmation=lambda arguments: arguments.get("method", "GET") != "GET", refine=_tidy)
+    @tool(read_only=_only_reads, requires_confirmation=lambda given: not _only_reads(given), refine=_tidy)
     async def http_request(
         url: Annotated[str, AfterValidator(_canonical_url)],
         method: str = "GET",
@@ -59,6 +59,11 @@ def tools(allowed_hosts: Sequence[str] | None = None) -> list[Tool]:
         raise ToolError(f"More than {MAX_REDIRECTS} redirects.")
 
     return [http_request]
+
+
+def _only_reads(arguments: dict[str, Any]) -> bool:
+    """A body would carry data out, and some servers act on one whatever the method."""
+    return arguments.get("method", "GET") in ("GET", "HEAD") and arguments.get("body") in (None, "")
 
 
 def _tidy(arguments: dict[str, Any]) -> dict[str, Any]:

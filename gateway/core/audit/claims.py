@@ -1,28 +1,27 @@
 """The claims of `once` rules: whether one is held, and releasing it so that its call may be made again."""
 
-import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 from gateway.core.audit.changes import open_change
-from gateway.core.errors import ToolFailure
 from gateway.core.journal import marks
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.record import run_of
+from gateway.core.journal.store import Mark
 from gateway.core.jsontext import Json
 from gateway.core.policy import once
-from gateway.core.policy.conditions import Undecidable
+from gateway.core.policy.patterns import matches
 from gateway.core.policy.rules import Facts, Policy
 from gateway.core.policy.settings import Once
 from gateway.core.tools.catalog import Catalog
 
 
 async def of_call(facts: Facts, policy: Policy, journals: Journals) -> list[Json]:
-    """What each rule would claim for a call, and whether another holds that already."""
+    """What each rule would claim for a call, and whether another call holds that already."""
     limits = []
     for rule in policy.once_for(facts.tool):
         value = rule.per.evaluate(facts.variables(restricts=True))
-        found = await journals.find([marks.once_key(once.claim(rule, value))])
+        found = await journals.find(list(map(marks.once_key, once.names_of(rule, value, [facts.tool]))))
         claimed = None if found is None else bool(found)
         limits.append(
             {"tool": rule.tool, "per": rule.per.source, "value": once.canonical(value), "claimed": claimed}
@@ -33,33 +32,24 @@ async def of_call(facts: Facts, policy: Policy, journals: Journals) -> list[Json
 async def release(
     rules: Sequence[Once], value: Any, catalog: Catalog, journals: Journals, by: str
 ) -> list[str]:
-    """Gives the ids of the runs that held a claim of these rules on the value."""
-    holders: list[str] = []
+    """Release these rules' claims on a value, under all their names. Gives the runs that held them."""
+    runs = []
     for rule in rules:
-        key = marks.once_key(claimed := once.claim(rule, value))
-        for holder in (await journals.store.lookup([key])).get(key, {}):
-            spellings = {claimed, *await _all_spellings(rule, holder, catalog, journals)}
-            change = {
-                "released": {"tool": rule.tool, "per": rule.per.source, "value": value, "run": run_of(holder)}
-            }
-            removals = [marks.once(spelling, holder, 0).removal() for spelling in spellings]
-            await open_change(journals, change, by).commit([], marks=removals)
-            holders.append(run_of(holder))
-    return holders
+        tools = [tool.names for tool in catalog.tools.values()]
+        matched = [tool for tool in tools if matches(rule.tool, tool, restricts=True)]
+        for holder, names in (await _held(once.names_of(rule, value, matched), journals)).items():
+            released = {"tool": rule.tool, "per": rule.per.source, "value": value, "run": run_of(holder)}
+            removals = [Mark(marks.once_key(name), holder, None) for name in names]
+            await open_change(journals, {"released": released}, by).commit([], marks=removals)
+            runs.append(run_of(holder))
+    return runs
 
 
-async def _all_spellings(rule: Once, holder: str, catalog: Catalog, journals: Journals) -> list[str]:
-    """A call claims a value both as it was written and in its canonical spelling."""
-    for journal in (await journals.load([run_of(holder)])).values():
-        call = journal.record.calls.get(holder.partition("/")[0])
-        if call is not None and (tool := catalog.tools.get(call.name)):
-            with contextlib.suppress(ToolFailure, Undecidable):
-                arguments = tool.read_arguments(call.written)
-                facts = (
-                    Facts(tool.names, form, journal.record.caller)
-                    for form in (arguments.filled, arguments.judged)
-                )
-                return [
-                    once.claim(rule, rule.per.evaluate(known.variables(restricts=True))) for known in facts
-                ]
-    return []
+async def _held(names: Sequence[str], journals: Journals) -> dict[str, set[str]]:
+    """For each holder of a claim under one of these names, every name that the claim has."""
+    found = await journals.store.lookup(list(map(marks.once_key, names)))
+    held: dict[str, set[str]] = {}
+    for name in names:
+        for holder, all_names in found.get(marks.once_key(name), {}).items():
+            held.setdefault(holder, set()).update([name, *all_names.split()])
+    return held

@@ -13,7 +13,7 @@ from gateway.core.journal import marks
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.store import Change, Conflict, Mark, StoreDown
 from gateway.core.jsontext import Json, loads_own
-from gateway.core.tools.supervisor import Pin, SupervisedServer
+from gateway.core.tools.supervisor import SupervisedServer
 
 KEEP_UP_EVERY = 1.0  # with servers that come up late, and with what other processes accept
 
@@ -56,7 +56,7 @@ class Pins:
             if version is not None and version != self._versions.get(server):
                 stored = (await self._store.lookup([key := marks.pins_key(server.name)])).get(key, {})
                 tools = map(loads_own, stored.values())
-                server.hold_to({tool["name"]: Pin(tool, digest(tool)) for tool in tools})
+                server.hold_to({tool["name"]: tool for tool in tools})
                 self._versions[server] = version
 
     async def _version(self, server: SupervisedServer) -> str | None:
@@ -70,8 +70,8 @@ def changes(server: SupervisedServer) -> list[Json]:
     return [
         {
             "name": tool.spec.name,
-            "was": pins[tool.spec.name].tool if tool.spec.name in pins else None,
-            "now": tool.spec.to_json(),
+            "was": pins.get(tool.spec.name),
+            "now": tool.shown,
         }
         for tool in server.withheld
     ]
@@ -82,5 +82,5 @@ def digest_of_changes(server: SupervisedServer) -> str | None:
 
 
 def _pinning(server: SupervisedServer) -> list[Mark]:
-    pins = [marks.pin(server.name, tool.spec.to_json()) for tool in server.withheld]
+    pins = [marks.pin(server.name, tool.shown) for tool in server.withheld]
     return [*pins, marks.pins_version(server.name, secrets.token_hex(8))]

@@ -5,8 +5,10 @@ through its usual life, as its caller; the journal lets only one of them send it
 """
 
 import contextlib
+import time
 from collections import Counter
 from collections.abc import Callable
+from typing import NamedTuple
 
 from gateway.core.calls.context import CallContext, CallGroup
 from gateway.core.calls.lifecycle import CallLifecycle
@@ -27,6 +29,14 @@ from gateway.core.watcher import Watcher
 SWEEP_EVERY = 1.0
 
 
+_LONGEST_PAUSE = 60.0
+
+
+class _Pause(NamedTuple):
+    seconds: float
+    ends: float
+
+
 class DeferredCalls:
     def __init__(
         self, journals: Journals, newest: Callable[[], Snapshot], watch: Callable[[], Watcher]
@@ -35,12 +45,18 @@ class DeferredCalls:
         self._newest = newest
         self._watch = watch
         self._at_work: set[str] = set()
+        self._pauses: dict[str, _Pause] = {}  # of the calls that could not be sent
 
     async def sweep(self) -> None:
         """Take up what other processes, or an earlier life of this one, have left."""
         found = await self._journals.find([marks.DECIDED_CALLS])
-        for call_ref in (found or {}).get(marks.DECIDED_CALLS, ()):
-            self.take_up(call_ref)
+        if found is None:
+            return
+        listed = found.get(marks.DECIDED_CALLS, {})
+        self._pauses = {ref: pause for ref, pause in self._pauses.items() if ref in listed}
+        for call_ref in listed:
+            if call_ref not in self._pauses or self._pauses[call_ref].ends <= time.monotonic():
+                self.take_up(call_ref)
 
     def take_up(self, call_ref: str) -> None:
         if call_ref not in self._at_work:
@@ -52,14 +68,32 @@ class DeferredCalls:
             with contextlib.suppress(StoreDown):  # it stays on the list for the next sweep
                 journal = (await self._journals.load([run_of(call_ref)])).get(run_of(call_ref))
                 call = journal.record.calls.get(call_ref) if journal else None
-                if journal is not None and call is not None and call.is_deferred:
+                if (
+                    journal is not None
+                    and call is not None
+                    and call.is_deferred
+                    and not self._must_wait(call)
+                ):
                     await self._lead(call, journal)
+                    self._pause(call_ref)
                 if call is None or call.is_settled:
                     await self._journals.store.commit(
                         Change(marks=[marks.decided_call(call_ref, 0).removal()])
                     )
         finally:
             self._at_work.discard(call_ref)
+
+    def _must_wait(self, call: Call) -> bool:
+        """Whether the call could go but for its server, which is known to be down."""
+        servers = self._newest().toolbox.servers
+        is_down = any(server.name == call.findings.server and not server.up for server in servers)
+        return is_down and call.may_yet_start(time.time())
+
+    def _pause(self, call_ref: str) -> None:
+        """Each try is recorded in the call's journal, so tries that fail come less and less often."""
+        last = self._pauses.get(call_ref)
+        seconds = min(last.seconds * 2, _LONGEST_PAUSE) if last else SWEEP_EVERY / 2
+        self._pauses[call_ref] = _Pause(seconds, time.monotonic() + seconds)
 
     async def _lead(self, call: Call, journal: Journal) -> None:
         opened = journal.record.opened

@@ -1,5 +1,6 @@
 """One call with no model, through the same lifecycle and into the same kind of journal as any other."""
 
+import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Self
@@ -10,6 +11,7 @@ from gateway.core.calls.called import enter_thread
 from gateway.core.calls.cancelling import unless_cancelled
 from gateway.core.calls.context import CallContext, CallGroup
 from gateway.core.calls.scheduler import CallScheduler
+from gateway.core.conversation import notes
 from gateway.core.conversation.attempt import Attempt
 from gateway.core.conversation.fingerprints import Fingerprints
 from gateway.core.conversation.history import History
@@ -35,6 +37,10 @@ class DirectRun(Attempt):
     def __init__(self, journal: Journal, context: CallContext) -> None:
         super().__init__(journal, context.journals)
         self._context = context
+        # If the call was sent for an earlier request, which never got its result: words that say so.
+        self.earlier_call_note: str | None = None
+        if journal.record.last_sent and context.request.idempotency_key is None:
+            self.earlier_call_note = notes.earlier_call(journal.record.last_sent, time.time())
 
     @classmethod
     async def open(

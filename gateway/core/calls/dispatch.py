@@ -35,7 +35,7 @@ class Dispatch:
         # Each try holds its own claims, or a release that is stored late could free a later try's.
         values = checked.claims if call.runner is None else ()  # a call that is sent again has them still
         holder = f"{call.ref}/{secrets.token_hex(4)}" if values else ""
-        self._claims = [marks.once(value, holder, context.journals.retention) for value in values]
+        self._claims = marks.once(values, holder)
         is_counted = quotas and call.runner is None and checked.tool.names.server != finder.SERVER
         self._counts = Meter(quotas, context.request.caller).of_call(checked.tool.names) if is_counted else {}
 
@@ -65,7 +65,10 @@ class Dispatch:
             if journal.store_was_down:
                 raise StoreDown
             journal.become_findable()
-            if not await journal.commit([intent], provided, counted, self._claims, list(self._counts)):
+            is_durable = not findings.only_reads
+            if not await journal.commit(
+                [intent], provided, counted, self._claims, list(self._counts), is_durable=is_durable
+            ):
                 return False
         except Spent as reached:
             self._context.watcher.over_quota("calls")
@@ -88,7 +91,7 @@ class Dispatch:
         counts_for_a_rule = self._threads and self._context.snapshot.policy.ever_reads_called
         return (
             bool(self._claims or self._counts or self._call.approval or counts_for_a_rule)
-            or not self._checked.tool.read_only
+            or not self._checked.only_reads
         )
 
     def _undo(self, intent: CallStarted) -> None:
@@ -114,12 +117,18 @@ class Dispatch:
         invocation, began = self._invocation(), time.perf_counter()
         state = None
         try:
-            output = await tool.server.call(invocation, read_only=tool.read_only)
+            output = await tool.server.call(invocation, read_only=self._checked.only_reads)
             result, images = await self._results.of_output(output, tool.names, tool.checked.output_schema)
             with_it = [marks.image(*image, self._context.journals.retention) for image in images.items()]
             if result.outcome == Outcome.OK:
                 state = output.state
         except ToolFailure as failure:
+            if failure.outcome is Outcome.UNAVAILABLE and call.is_deferred:
+                assert call.started is not None
+                self._undo(CallStarted(call.ref, call.findings, "", call.started))
+                self._give_back_counts()
+                await self._journal.save()
+                raise
             result = await self._results.of_failure(failure, tool.names)
             with_it = self._releases() if failure.had_no_effect else []
             if failure.outcome in NOT_SENT:
@@ -137,6 +146,7 @@ class Dispatch:
             run_id=record.id,
             key=context.request.caller.key_name,
             user=context.request.caller.user,
+            is_verified=context.request.caller.is_verified,
             progress=self._report_progress,
             state=context.history.state(record, tool.names.server) if tool.checked.spec.stateful else {},
             trace=context.watcher.call_began(call),

@@ -17,8 +17,8 @@ def lead_claims(asked: ApprovalAsked, journal: Journal, context: CallContext) ->
     """What a call must claim to be put before the operators, so that of two at once only one is."""
     caller = context.request.caller
     scopes = sorted(context.threads_of(journal)) or [journal.record.id]
-    if caller.user:
-        scopes.append(digest([caller.key_name, caller.credential, caller.user]))
+    if caller.is_one_person:
+        scopes.append(digest(caller.person))
     same = [asked.findings.identity(), asked.approval.approvers]
     return [
         marks.deferred_call(digest([scope, same]), asked.ref, context.journals.retention) for scope in scopes

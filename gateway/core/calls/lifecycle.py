@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from gateway.core.calls import approvals, earlier, joining
 from gateway.core.calls.called import Called, called_before
-from gateway.core.calls.check import Checked, check, is_as_shown
+from gateway.core.calls.check import Checked, Circumstances, check, is_as_shown
 from gateway.core.calls.context import CallContext, CallGroup
 from gateway.core.calls.dispatch import Dispatch
 from gateway.core.calls.next_step import Step, next_step
@@ -49,6 +49,8 @@ class CallLifecycle:
                 if await self._advance() is Step.PAUSE:
                     return
             except ToolFailure as failure:
+                if failure.outcome is Outcome.UNAVAILABLE and call.is_deferred:
+                    return  # it stays approved, and is tried again
                 await self._refuse(failure)
             except StoreDown:
                 if self._another_may_have_sent_it:
@@ -117,13 +119,18 @@ class CallLifecycle:
             )
         is_needed = snapshot.policy.reads_called(tool.names)
         called = await called_before(call, group, self._context) if is_needed else Called()
-        checked = await check(tool, call.written, snapshot.policy, caller, *called)
+        record = self._journal.record
+        in_doubt = self._context.history.calls_in_doubt(record, but=group.calls)
+        circumstances = Circumstances(caller, called, bool(record.rounds), in_doubt)
+        checked = await check(tool, call.written, snapshot.policy, circumstances)
         if call.approval and not is_as_shown(checked, call.findings):
             raise ToolFailure(Outcome.DENIED, "The call is no longer the one that was put up for approval.")
         rule, ruling = checked.decision.rule, checked.ruling
         if call.approval and checked.decision.action == "allow":  # it keeps the rule that asked
             rule, ruling = call.findings.rule, call.findings.ruling
-        self._findings = Findings(tool.names.server, tool.names.own, checked.arguments.shown, rule, ruling)
+        self._findings = Findings(
+            tool.names.server, tool.names.own, checked.arguments.shown, rule, ruling, checked.only_reads
+        )
         return checked
 
     def _held_tool(self, newest: Snapshot) -> CatalogTool:
@@ -134,7 +141,7 @@ class CallLifecycle:
         tool = (
             offered if offered.names.server == finder.SERVER else newest.toolbox.catalog.tools.get(call.name)
         )
-        if tool is None or tool.names != offered.names:
+        if tool is None or tool.names[:2] != offered.names[:2]:
             raise ToolFailure(Outcome.DENIED, "The tool or its server no longer exists.")
         if refusal := self._lost_access(tool, newest):
             raise ToolFailure(Outcome.DENIED, refusal)
@@ -229,6 +236,6 @@ class CallLifecycle:
             self._group.report(call, "done")
         if result_may_come or not self._is_unmoved():
             return True
-        if tool is None or not tool.read_only:
+        if not (call.findings.only_reads or (tool and tool.read_only)):
             raise ToolFailure(Outcome.OUTCOME_UNKNOWN, "It was sent by a process that has died.")
         return False

@@ -22,7 +22,7 @@ _MAX_IDS_AN_ANSWER = 64
 class Clues:
     def __init__(self, request: RunRequest, prints: Fingerprints) -> None:
         self.thread_id = thread_id_of(request)
-        self.has_user = bool(request.caller.user)
+        self.has_user = request.caller.is_one_person
         self._messages: list[Json] = request.body.get("messages", [])
         self._prints = prints
 
@@ -70,6 +70,10 @@ class Clues:
     def of_own_place(self) -> str | None:
         places = self._prints.history.places
         return self._of_place(max(places)) if places else None
+
+    def depth(self) -> int:
+        """How many messages have been exchanged. It matters only in a thread, whose places recur."""
+        return sum(not is_aside(message) for message in self._messages) if self.thread_id else 0
 
     def _of_place(self, index: int) -> str:
         """In a thread, the last answer and the message after it are enough, whatever lies before them."""

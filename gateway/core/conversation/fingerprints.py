@@ -27,7 +27,7 @@ _parse_as_javascript = parser(parse_int=float)
 
 @functools.lru_cache(256)
 def caller_digest(caller: Caller) -> str:
-    return digest([caller.key_name, caller.credential, caller.agent_id, caller.user])
+    return digest([caller.key_name, caller.credential, caller.agent_id, caller.user, *caller.aliases])
 
 
 class Fingerprints:
@@ -66,7 +66,7 @@ class _Chain:
         self.set_aside: list[Json] = []
         self.has_asides = False
         self._skips_asides = skips_asides
-        self._has_user = bool(request.caller.user)
+        self._has_user = request.caller.is_one_person
         self._user_has_spoken = False
         # Items just before an answer may have come with it, so they count after it.
         self._items: list[bytes] = []

@@ -1,12 +1,13 @@
 """What is known of the conversation that a request belongs to."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from gateway.core.conversation.replies import Verdict
 from gateway.core.conversation.threads import Thread
+from gateway.core.errors import Outcome
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.record import Call, Record, tools_that_ran
 from gateway.core.jsontext import Json
@@ -23,6 +24,7 @@ class Match(StrEnum):
     ID_IN_TEXT = "id_in_text"
     TEXT = "text"
     BROKEN_OFF = "broken_off"  # it gave no answer, and the history goes on from its request
+    REGENERATED = "regenerated"  # it answered this very request before, and the client wants another answer
     CARRIED = "carried"  # no answer stands for it, but a later run saw its rounds
 
 
@@ -40,6 +42,7 @@ class Turn:
     journal: Journal
     match: Match
     reply: UsersReply | None = None  # to its question
+    note: str | None = None  # for the model, after its rounds
 
     @property
     def record(self) -> Record:
@@ -51,7 +54,7 @@ class Turn:
 
     @property
     def has_answer(self) -> bool:
-        return self.match not in (Match.BROKEN_OFF, Match.CARRIED)
+        return self.match not in (Match.BROKEN_OFF, Match.REGENERATED, Match.CARRIED)
 
 
 @dataclass(slots=True)
@@ -86,6 +89,16 @@ class History:
         every = (call.leader or call for run in self.through(record) for call in run.calls.values())
         return iter({call.ref: call for call in every}.values())
 
+    def calls_in_doubt(self, record: Record, *, but: Container[Call]) -> set[str]:
+        """The identities of the calls that may have run and may not, unless one has since had a result."""
+        identities = set[str]()
+        for call in self.calls(record) if self.turns or len(record.rounds) > 1 else ():
+            if call not in but and is_in_doubt(call):
+                identities.add(call.findings.identity())
+            elif identities and call.outcome == Outcome.OK:
+                identities.discard(call.findings.identity())
+        return identities
+
     def state(self, record: Record, server: str) -> Json:
         """The state that a server's tools last saved in the conversation."""
         states = (run.state(server) for run in reversed(self.through(record)))
@@ -100,3 +113,9 @@ class History:
 def inherited_through(record: Record) -> Counter[str]:
     """How often each tool ran in a run and all that led to it."""
     return Counter(record.inherited.called) + Counter(tools_that_ran(record.calls.values()))
+
+
+def is_in_doubt(call: Call) -> bool:
+    """Whether a call may have changed something, and nobody knows if it did."""
+    outcome = call.result_for_the_model.outcome
+    return call.may_have_changed_something and outcome in (Outcome.TIMEOUT, Outcome.OUTCOME_UNKNOWN)

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 
+from gateway.core.conversation import notes
 from gateway.core.conversation.clues import Clues
 from gateway.core.conversation.fingerprints import Fingerprints
 from gateway.core.conversation.history import History, Match, Turn, UsersReply, inherited_through
@@ -15,6 +16,7 @@ from gateway.core.conversation.threads import Thread
 from gateway.core.errors import GatewayError
 from gateway.core.journal import marks
 from gateway.core.journal.journals import Journals
+from gateway.core.journal.leases import RETRY_WINDOW
 from gateway.core.journal.record import Record, run_of
 from gateway.core.journal.store import Found, StoreDown
 from gateway.core.jsontext import Json
@@ -30,7 +32,9 @@ _MAX_BROKEN_OFF = 8  # at one place, the newest
 
 def is_a_first_turn(request: RunRequest, prints: Fingerprints) -> bool:
     """Whether nothing can have come before the request, so that there is no history to look up."""
-    return not (request.thread or request.native or prints.exact.answers or len(prints.history.places) > 1)
+    if request.thread or request.caller.is_one_person or request.native:
+        return False
+    return not (prints.exact.answers or len(prints.history.places) > 1)
 
 
 class HistoryLookup:
@@ -46,8 +50,10 @@ class HistoryLookup:
         self._wording = wording
         self._recogniser = Recogniser(request, prints, clues)
         self._places = clues.of_recent_places()
-        if self._places and prints.continued is None and not clues.thread_id:
-            del self._places[max(self._places)]  # only a thread tells the same turn from a new one like it
+        self._own_place = max(self._places) if self._places and prints.continued is None else None
+        if self._own_place is not None and not self._is_one_person:
+            del self._places[self._own_place]  # a run at the very same place may be anyone's
+        self._own_run = ""
         natives = (
             (message[NATIVE] for message in self._visible if NATIVE in message) if request.native else ()
         )
@@ -57,7 +63,8 @@ class HistoryLookup:
         if clues.thread_id:
             self.keys.append(marks.thread_key(clues.thread_id))
 
-    async def history(self, journals: Journals, found: Found | None) -> History:
+    async def history(self, journals: Journals, found: Found | None, own_run: str) -> History:
+        self._own_run = own_run
         if not self.keys:
             return History(self._visible)
         try:
@@ -77,6 +84,7 @@ class HistoryLookup:
         await self._recogniser.recognise(journals, found)
         history = self._of_answers()
         history.turns += await self._broken_off(journals, found, history)
+        history.turns += await self._regenerated(journals, found, history)
         await self._add_what_is_out_of_sight(journals, history)
         history.turns.sort(key=lambda turn: (turn.index, turn.has_answer, turn.record.id))
         if history.turns:
@@ -136,11 +144,34 @@ class HistoryLookup:
         }
         turns: list[Turn] = []
         for index, runs in runs_at.items():
-            broken = [run for run in runs if run in unplaced]
+            broken = [
+                run for run in runs if run in unplaced and self._belongs_at(index, unplaced[run].record)
+            ]
             if len(broken) == 1 or self._is_one_person:
                 turns += (Turn(index, unplaced.pop(run), Match.BROKEN_OFF) for run in broken)
             elif broken:
                 history.abridged = True  # one of them may be this conversation's
+        return turns
+
+    def _belongs_at(self, index: int, record: Record) -> bool:
+        """With no thread, the same messages are the same turn only soon after, and a new order later."""
+        if index != self._own_place or self._clues.thread_id:
+            return True
+        last_seen = record.ending.time if record.ending else record.last_sent
+        return record.may_have_changed_something and time.time() - last_seen < RETRY_WINDOW
+
+    async def _regenerated(self, journals: Journals, found: Found, history: History) -> list[Turn]:
+        """The runs that have answered this very request in its thread, and have changed something."""
+        if self._own_place is None or not (marked := found.get(self._places.get(self._own_place, ""))):
+            return []
+        newest = max((turn.record.id for turn in history.turns if turn.has_answer), default="")
+        depth = str(self._clues.depth())
+        runs = sorted(run for run, at in marked.items() if at == depth and newest < run != self._own_run)
+        turns = []
+        for journal in (await journals.load(runs[-_MAX_BROKEN_OFF:])).values():
+            if journal.record.may_have_changed_something:
+                note = notes.ran_earlier(journal.record.last_sent, time.time())
+                turns.append(Turn(self._own_place, journal, Match.REGENERATED, note=note))
         return turns
 
     def _undelivered_runs(self, found: Found, history: History) -> dict[int, list[str]]:
@@ -149,9 +180,8 @@ class HistoryLookup:
         for index, key in self._places.items():
             if key not in found or self._is_answered_at(index):
                 continue
-            # A run of this very request is its retry's to resume.
-            taken = {*(turn.record.id for turn in history.turns), *found.get(self._prints.request, ())}
-            runs = sorted(found[key].keys() - taken)
+            taken = {*(turn.record.id for turn in history.turns), self._own_run}
+            runs = sorted(run for run, depth in found[key].items() if not depth and run not in taken)
             if self._clues.thread_id:  # its places recur, and an older run was at an earlier one
                 newest = max((turn.record.id for turn in history.turns if turn.index < index), default="")
                 runs = [run for run in runs if run > newest]
@@ -172,8 +202,9 @@ class HistoryLookup:
     async def _add_what_is_out_of_sight(self, journals: Journals, history: History) -> None:
         """The runs that the recognised ones carry or descend from, and the calls that theirs have joined."""
         in_sight = {turn.record.id for turn in history.turns}
-        carried, ancestors = {}, set[str]()
+        carried, ancestors, told = {}, set[str](), dict[str, str]()
         for turn in history.turns:
+            told |= turn.record.inherited.notes
             for run, back in turn.record.inherited.carried.items():
                 if run not in in_sight:
                     carried[run] = self._index_back_from(turn.index, back)
@@ -182,7 +213,7 @@ class HistoryLookup:
         if wanted := (carried.keys() | ancestors) - in_sight:
             for run, journal in (await journals.load(wanted)).items():
                 if (index := carried.get(run)) is not None:
-                    history.turns.append(Turn(index, journal, Match.CARRIED))
+                    history.turns.append(Turn(index, journal, Match.CARRIED, note=told.get(run)))
                 else:
                     history.ancestors.append(journal)
         await load_leaders(journals, history.earlier_runs())

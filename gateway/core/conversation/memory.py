@@ -7,7 +7,7 @@ from typing import Any
 
 from gateway.core.conversation.clues import Clues
 from gateway.core.conversation.fingerprints import Fingerprints
-from gateway.core.conversation.history import History, Match
+from gateway.core.conversation.history import History, Match, is_in_doubt
 from gateway.core.digests import digest
 from gateway.core.journal import marks
 from gateway.core.journal.entries import RunAnswered, RunInherited
@@ -42,14 +42,18 @@ class Memory:
             for call in run.calls.values():
                 if call.tool_state is not None:
                     keepers_of_state[call.findings.server] = run.id
-                if (call.leader or call).may_yet_start(now):
+                if (call.leader or call).may_yet_start(now) or is_in_doubt(call):
                     unfinished.append(run.id)
         called = Counter(
             tools_that_ran(call for call in history.calls(record) if call.ref not in record.calls)
         )
         ancestors = sorted({*keepers_of_state.values(), *unfinished})
+        carried = self._carried()
+        told = {
+            turn.record.id: turn.note for turn in history.turns if turn.note and turn.record.id in carried
+        }
         return RunInherited(
-            dict(called | history.inherited), not history.known, ancestors, self._carried(), history.abridged
+            dict(called | history.inherited), not history.known, ancestors, carried, history.abridged, told
         )
 
     def remember(self, message: Json, entry: RunAnswered, seconds: float) -> list[Mark]:
@@ -75,6 +79,16 @@ class Memory:
         ]
         has_clues = calls or self._clues.thread_id or self._clues.has_user
         return made + self._clues_to(forms, hidden, seconds) if has_clues else made
+
+    def superseded(self) -> list[Mark]:
+        """Once this run has answered, the same messages with no thread are a new order, and not a resend."""
+        place, ends = self._clues.of_own_place(), len(self._history.visible)
+        if place is None or self._clues.thread_id:
+            return []
+        resent = (
+            turn for turn in self._history.turns if turn.match is Match.BROKEN_OFF and turn.index == ends
+        )
+        return [marks.undelivered(place, turn.record.id, 0).removal() for turn in resent]
 
     def _carried(self) -> dict[str, int]:
         """The runs since the last answer that will stay in the history as it is."""

@@ -143,4 +143,6 @@ class Recogniser:
         """An operator's id is no question, and an edited question asks for something else."""
         record = journal.record
         is_ours = record.answer is not None and record.answer.question == self._questions[index]
+        if not record.rounds:  # a direct call's question is asked in a dialog, and answered there
+            return False
         return is_ours and questions.shows(self._visible[index], record.rounds[-1].for_the_user)

@@ -17,7 +17,7 @@ from gateway.core.journal.journals import Journals
 from gateway.core.journal.leases import BEAT, RETRY_WINDOW, Pulse
 from gateway.core.journal.marks import Stage
 from gateway.core.journal.record import Record
-from gateway.core.journal.signposts import SDK_RETRY_WINDOW, Signposts
+from gateway.core.journal.signposts import Signposts, sdk_retry_window
 from gateway.core.journal.store import Found, Mark, StoreDown, Taken
 from gateway.core.jsontext import loads
 from gateway.core.request import RunRequest
@@ -33,6 +33,7 @@ async def open_journal(
     prints: Fingerprints,
     found: Found | None,
     place: str | None = None,
+    depth: int = 0,
 ) -> Journal:
     """The journal for a request. One that we don't own holds the answer already.
 
@@ -47,11 +48,12 @@ async def open_journal(
             elif prints.request in found:
                 journal = await _resume(request, _resumable(found, prints), journals)
                 if journal is None and request.sdk_retries:
-                    journal = await _share(found[prints.request], journals, thread_id_of(request))
+                    twins = await _not_refused_since(request, found[prints.request], journals)
+                    journal = await _share(twins, journals, thread_id_of(request))
         except StoreDown:
             found = None
     journal = journal or _new(request, journals, prints)
-    journal.signposts = Signposts(prints.request, place, journals.retention)
+    journal.signposts = Signposts(prints.request, place, journals.retention, depth)
     journal.store_was_down = found is None
     if journal.is_owner and request.sdk_retries is not None and found is not None:
         # The SDK's next try may come before the first call does, and must not make that call too.
@@ -113,7 +115,8 @@ def _new(request: RunRequest, journals: Journals, prints: Fingerprints) -> Journ
         thread_id=thread_id_of(request),
         proof=caller.proof,
         groups=caller.groups,
-        is_vouched_for=caller.is_vouched_for,
+        aliases=caller.aliases,
+        is_verified=caller.is_verified,
     )
     return journals.open(request.id, opening)
 
@@ -169,7 +172,7 @@ async def _resume(
     ours = [
         journal
         for _, journal in sorted(loaded.items())
-        if at_any_age or not _may_be_anothers(journal.record, request)
+        if at_any_age or not (_may_be_anothers(journal.record, request) or _is_stale(journal.record, request))
     ]
     async for journal, owner in not_served_elsewhere(ours, journals):
         if journal.record.delivered:
@@ -183,7 +186,21 @@ async def _resume(
 def _may_be_anothers(record: Record, request: RunRequest) -> bool:
     """With no user, only their threads tell people apart."""
     ours, theirs = thread_id_of(request), record.opened.thread_id
-    return bool(ours and theirs) and ours != theirs and not request.caller.user
+    return bool(ours and theirs) and ours != theirs and not request.caller.is_one_person
+
+
+def _is_stale(record: Record, request: RunRequest) -> bool:
+    """Whether the run has only read, and the client wants to see things as they are now."""
+    calls = record.calls.values()
+    return request.wants_fresh_reads and all(call.runner and call.findings.only_reads for call in calls)
+
+
+async def _not_refused_since(request: RunRequest, run_ids: Iterable[str], journals: Journals) -> list[str]:
+    """If a later first try at the same request got an error, the SDK is retrying that, and not these runs."""
+    if request.refusal_key is None:
+        return list(run_ids)
+    refused = (await journals.store.lookup([request.refusal_key])).get(request.refusal_key, {}).get("", "")
+    return [run_id for run_id in run_ids if run_id >= refused]
 
 
 async def _share(run_ids: Iterable[str], journals: Journals, thread_id: str) -> Journal | None:
@@ -217,7 +234,7 @@ def _has_just_broken_off(record: Record, owner: Pulse) -> bool:
 
 def _was_just_delivered(record: Record) -> bool:
     ending = record.ending
-    return ending is not None and ending.delivered and time.time() - ending.time < SDK_RETRY_WINDOW
+    return ending is not None and ending.delivered and time.time() - ending.time < sdk_retry_window(record)
 
 
 async def _take_over(journal: Journal, journals: Journals, *, even_if_delivered: bool = False) -> bool:

@@ -10,8 +10,8 @@ from msgspec import Struct
 from gateway.core.errors import Outcome
 from gateway.core.journal.record import NOT_RUN, Call, Round
 from gateway.core.jsontext import Json
-from gateway.core.messages import arguments_of, tool_message, with_arguments, with_calls
-from gateway.core.native import NATIVE, STORED_IMAGE
+from gateway.core.messages import arguments_of, as_streamed, text_of, tool_message, with_arguments, with_calls
+from gateway.core.native import NATIVE, STORED_IMAGE, native_of
 from gateway.core.tools.arguments import replayable
 from gateway.core.tools.results import BlobPart, Result, StoredPart
 
@@ -49,7 +49,16 @@ def replay(made: Round, trimming: Trimming, client_results: Mapping[str, Json] |
         else:
             results.append(_result_message(call_id, call.result_for_the_model, trimming.longest))
         wires.append(with_arguments(wire, arguments))
+    for note in made.notes:
+        results[-1] = with_note(results[-1], note)
     return [with_calls(made.message, wires), *results]
+
+
+def with_note(result: Json, note: str) -> Json:
+    noted = result | {"content": as_streamed(text_of(result["content"]), note)}
+    if parts := native_of(result).get("content"):
+        noted[NATIVE] = {"content": [*parts, {"type": "text", "text": note}]}
+    return noted
 
 
 def too_old(calls: Sequence[Call], max_chars: int) -> set[str]:

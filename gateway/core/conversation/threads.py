@@ -49,8 +49,8 @@ def thread_id_of(request: RunRequest) -> str:
     """A thread belongs to one key and user, under any agent. With no thread, this is empty."""
     caller = request.caller
     if not request.thread and request.counts_last_hour:
-        return _LAST_HOUR + digest([caller.key_name, caller.credential, caller.user])
-    return request.thread and digest([caller.key_name, caller.credential, caller.user, request.thread])
+        return _LAST_HOUR + digest(caller.person)
+    return request.thread and digest([*caller.person, request.thread])
 
 
 def began_in_doubt(thread_id: str, found: Found) -> bool:

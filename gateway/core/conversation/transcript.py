@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from gateway.core.conversation.fingerprints import without_thinking
 from gateway.core.conversation.history import History, Match, Turn
 from gateway.core.conversation.replies import Verdict
-from gateway.core.conversation.rounds import Trimming, replay, size_of, too_old
+from gateway.core.conversation.rounds import Trimming, replay, size_of, too_old, with_note
 from gateway.core.journal.entries import RunAnswered
 from gateway.core.journal.record import Call, Round
 from gateway.core.jsontext import Json
@@ -112,6 +112,8 @@ class _Restoration:
         while index < len(visible) and visible[index]["role"] == "tool":
             index += 1  # nothing may come between a reply and its results
         self._put_before(index, rounds)
+        if turn.note and rounds:
+            self._before[index][-1] = with_note(self._before[index][-1], turn.note)
         if index == len(visible) or index in self._answers:
             return
         if (kept := visible[index])["role"] == "assistant" and not kept.get("tool_calls"):

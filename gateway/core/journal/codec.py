@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
+from orjson import Fragment
 
 from gateway.core.journal import entries, format_1
 from gateway.core.journal.entries import Entry
-from gateway.core.jsontext import dumps, loads_own
+from gateway.core.jsontext import dumps, loads, loads_own
 
 _BY_TAG = {
     kind.__struct_config__.tag: kind
@@ -21,7 +22,13 @@ _BATCH = msgspec.json.Decoder(list[_ANY_ENTRY])
 
 
 def encode(batch: Sequence[Entry]) -> bytes:
-    return dumps(msgspec.to_builtins(batch))  # msgspec's own encoder refuses half a surrogate pair
+    plain = msgspec.to_builtins(batch, enc_hook=_as_plain)
+    return dumps(plain)  # msgspec's own encoder refuses half a surrogate pair
+
+
+def _as_plain(fragment: Fragment) -> Any:
+    """A long decimal in a provider's own fields. A call's arguments are text, and keep their digits."""
+    return loads(dumps(fragment))
 
 
 def decode(batch: bytes) -> Sequence[Entry]:

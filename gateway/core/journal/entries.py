@@ -36,8 +36,9 @@ class RunOpened(OwnersEntry, tag="opened"):
     thread: str = ""  # as the client named it
     thread_id: str = ""  # a digest of that, the key and the user
     proof: str = ""  # this and the next two are the Caller's, for a call that starts with no request
-    groups: tuple[str, ...] = ()
-    is_vouched_for: bool = field(default=False, name="vouched")
+    groups: tuple[str, ...] | None = ()
+    aliases: tuple[str, ...] = ()
+    is_verified: bool = field(default=False, name="vouched")
     change: Json | None = None  # where the run stands for a change of settings
 
 
@@ -74,6 +75,16 @@ class RunInherited(OwnersEntry, tag="inherited"):
     # Runs whose rounds the model saw, and that no answer stands for: how many messages back each belongs.
     carried: dict[str, int] = field(default_factory=dict)
     abridged: bool = False  # the doubt is one that its history gives no sign of
+    notes: dict[str, str] = field(
+        default_factory=dict
+    )  # what the model was told after a carried run's rounds
+
+
+class NoteAdded(OwnersEntry, tag="noted"):
+    """The gateway told the model something after the last result of a round."""
+
+    round: int
+    text: str
 
 
 class ModelReplied(OwnersEntry, tag="replied"):
@@ -111,6 +122,7 @@ class RunAnswered(OwnersEntry, tag="answered"):
     repeatable: bool = False  # the journal holds all that is needed to give this answer again
     whole: Answered | None = None
     cost: float | None = None  # of all its rounds, if it is known
+    round_limit: bool = False  # the run had used all its rounds of calls
 
 
 class RunEnded(OwnersEntry, tag="ended"):
@@ -139,6 +151,7 @@ class Findings(Struct, frozen=True, omit_defaults=True):
     arguments: Json | None = None  # as an approver is shown them
     rule: str | None = None
     ruling: Ruling | None = None
+    only_reads: bool = False  # the call changes nothing
 
     def identity(self) -> str:
         """The same for the same call, in which 5.0 is 5, though `true` is not 1."""

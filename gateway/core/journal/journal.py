@@ -92,6 +92,8 @@ class Journal:
         marks: Sequence[Mark] = (),
         claims: Sequence[Mark] = (),
         counts: Sequence[Count] = (),
+        *,
+        is_durable: bool = False,
     ) -> bool:
         """Store entries, which then take effect, if the condition holds. Raises StoreDown, Taken or Spent."""
         entries = [self._stamped(entry) for entry in entries]
@@ -100,7 +102,7 @@ class Journal:
                 self._raise_if_taken_over()
                 if not provided():
                     return False
-                if await self._append(entries, marks, claims, counts):
+                if await self._append(entries, marks, claims, counts, is_durable=is_durable):
                     return True
 
     async def save_if(self, expected: Sequence[Mark]) -> None:
@@ -142,7 +144,13 @@ class Journal:
                 await self._append((), (), (), ())
 
     async def _append(
-        self, entries: Sequence[Entry], marks: Sequence[Mark], claims: Sequence[Mark], counts: Sequence[Count]
+        self,
+        entries: Sequence[Entry],
+        marks: Sequence[Mark],
+        claims: Sequence[Mark],
+        counts: Sequence[Count],
+        *,
+        is_durable: bool = False,
     ) -> bool:
         """False if another writer got there first; its entries have then been taken in."""
         staged, staged_marks, staged_counts = (
@@ -153,7 +161,9 @@ class Journal:
         batch = codec.encode([*self._staged, *entries])
         marks, counts = [*self._staged_marks, *marks], [*counts, *self._staged_counts]
         try:
-            await self._store.commit(Change(self.record.id, self.version, batch, marks, claims, counts))
+            await self._store.commit(
+                Change(self.record.id, self.version, batch, marks, claims, counts, (), is_durable)
+            )
         except Conflict:
             if not await self._catch_up():
                 self._staged, self._staged_marks, self._staged_counts = [], [], []  # they can never be stored

@@ -1,15 +1,19 @@
 """Every kind of mark, and the key that it lies under. The keys and values are part of the stored format."""
 
+import math
 import time
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from gateway.core.digests import digest
 from gateway.core.journal.store import Mark
 from gateway.core.jsontext import Json, to_text
+from gateway.core.policy.once import Claim
 
 AGENTS = "agents"
 WAITING_APPROVALS = "approvals"
 DECIDED_CALLS = "decided"
+DELETED_RESPONSES = "deleted-responses"
 BEAT_FIELD, RECENT_FIELD = "beat", "recent"  # of a lease
 
 _FOREVER = 100 * 365 * 86400.0
@@ -56,6 +60,24 @@ def retried(request: str, run_id: str, stage: Stage, seconds: float) -> Mark:
 def undelivered(place: str, run_id: str, seconds: float) -> Mark:
     """Leads from a place in a conversation to a run that has made calls there and has not been delivered."""
     return Mark(place, run_id, "", seconds)
+
+
+def regenerable(place: str, run_id: str, depth: int, seconds: float) -> Mark:
+    """Takes the place of `undelivered` once a run that changed something has been delivered in a thread.
+
+    `depth` is how many messages its request had, which tells a regenerated answer from a later turn that
+    happens to have the same words.
+    """
+    return Mark(place, run_id, str(depth), seconds)
+
+
+def refusal_key(caller: str, body: str) -> str:
+    return "refused:" + digest([caller, body])
+
+
+def refusal(key: str, run_id: str, seconds: float) -> Mark:
+    """Names the latest request with this caller and body whose first try got an error."""
+    return Mark(key, "", run_id, seconds)
 
 
 def cancellable_key(cancel_id: str) -> str:
@@ -108,9 +130,13 @@ def once_key(value: str) -> str:
     return f"once:{value}"
 
 
-def once(value: str, holder: str, seconds: float) -> Mark:
-    """Claims the digest of a `once` rule's value. Its holder or the admin can release it."""
-    return Mark(once_key(value), holder, "", seconds)
+def once(claims: Iterable[Claim], holder: str) -> list[Mark]:
+    """The marks of a call's `once` claims. Each lists all its claim's names, to be released together."""
+    made: dict[str, Mark] = {}
+    for names, days in sorted(claims, key=lambda claim: claim.days or math.inf):  # the longest wins
+        seconds = _FOREVER if days is None else days * _A_DAY
+        made |= {name: Mark(once_key(name), holder, " ".join(names), seconds) for name in names}
+    return list(made.values())
 
 
 def approval(approval_id: str, run_id: str, seconds: float) -> Mark:
@@ -144,6 +170,25 @@ def response_key(run_number: str) -> str:
 def response(key: str, owner: str, stored: Json | None, seconds: float = 0) -> Mark:
     """Stores a response for the key that made it or, with none, removes it."""
     return Mark(key, owner, to_text(stored) if stored else None, seconds)
+
+
+def family_key(family: str) -> str:
+    return f"family:{family}"
+
+
+def family_member(family: str, response: str, pages: Sequence[str] | None, seconds: float = 0) -> Mark:
+    """Lists a stored response, with its pages, among those that share values. With no pages, unlists it."""
+    return Mark(family_key(family), response, None if pages is None else " ".join(pages), seconds)
+
+
+def family_version(family: str, version: str | None) -> Mark:
+    """Changes whenever one of a family's responses is deleted."""
+    return Mark(f"family-version:{family}", "", version, _A_DAY)
+
+
+def deleted_response(response: str, family: str, pages: Sequence[str], seconds: float) -> Mark:
+    """Lists a deleted response until the values that it alone held have been removed."""
+    return Mark(DELETED_RESPONSES, response, " ".join([family, *pages]), seconds)
 
 
 def shared_value_key(name: str) -> str:

@@ -26,6 +26,7 @@ from gateway.core.journal.entries import (
     Entry,
     Findings,
     ModelReplied,
+    NoteAdded,
     OwnersEntry,
     QuestionShown,
     RunAnswered,
@@ -100,6 +101,10 @@ class Call:
         return self.runner is not None and self.outcome not in NOT_SENT
 
     @property
+    def may_have_changed_something(self) -> bool:
+        return self.ran and not self.findings.only_reads
+
+    @property
     def result_for_the_model(self) -> Result:
         """Every call that the model sees needs a result, and must not be called unsent if it may have run."""
         if self.leader is not None:
@@ -155,6 +160,7 @@ class Round:
     time: float
     usage: Json | None
     cost: float | None
+    notes: list[str] = field(default_factory=list)  # for the model, after the last result
 
     @property
     def text(self) -> str:
@@ -199,7 +205,16 @@ class Record:
         """The credential is not stored. The caller's digest stands in for it, and keeps callers apart too."""
         opened = self.opened
         who = opened.key_name, opened.agent_id, opened.user
-        return Caller(*who, opened.caller, opened.proof, opened.groups, opened.is_vouched_for)
+        return Caller(*who, opened.caller, opened.proof, opened.groups, opened.is_verified, opened.aliases)
+
+    @property
+    def may_have_changed_something(self) -> bool:
+        return any(call.may_have_changed_something for call in self.calls.values())
+
+    @property
+    def last_sent(self) -> float:
+        """When the newest of its calls was sent."""
+        return max((call.started or 0 for call in self.calls.values()), default=0)
 
     @property
     def latest_calls(self) -> list[Call]:
@@ -243,6 +258,8 @@ class Record:
                 self._add_round(entry)
             case CallRequested() if not self.calls:
                 self._add_call(0, 0, entry.name, entry.arguments)
+            case NoteAdded() if entry.text not in self.rounds[entry.round].notes:
+                self.rounds[entry.round].notes.append(entry.text)
             case RunContinued():
                 self.parent = entry.parent
             case RunInherited():

@@ -73,6 +73,7 @@ class Change(Struct, frozen=True):
     claims: Sequence[Mark] = ()
     counts: Sequence[Count] = ()
     expected: Sequence[Mark] = ()  # each must have its value now or, with None, be absent
+    is_durable: bool = False  # the commit returns only once the change would survive a power cut
 
 
 class Store(Protocol):

@@ -7,15 +7,26 @@ from gateway.core.policy.settings import Agent, Patterns, ToolLists
 
 
 class Caller(Struct, frozen=True):
-    """Nothing stored for one caller ever serves another."""
+    """Who sent a request. Nothing that is stored for one caller ever serves another."""
 
     key_name: str = ""
     agent_id: str = ""
     user: str = ""
     credential: str = ""  # never stored: it only keys the fingerprints, and outlasts a rotation
     proof: str = ""  # a digest of the secret that it came with, by which a held call finds its key
-    groups: tuple[str, ...] = ()
-    is_vouched_for: bool = False  # a token or the key's `user_header` named the user, and not the body
+    groups: tuple[str, ...] | None = ()  # None: the token says that they did not fit in it
+    is_verified: bool = False  # a token or the key's `user_header` named the user
+    aliases: tuple[str, ...] = ()  # other names that the request gave. They only tell callers apart.
+
+    @property
+    def is_one_person(self) -> bool:
+        """Whether the request names anyone. If not, it may come from anyone who shares the key."""
+        return bool(self.user or self.aliases)
+
+    @property
+    def person(self) -> tuple[str, ...]:
+        """What tells this person from all others, under any agent."""
+        return self.key_name, self.credential, self.user, *self.aliases
 
 
 class Scope(Struct, frozen=True):

@@ -71,6 +71,8 @@ class Expression:
             return "it would take more than 10,000 iterations"
         if "called" in self._variables - known.keys():
             return "the conversation has earlier turns whose calls are not known"
+        if "groups" in self._variables - known.keys():
+            return "the user has more groups than fit in their token"
         if complaint.startswith("NOT_FOUND"):
             return "it needs a value that the call doesn't have"
         return "it doesn't fit the call's values"

@@ -1,6 +1,7 @@
 """`once` rules: what a call must claim in the store before it is sent."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from gateway.core.digests import digest
 from gateway.core.errors import Outcome, ToolFailure
@@ -10,9 +11,16 @@ from gateway.core.policy.rules import Facts, Policy
 from gateway.core.policy.settings import Once
 
 
-def claims(policy: Policy, facts: Facts) -> list[str]:
-    """The digest of each rule's value for this call. Undecidable if a rule finds no value in it."""
-    digests = []
+class Claim(NamedTuple):
+    """One rule's hold on one value. It is stored under each of its names, and any of them stops a repeat."""
+
+    names: tuple[str, ...]
+    days: float | None  # None: until it is released
+
+
+def claims(policy: Policy, facts: Facts) -> list[Claim]:
+    """What each rule claims for this call. Raises Undecidable if a rule finds no value in it."""
+    made = []
     for rule in policy.once_for(facts.tool):
         try:
             value = rule.per.evaluate(facts.variables(restricts=True))
@@ -22,12 +30,19 @@ def claims(policy: Policy, facts: Facts) -> list[str]:
             raise Undecidable(
                 f"This tool runs only once per `{rule.per.source}`, which this call doesn't give."
             )
-        digests.append(claim(rule, value))
-    return digests
+        made.append(Claim(names_of(rule, value, [facts.tool]), rule.days))
+    return made
 
 
-def claim(rule: Once, value: Any) -> str:
-    return digest([rule.tool, "".join(rule.per.source.split()), canonical(value)])
+def names_of(rule: Once, value: Any, tools: Iterable[Names]) -> tuple[str, ...]:
+    """The digests under which a rule claims a value.
+
+    One goes by the rule's pattern, so that it covers all the tools which that matches. The others go by
+    each real tool, so that a claim outlives a rewriting of the pattern.
+    """
+    per, value = "".join(rule.per.source.split()), canonical(value)
+    by_tool = (digest([[tool.server, tool.own], per, value]) for tool in tools)
+    return digest([rule.tool, per, value]), *by_tool
 
 
 def repeat(policy: Policy, tool: Names) -> ToolFailure:

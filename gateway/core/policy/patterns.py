@@ -6,9 +6,13 @@ from typing import NamedTuple
 
 
 class Names(NamedTuple):
+    """What a tool is called: on its own server, and in the gateway's catalogue."""
+
     server: str
     own: str
     offered: str
+    # A server earlier in the file has never been listed, and would take `offered` if it has such a tool.
+    is_provisional: bool = False
 
 
 def matches(pattern: str, tool: Names, *, restricts: bool = False) -> bool:

@@ -1,10 +1,10 @@
 """What is wrong with rules that are well formed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from gateway.core.policy.conditions import Expression
-from gateway.core.policy.patterns import Names, matches
+from gateway.core.policy.patterns import Names, has_wildcards, matches
 from gateway.core.policy.settings import Permissions
 
 
@@ -20,6 +20,14 @@ def broken_rules(permissions: Permissions) -> Iterator[str]:
     for entry in _entries(permissions):
         if entry.expression and entry.expression.flaw:
             yield f"{entry.label} {entry.expression.flaw}, so it fails closed"
+
+
+def misspelt_restrictions(permissions: Permissions, tools: Collection[Names]) -> Iterator[str]:
+    """The `deny`, `ask` and `once` rules that name one tool, which doesn't exist. They protect nothing."""
+    for label, pattern, restricts, _ in _entries(permissions):
+        is_matched = any(matches(pattern, tool, restricts=True) for tool in tools)
+        if restricts and not has_wildcards(pattern) and not is_matched:
+            yield f"{label}: `{pattern}` matches no tool"
 
 
 def idle_rules(permissions: Permissions, tools: Mapping[Names, set[str]]) -> Iterator[str]:

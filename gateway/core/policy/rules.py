@@ -1,5 +1,6 @@
 """Which calls run. Of the matching rules deny beats ask beats allow, and doubt always restricts."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -25,6 +26,15 @@ class Decision:
     timeout: float | None = None
     in_doubt: bool = False  # the rule failed to evaluate, and restricts for that reason
 
+    def but_asking(self, question: "Decision") -> "Decision":
+        """With a further reason to ask. A denial stands, and an operator is not replaced by the user."""
+        if self.action == "deny":
+            return self
+        if self.action == "allow":
+            return question
+        stronger = question if (self.approver, question.approver) == ("user", "operator") else self
+        return dataclasses.replace(stronger, reason=f"{self.reason} {question.reason}")
+
 
 class Facts(Struct, frozen=True):
     """What a rule may ask about a call."""
@@ -44,7 +54,7 @@ class Facts(Struct, frozen=True):
             "key": self.caller.key_name,
             "agent": self.caller.agent_id,
             "user": self.caller.user,
-            "groups": list(self.caller.groups),
+            "groups": None if self.caller.groups is None else list(self.caller.groups),
             "called": called,
         }
 
@@ -67,7 +77,8 @@ class Policy:
         self._rules_for = functools.lru_cache(maxsize=16_384)(self._match)
         self.once_for = functools.lru_cache(maxsize=16_384)(self._match_once)
         self.reads_called = functools.lru_cache(maxsize=16_384)(self._reads_called)
-        self.ever_reads_called = _any_reads_called(permissions.rules, permissions.once)
+        self.reads_arguments = functools.lru_cache(maxsize=16_384)(self._reads_arguments)
+        self.ever_reads_called = _any_reads("called", permissions.rules, permissions.once)
         denials = [rule.when for rule in permissions.rules if rule.action == "deny" and rule.when]
         known = _OF_THE_CALLER | {"tool": "tool", "server": "server"}
         self._denied_by = {field for name, field in known.items() if any(when.uses(name) for when in denials)}
@@ -86,7 +97,10 @@ class Policy:
         return self._permissions.default != "deny" or any(rule.action != "deny" for rule in rules)
 
     def decide(self, facts: Facts, *, requires_confirmation: bool = False) -> Decision:
-        decision = self._strongest(facts, requires_confirmation=requires_confirmation)
+        """What the rules say of a call. If it requires confirmation, an allow turns into asking the user."""
+        decision = self._strongest(facts)
+        if decision.action == "allow" and requires_confirmation and not self._waives_confirmation(facts):
+            return _CONFIRM
         if decision.approver != "operator":
             return decision
         return dataclasses.replace(decision, approvers=self._approvers(facts))
@@ -102,7 +116,7 @@ class Policy:
         limits = [f"once per {rule.per.source}" for rule in self.once_for(tool)]
         return "; ".join([_wording(usual), *exceptions, *limits])
 
-    def _strongest(self, facts: Facts, *, requires_confirmation: bool) -> Decision:
+    def _strongest(self, facts: Facts) -> Decision:
         default = self._permissions.default
         doubt: Decision | None = None
         for rule, decision in self._rules_for(facts.tool):
@@ -110,14 +124,23 @@ class Policy:
                 break  # only a rule that is as strong may speak in the place of one in doubt
             try:
                 if _holds(rule, facts):
-                    waived = rule.action != "allow" or not has_wildcards(rule.tool)
-                    return _CONFIRM if requires_confirmation and not waived else decision
+                    return decision
             except Undecidable as cause:
                 if rule.action != "allow":
                     doubt = doubt or _in_doubt(decision, cause)
                 elif default == "deny":
                     doubt = doubt or _in_doubt(_DEFAULTS["deny"], cause)
-        return doubt or (_CONFIRM if requires_confirmation and default == "allow" else _DEFAULTS[default])
+        return doubt or _DEFAULTS[default]
+
+    def _waives_confirmation(self, facts: Facts) -> bool:
+        """Whether an `allow` rule that holds says `confirm: false`, or can have no other purpose."""
+        for rule, _ in self._rules_for(facts.tool):
+            is_only_a_waiver = self._permissions.default == "allow" and not has_wildcards(rule.tool)
+            waives = is_only_a_waiver if rule.confirm is None else not rule.confirm
+            with contextlib.suppress(Undecidable):
+                if rule.action == "allow" and waives and _holds(rule, facts):
+                    return True
+        return False
 
     def _approvers(self, facts: Facts) -> tuple[str, ...] | None:
         """Each rule that asks narrows who may decide, so that a laxer one can't stand in for it."""
@@ -128,19 +151,29 @@ class Policy:
         return approvers
 
     def _reads_called(self, tool: Names) -> bool:
-        return _any_reads_called([rule for rule, _ in self._rules_for(tool)], self.once_for(tool))
+        return _any_reads("called", [rule for rule, _ in self._rules_for(tool)], self.once_for(tool))
+
+    def _reads_arguments(self, tool: Names) -> bool:
+        return _any_reads("args", [rule for rule, _ in self._rules_for(tool)], self.once_for(tool))
 
     def _match_once(self, tool: Names) -> list[Once]:
         return [rule for rule in self._permissions.once if matches(rule.tool, tool, restricts=True)]
 
     def _match(self, tool: Names) -> list[tuple[Rule, Decision]]:
-        pairs = self._strongest_first
-        return [pair for pair in pairs if matches(pair[0].tool, tool, restricts=pair[0].action != "allow")]
+        return [(rule, decision) for rule, decision in self._strongest_first if _applies(rule, tool)]
 
 
-def _any_reads_called(rules: Sequence[Rule], limits: Sequence[Once]) -> bool:
+def _applies(rule: Rule, tool: Names) -> bool:
+    """An `allow` rule that goes by name alone doesn't apply while that name may be another server's."""
+    if rule.action != "allow":
+        return matches(rule.tool, tool, restricts=True)
+    goes_by_name = "/" not in rule.tool and rule.tool != "*"
+    return matches(rule.tool, tool) and not (goes_by_name and tool.is_provisional)
+
+
+def _any_reads(variable: str, rules: Sequence[Rule], limits: Sequence[Once]) -> bool:
     conditions = [*(rule.when for rule in rules), *(limit.per for limit in limits)]
-    return any(condition is not None and condition.uses("called") for condition in conditions)
+    return any(condition is not None and condition.uses(variable) for condition in conditions)
 
 
 def _strength(rule: Rule) -> tuple[int, bool, bool]:

@@ -76,7 +76,7 @@ def mistake(key: str | tuple[str | int, ...], problem: str) -> PydanticCustomErr
 
 
 class Limits(Section):
-    max_rounds: PositiveInt = 10
+    max_rounds: PositiveInt = 25
     max_calls_per_round: PositiveInt = 64
     max_result_chars: PositiveInt = 100_000
     max_restored_chars: NonNegativeInt = 200_000
@@ -100,6 +100,7 @@ class Rule(Section):
     wait: bool = True  # the request is held for the operator
     timeout: Seconds | None = None  # None: the limit `approval_timeout`
     reason: str | None = None
+    confirm: bool | None = None  # false: the tool's own need for confirmation is waived
 
     @model_validator(mode="after")
     def _check_approver(self) -> Self:
@@ -108,6 +109,8 @@ class Rule(Section):
         for name in ("approver", "timeout"):
             if self.action != "ask" and name in self.model_fields_set:
                 raise mistake(name, "only goes with `action: ask`")
+        if self.action != "allow" and self.confirm is not None:
+            raise mistake("confirm", "only goes with `action: allow`")
         for name in ("approvers", "wait"):
             if self.approver != "operator" and name in self.model_fields_set:
                 raise mistake(name, "only goes with `approver: operator`")
@@ -117,6 +120,7 @@ class Rule(Section):
 class Once(Section):
     tool: Text
     per: Cel
+    days: float | None = Field(default=None, gt=0, le=36_500)  # None: a claim lasts until it is released
 
 
 class Permissions(Section):
@@ -200,6 +204,7 @@ class Agent(ToolLists):
     model_id: Text
     system_prompt: str = ""
     plugins: tuple[Text, ...] = ()
+    max_rounds: PositiveInt | None = Field(default=None, exclude_if=lambda rounds: rounds is None)
 
 
 def check_agent_id(value: object) -> str:

@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
+from pydantic import ValidationError
 
 from gateway.core.audit.changes import open_change
 from gateway.core.digests import digest
@@ -12,10 +14,27 @@ from gateway.core.errors import GatewayError
 from gateway.core.journal import marks
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.store import Conflict
-from gateway.core.jsontext import loads_own
+from gateway.core.jsontext import object_in
 from gateway.core.policy.settings import Agent
 
 REFRESH_EVERY = 1.0  # to keep up with what other processes store
+
+
+log = logging.getLogger(__name__)
+
+
+def _read(name: str, text: str) -> Agent | None:
+    """A stored agent, or None if it is not valid.
+
+    A field that only a newer release knows is skipped: one that can't safely be skipped comes with a new
+    format of the store, which this release would refuse.
+    """
+    known = {field: value for field, value in object_in(text).items() if field in Agent.model_fields}
+    try:
+        return Agent.model_validate(known)
+    except ValidationError:
+        log.warning("The stored agent %s is not valid, and can't be used until it is saved again", name)
+        return None
 
 
 class Agents:
@@ -24,6 +43,7 @@ class Agents:
         self.stored: dict[str, Agent] = {}
         self._journals = journals
         self._texts: Mapping[str, str] | None = None  # None until the store has answered once
+        self._unreadable: set[str] = set()
         self._lock = asyncio.Lock()
 
     def all(self) -> dict[str, Agent]:
@@ -34,15 +54,23 @@ class Agents:
             raise GatewayError(
                 503, "The store is down, so this agent's settings are not known.", code="store_down"
             )
+        if agent_id in self._unreadable:
+            message = (
+                f"The stored agent `{agent_id}` can't be read by this gateway. Save it again, or delete it."
+            )
+            raise GatewayError(503, message, code="agent_unreadable")
         return self.stored.get(agent_id) or self.from_file.get(agent_id)
+
+    def is_stored(self, agent_id: str) -> bool:
+        return agent_id in (self._texts or ())
 
     async def refresh(self) -> None:
         async with self._lock:
             texts = (await self._journals.store.lookup([marks.AGENTS])).get(marks.AGENTS, {})
             if texts != self._texts:
-                self.stored = {
-                    name: Agent.model_validate(loads_own(text)) for name, text in sorted(texts.items())
-                }
+                read = {name: _read(name, text) for name, text in sorted(texts.items())}
+                self.stored = {name: agent for name, agent in read.items() if agent is not None}
+                self._unreadable = read.keys() - self.stored.keys()
                 self._texts = texts
 
     def version(self, agent_id: str) -> str | None:

@@ -7,6 +7,7 @@ from gateway.core.calls.approvals import new_deadline
 from gateway.core.calls.context import CallContext
 from gateway.core.conversation import questions
 from gateway.core.conversation.memory import Memory
+from gateway.core.conversation.open_markup import closing_of
 from gateway.core.events import Answered, ChunkReceived, Event, ReplyMissed
 from gateway.core.journal.entries import QuestionShown, RunAnswered
 from gateway.core.journal.journal import Journal
@@ -53,14 +54,22 @@ class Answers:
         text = as_streamed(entry.streamed_prefix, text_of(message.get("content")))
         return Conclusion(answer, _saying(said | {"content": text}))
 
-    def from_reply(self, reply: Reply, client_positions: list[int], finish: str) -> Conclusion:
+    def from_reply(
+        self, reply: Reply, client_positions: list[int], finish: str, *, is_last: bool
+    ) -> Conclusion:
         """The model's reply, without the gateway calls that it was cut off in or had no rounds left for."""
         message = with_calls(reply.message, [reply.message["tool_calls"][at] for at in client_positions])
         answer = Answered(message, finish, reply.usage, reply.envelope, reply.choice)
         total = add_usage(self._record.usage, reply.usage)
         entry = RunAnswered(
-            finish, len(self._record.rounds) + 1, total, cost=self._record.cost_with(reply.cost)
+            finish,
+            len(self._record.rounds) + 1,
+            total,
+            cost=self._record.cost_with(reply.cost),
+            round_limit=is_last,
         )
+        if is_last:
+            self._context.watcher.reached_round_limit()
         return self._end(answer, entry, hidden=self._record.rounds)
 
     def after_round(self, reply: Reply | None) -> Conclusion | None:
@@ -71,7 +80,11 @@ class Answers:
             snapshot = self._context.snapshot
             for call in asks:  # the user's time runs from now, however long the reply's other calls took
                 self._journal.stage(QuestionShown(call.ref, new_deadline(call, snapshot.limits)))
-            message = {"role": "assistant", "content": questions.word(asks, snapshot.wording)}
+            closing = closing_of(self.streamed_prefix(rounds))
+            message = {
+                "role": "assistant",
+                "content": as_streamed(closing, questions.word(asks, snapshot.wording)),
+            }
             entry = RunAnswered("stop", len(rounds), self._record.usage, question=questions.id_in(message))
             return self._end(Answered(message, "stop", latest.usage, envelope), entry, hidden=rounds)
         if not latest.client_calls:
@@ -104,6 +117,7 @@ class Answers:
             entry.repeatable, entry.whole = True, answer
         if entry.rounds == len(record.rounds):
             entry.cost = record.cost_with()
+        self._journal.stage_marks(self._memory.superseded())
         if entry.question:  # it is known by its id, wherever it turns up
             self._journal.stage(entry)
         else:

@@ -9,6 +9,7 @@ retry and the user's yes all take the same path. It knows no socket:
         run.delivered()
 """
 
+import time
 from collections.abc import Awaitable, Sequence
 from typing import Self
 
@@ -19,7 +20,8 @@ from gateway.core.calls.admission import admit
 from gateway.core.calls.called import enter_thread
 from gateway.core.calls.context import CallContext, CallGroup
 from gateway.core.calls.scheduler import CallScheduler
-from gateway.core.conversation.attempt import Attempt
+from gateway.core.conversation import notes
+from gateway.core.conversation.attempt import Attempt, ending_in
 from gateway.core.conversation.clues import Clues
 from gateway.core.conversation.fingerprints import Fingerprints
 from gateway.core.conversation.history import History
@@ -32,9 +34,10 @@ from gateway.core.conversation.transcript import Transcript
 from gateway.core.errors import GatewayError
 from gateway.core.events import Answered, ChunkReceived, Event, Tell
 from gateway.core.journal import marks
-from gateway.core.journal.entries import ModelReplied, RunContinued
+from gateway.core.journal.entries import ModelReplied, NoteAdded, RunContinued
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
+from gateway.core.journal.signposts import SDK_RETRY_WINDOW
 from gateway.core.jsontext import Json
 from gateway.core.messages import CUT_OFF, MANY_MESSAGES
 from gateway.core.model import ModelTraits, Prompt, Reply, Spending
@@ -78,16 +81,24 @@ class Run(Attempt):
         is_long = len(body["messages"]) > MANY_MESSAGES
         prints = await off_the_loop(lambda: Fingerprints(request)) if is_long else Fingerprints(request)
         clues = Clues(request, prints)
-        if is_a_first_turn(request, prints):
-            found, history = await journals.find([prints.request]), History(request.body["messages"])
-        else:
-            lookup = HistoryLookup(request, prints, clues, snapshot.wording)
-            found = await journals.find([prints.request, *lookup.keys])
-            history = await lookup.history(journals, found)
-            watcher.recognised(history.matches)
-        if snapshot.sign_ins is not None and snapshot.sign_ins.takes_codes:
-            history.visible = await snapshot.sign_ins.without_codes(request)
-        journal = await open_journal(request, journals, prints, found, clues.of_own_place())
+        lookup = (
+            None
+            if is_a_first_turn(request, prints)
+            else HistoryLookup(request, prints, clues, snapshot.wording)
+        )
+        found = await journals.find([prints.request, *(lookup.keys if lookup else ())])
+        journal = await open_journal(request, journals, prints, found, clues.of_own_place(), clues.depth())
+        history = History(request.body["messages"])
+        try:
+            if lookup is not None:
+                history = await lookup.history(journals, found, journal.record.id)
+                watcher.recognised(history.matches)
+            if snapshot.sign_ins is not None and snapshot.sign_ins.takes_codes:
+                history.visible = await snapshot.sign_ins.without_codes(request)
+        except BaseException as error:
+            if journal.is_owner:
+                journals.end(journal, ending_in(error))
+            raise
         if request.quotas:
             await admit(request, journal, snapshot, journals)
         journal.store_was_down |= not history.readable
@@ -102,6 +113,7 @@ class Run(Attempt):
         else:
             if self._record.rounds:
                 await self._tell_all(self._answers.missed_rounds())
+                self._say_when_they_ran()
             await self._take_up_the_conversation()
             if waiting := self._context.history.waiting_client_calls():
                 answer, missed = self._answers.with_client_calls(waiting)
@@ -111,6 +123,13 @@ class Run(Attempt):
         if missed:
             await self._tell_all(missed)
         return answer
+
+    def _say_when_they_ran(self) -> None:
+        """A late retry of an answered request may be a new order after all, which only the model can tell."""
+        record, now = self._record, time.time()
+        is_late = record.answer is not None and now - record.answer.time > SDK_RETRY_WINDOW
+        if is_late and record.may_have_changed_something:
+            self._journal.stage(NoteAdded(len(record.rounds) - 1, notes.ran_earlier(record.last_sent, now)))
 
     async def _take_up_the_conversation(self) -> None:
         """Bring the earlier turns to an end, and record what this run knows of them."""
@@ -137,22 +156,27 @@ class Run(Attempt):
     async def _go_round(self) -> Conclusion:
         rounds, limits, reply = self._record.rounds, self._context.snapshot.limits, None
         transcript = Transcript(self._context.history, rounds[:-1], limits.max_restored_chars)
+        agent = self._context.request.agent
+        max_rounds = (agent and agent.max_rounds) or limits.max_rounds
         while True:
+            is_last = len(rounds) >= max_rounds
             if rounds:
                 await self._settle_calls(self._journal)
                 if conclusion := self._answers.after_round(reply):
                     return conclusion
+                if is_last:
+                    self._journal.stage(NoteAdded(len(rounds) - 1, notes.round_limit(max_rounds)))
                 transcript.add(rounds[-1])
                 self._offer.relax()
                 self._offer_again()
-            is_last = len(rounds) >= limits.max_rounds
+
             reply = await self._ask_until_it_fits(transcript, is_last=is_last)
             calls = reply.message.get("tool_calls", [])
             theirs = [position for position, call in enumerate(calls) if self._offer.is_clients(call)]
             if len(theirs) == len(calls) or reply.finish in CUT_OFF:
-                return self._answers.from_reply(reply, theirs, reply.finish)
+                return self._answers.from_reply(reply, theirs, reply.finish, is_last=is_last)
             if is_last:
-                return self._answers.from_reply(reply, theirs, "length")
+                return self._answers.from_reply(reply, theirs, "length", is_last=True)
             sequential = self._body.get("parallel_tool_calls") is False
             self._journal.stage(
                 ModelReplied(len(rounds), reply.message, theirs, sequential, reply.usage, reply.cost)

@@ -79,7 +79,7 @@ class SignIns:
 
     async def claim(self, caller: Caller, code: str) -> str:
         """Gives the name of the server that the user is now signed in to."""
-        if not caller.is_vouched_for:
+        if not caller.is_verified:
             raise GatewayError(400, "A token or the key's `user_header` must name the user.", param="user")
         person = caller.key_name, caller.user
         if (unclaimed := await self._codes.redeem(person, code)) is None:

@@ -4,13 +4,14 @@ Nothing is completed or guessed: each leniency here has exactly one reading.
 """
 
 import contextlib
+import math
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from itertools import islice
 from typing import Any, NamedTuple
 
 from gateway.core.errors import Outcome, ToolFailure, excerpt
-from gateway.core.jsontext import Json, parser, to_text
+from gateway.core.jsontext import Json, is_spelled_by, parser, to_text
 from gateway.core.tools.defaults import fill_defaults
 from gateway.core.tools.schema_walk import Path, objects_in, parent_of
 from gateway.core.tools.schemas import Schema
@@ -58,8 +59,14 @@ class Normalised(NamedTuple):
     defaulted: Set[Path] = frozenset()  # the places in the value that hold a default of the schema's
 
 
-def normalise(arguments: Json, schema: Schema) -> Normalised:
-    """Fill in defaults and mend what has one reading, in place; then raise unless the value is valid."""
+def normalise(
+    arguments: Json, schema: Schema, null_removes: Callable[[str], bool] = lambda _: False
+) -> Normalised:
+    """Fill in defaults and mend what has one reading, in place; then raise unless the value is valid.
+
+    Models write null for "not given", so one that the schema refuses is dropped. But not within an argument
+    for which `null_removes` holds: dropping it there would report a change that was never made.
+    """
     is_flat = _CONTAINERS.isdisjoint(map(type, arguments.values()))
     if (
         is_flat
@@ -71,13 +78,36 @@ def normalise(arguments: Json, schema: Schema) -> Normalised:
     defaulted = fill_defaults(arguments, schema)
     if not schema.validator.is_valid(arguments):
         for _ in range(_REPAIR_PASSES):
-            if not _repair(arguments, schema):
+            if not _repair(arguments, schema, null_removes):
                 break
         # Before defaults go in again, so that a null can't turn into a required property's default.
         _refuse([*schema.problems(arguments), *islice(_case_clashes(arguments, schema), _MAX_CLASHES)])
         defaulted |= fill_defaults(arguments, schema)
     _refuse(list(islice(_case_clashes(arguments, schema), _MAX_CLASHES)))
     return Normalised(arguments, defaulted)
+
+
+def refuse_undeclared(arguments: Json, schema: Schema) -> None:
+    """Raise if an object has a key that its schema doesn't declare, which no rule's author would expect.
+
+    An object is exempt if its schema declares no properties at all, or says that it takes more.
+    """
+    _refuse(list(islice(_undeclared(arguments, schema), _MAX_CLASHES)))
+
+
+def _undeclared(arguments: Json, schema: Schema) -> Iterator[str]:
+    for path, value, declared in objects_in(arguments, schema.source, possible=True):
+        unknown = value.keys() - declared.properties.keys()
+        if not unknown or not declared.properties or any(map(_takes_more, declared.parts)):
+            continue
+        required = {name for part in declared.parts for name in part.get("required", ())}
+        for key in sorted(unknown - required):
+            yield f"`{excerpt('.'.join(map(str, (*path, key))))}` is not one of its arguments"
+
+
+def _takes_more(part: Json) -> bool:
+    keywords = ("additionalProperties", "unevaluatedProperties", "patternProperties")
+    return any(part.get(keyword, False) is not False for keyword in keywords)
 
 
 def _invalid(message: str) -> ToolFailure:
@@ -120,10 +150,21 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
     return value
 
 
-_parse_strictly = parser(object_pairs_hook=_without_repeats)
+def _exact_float(text: str) -> float:
+    number = float(text)
+    if math.isinf(number):
+        raise ValueError(f"{excerpt(text, 50)} is too large a number")
+    if not is_spelled_by(number, text):
+        raise ValueError(
+            f"{excerpt(text, 50)} would be rounded; give at most 15 digits, or give it as a string"
+        )
+    return number
 
 
-def _repair(arguments: Json, schema: Schema) -> bool:
+_parse_strictly = parser(object_pairs_hook=_without_repeats, parse_float=_exact_float)
+
+
+def _repair(arguments: Json, schema: Schema, null_removes: Callable[[str], bool]) -> bool:
     changed = False
     mistyped = {
         fault.path for fault in schema.faults(arguments) if fault.keyword in ("type", "enum", "const")
@@ -131,7 +172,7 @@ def _repair(arguments: Json, schema: Schema) -> bool:
     for path in mistyped - {()}:
         parent = parent_of(arguments, path)
         value = parent[path[-1]]
-        if value is None and isinstance(parent, dict):
+        if value is None and isinstance(parent, dict) and not null_removes(str(path[0])):
             del parent[path[-1]]
             changed = True
         elif isinstance(value, str) and value == value.strip():

@@ -20,6 +20,7 @@ from gateway.core.tools.naming import offered_names
 from gateway.core.tools.search import Index
 from gateway.core.tools.shortlist import Shortlister
 from gateway.core.tools.supervisor import SupervisedServer
+from gateway.core.tools.types import Hint
 
 
 class Arguments(Struct, frozen=True):
@@ -41,7 +42,7 @@ class CatalogTool:
     @functools.cached_property
     def for_model(self) -> OfferedTool:
         parameters = with_aliases(self.checked.offered_schema, self._argument_aliases)
-        return OfferedTool(self.alias or self.names.offered, self.checked.spec.description, parameters)
+        return OfferedTool(self.alias or self.names.offered, self.checked.shown["description"], parameters)
 
     @functools.cached_property
     def size(self) -> int | None:
@@ -54,8 +55,14 @@ class CatalogTool:
 
     @functools.cached_property
     def read_only(self) -> bool:
+        """Whether no call of the tool changes anything."""
         marked = self.server.options.read_only
-        return self.checked.spec.read_only or matches_any(marked, self.names, restricts=True)
+        return self.checked.spec.read_only is True or matches_any(marked, self.names, restricts=True)
+
+    @property
+    def is_destructive(self) -> bool:
+        """Whether its server says so. The user must then confirm the model's calls of it."""
+        return Hint.DESTRUCTIVE in self.checked.spec.hints
 
     @functools.cached_property
     def always_confirmed(self) -> bool:
@@ -71,7 +78,7 @@ class CatalogTool:
             "requires_confirmation": self.always_confirmed,
             "stateful": False,
         }
-        return self.checked.spec.to_json() | {"name": self.names.offered, **marks}
+        return self.checked.shown | {"name": self.names.offered, **marks}
 
     def read_arguments(self, text: str) -> Arguments:
         """Read and validate the arguments that a model wrote, or raise a ToolFailure."""
@@ -87,13 +94,18 @@ class CatalogTool:
 
     def _validated(self, arguments: Json) -> Arguments:
         schema, spec = self.checked.schema, self.checked.spec
-        filled, defaulted = normalise(arguments, schema)
+        filled, defaulted = normalise(arguments, schema, spec.null_removes)
         if not self.server.options.sends_defaults:
             sent = spec.refine(without_optional_defaults(filled, defaulted, schema))
             return Arguments(filled, judged=filled, shown=sent, sent=sent)
         filled = spec.refine(filled)
         canonical = spec.canonical(filled)
         return Arguments(filled, judged=canonical, shown=canonical, sent=filled)
+
+    def only_reads(self, arguments: Json) -> bool:
+        """Whether a call with these arguments changes nothing."""
+        depends = self.checked.spec.read_only
+        return self.read_only or (callable(depends) and depends(arguments))
 
     def requires_confirmation(self, arguments: Json) -> bool:
         depends = self.checked.spec.requires_confirmation
@@ -107,14 +119,14 @@ class Catalog:
         names = offered_names([(server.name, server.options.prefix, server.names) for server in servers])
         taken = set(names.values())
         self.aliases = {name: alias for name in taken if (alias := tool_alias(name, taken)) != name}
-        self.tools = {
-            name: CatalogTool(
-                Names(server.name, checked.spec.name, name), server, checked, self.aliases.get(name)
-            )
-            for server in servers
-            for checked in server.tools
-            if (name := names.get((server.name, checked.spec.name)))
-        }
+        self.tools: dict[str, CatalogTool] = {}
+        is_provisional = False
+        for server in servers:
+            for checked in server.tools:
+                if name := names.get((server.name, checked.spec.name)):
+                    all_names = Names(server.name, checked.spec.name, name, is_provisional)
+                    self.tools[name] = CatalogTool(all_names, server, checked, self.aliases.get(name))
+            is_provisional |= not server.has_been_listed
         self._policy = policy
         self.select = functools.lru_cache(maxsize=256)(self._select)
         self.all_within = functools.lru_cache(maxsize=256)(self._all_within)
@@ -154,12 +166,12 @@ class Toolbox:
     def __init__(self, servers: Sequence[SupervisedServer], policy: Policy) -> None:
         self.servers = servers
         self._policy = policy
-        self._lists: list[tuple[CheckedTool, ...]] = []
+        self._lists: list[tuple[CheckedTool, ...] | None] = []
         self._catalog = Catalog((), policy)
 
     @property
     def catalog(self) -> Catalog:
-        lists = [server.tools for server in self.servers]
+        lists = [server.tools if server.has_been_listed else None for server in self.servers]
         if lists != self._lists:  # cheap: tuples that are the same object compare equal at once
             self._lists, self._catalog = lists, Catalog(self.servers, self._policy)
         return self._catalog

@@ -15,9 +15,16 @@ from gateway.core.tools.types import ToolSpec
 class CheckedTool:
     """Ask for `flaw` first. Only a tool with none has a `schema` and an `offered_schema`."""
 
-    def __init__(self, spec: ToolSpec, warn: Callable[[str], None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        spec: ToolSpec,
+        warn: Callable[[str], None] = lambda _: None,
+        blank: Callable[[Json], Json] = dict,
+    ) -> None:
+        """`blank` takes credentials out of what is shown of the tool. Calls are validated by the original."""
         self.spec = spec
         self.terms = tool_terms(spec.name, spec.description, spec.parameters)
+        self._blank = blank
         self.problems: list[str] = []  # as far as it has been checked
         self._warn = warn
 
@@ -32,8 +39,17 @@ class CheckedTool:
         return None
 
     @functools.cached_property
+    def shown(self) -> Json:
+        """The tool as anyone may be shown it, and as it is stored."""
+        return self._blank(self.spec.to_json()) | {"name": self.spec.name}
+
+    @functools.cached_property
     def digest(self) -> str:
-        return digest(self.spec.to_json())
+        return digest(self.shown)
+
+    def is_as_pinned(self, pin: Json) -> bool:
+        """Whether the tool still says what it said when it was pinned. A pin holds only the fields it has."""
+        return digest(self.shown | pin) == self.digest
 
     @functools.cached_property
     def schema(self) -> Schema:
@@ -41,7 +57,7 @@ class CheckedTool:
 
     @functools.cached_property
     def offered_schema(self) -> Json:
-        return mend(self.schema.source)
+        return self._blank(mend(self.schema.source))
 
     @functools.cached_property
     def output_schema(self) -> Schema | None:

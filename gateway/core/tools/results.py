@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from gateway.core.digests import digest
 from gateway.core.errors import Outcome, ToolFailure
-from gateway.core.jsontext import Json, loads, to_text
+from gateway.core.jsontext import Json, dumps, loads, loads_own, to_text, with_infinities_as_text
 from gateway.core.policy.patterns import Names, matches
 from gateway.core.policy.regexes import Regex
 from gateway.core.policy.settings import Redact
@@ -95,11 +95,12 @@ class ResultPath:
         """The result, and the data URL of each image that it names, by digest."""
         patterns = self._patterns(tool)
         if schema is not None and not schema.accepts(value := _described_value(output, schema)):
-            breach = await off_the_loop(lambda: self._breach(schema, value, patterns))
-            return await self.of_failure(breach, tool), {}
+            breach = await off_the_loop(lambda: self._breach(schema, value, tool))
+            if breach is not None:
+                return await self.of_failure(breach, tool), {}
         if patterns:
-            return await off_the_loop(lambda: self._of_output(output, Blanker(patterns)))
-        return self._of_output(output, None)
+            return await off_the_loop(lambda: self._of_output(output, tool, Blanker(patterns)))
+        return self._of_output(output, tool, None)
 
     async def of_failure(self, failure: ToolFailure, tool: Names) -> Result:
         if patterns := self._patterns(tool):
@@ -111,7 +112,7 @@ class ResultPath:
         return self._of_failure(failure, None)
 
     def of_progress(self, progress: Json, tool: Names) -> Json:
-        redacted: Json = self.redactor.result_value(progress)
+        redacted: Json = self.redactor.result_value(progress, tool.server)
         if not (patterns := self._patterns(tool)):
             return redacted
         return {
@@ -122,7 +123,9 @@ class ResultPath:
     def _patterns(self, tool: Names) -> list[Regex]:
         return [rule.pattern for rule in self.redact if matches(rule.tool, tool, restricts=True)]
 
-    def _of_output(self, output: Output, blanker: Blanker | None) -> tuple[Result, dict[str, str]]:
+    def _of_output(
+        self, output: Output, tool: Names, blanker: Blanker | None
+    ) -> tuple[Result, dict[str, str]]:
         parts: list[StoredPart] = []
         images: dict[str, str] = {}
         room = MAX_IMAGES
@@ -131,15 +134,21 @@ class ResultPath:
                 images[image := digest(url)], room = url, room - 1
                 parts.append(BlobPart(part.media_type, len(part.content), image))
             elif part != "":
-                parts.append(self._redacted(part))
-        parts += [NotePart(self.redactor.result(note)) for note in output.notes]
+                parts.append(self._redacted(part, tool.server))
+        parts += [NotePart(self.redactor.result(note, tool.server)) for note in output.notes]
         if blanker is not None:
             parts = [_blanked(part, blanker) for part in parts]
         return Result(Outcome.OK.value, self._cut(parts)), images
 
-    def _breach(self, schema: Schema, value: Any, patterns: list[Regex]) -> ToolFailure:
-        """A problem quotes a piece of the value, and a piece of a secret can't be recognised."""
-        value = self.redactor.result_value(value)
+    def _breach(self, schema: Schema, value: Any, tool: Names) -> ToolFailure | None:
+        """How a value breaks its output schema. None if it only has decimals too long for the validator.
+
+        A problem quotes a piece of the value, and a piece of a secret can't be recognised afterwards.
+        """
+        value, patterns = loads_own(dumps(with_infinities_as_text(value))), self._patterns(tool)
+        if schema.accepts(value):
+            return None
+        value = self.redactor.result_value(value, tool.server)
         may_quote = not patterns or Blanker(patterns).text(text := to_text(value)) == text
         problems = (may_quote and schema.problems(value)) or ["it holds a secret, so it is not quoted"]
         message = f"The tool ran, but its result breaks its output schema: {'; '.join(problems)}."
@@ -154,12 +163,12 @@ class ResultPath:
             message = message[:room] + _cut_note(room)
         return Result.of_failure(failure.outcome, message)
 
-    def _redacted(self, part: Part) -> StoredPart:
+    def _redacted(self, part: Part, server: str) -> StoredPart:
         stored = _stored(part)
-        if (text := self.redactor.result(stored.text)) == stored.text:
+        if (text := self.redactor.result(stored.text, server)) == stored.text:
             return stored
         return (
-            JsonPart(to_text(self.redactor.result_value(part.value)))
+            JsonPart(to_text(self.redactor.result_value(part.value, server)))
             if isinstance(part, Data)
             else TextPart(text)
         )

@@ -4,11 +4,10 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 from gateway.core.deadlines import Deadlines
-from gateway.core.errors import Outcome, SetupError, ToolFailure, excerpt
-from gateway.core.jsontext import Json
+from gateway.core.errors import Outcome, ServerBusy, SetupError, ToolFailure, excerpt
+from gateway.core.jsontext import Json, to_text
 from gateway.core.policy.settings import ServerOptions
 from gateway.core.redaction import Redactor
 from gateway.core.tasks import watched
@@ -23,13 +22,6 @@ _MAX_ERROR_CHARS = 1500
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4.0
 
 
-class Pin(NamedTuple):
-    """A tool as it was first listed, or last accepted."""
-
-    tool: Json
-    digest: str
-
-
 class SupervisedServer:
     def __init__(
         self, name: str, kind: str, options: ServerOptions, server: ToolServer, redactor: Redactor
@@ -39,7 +31,7 @@ class SupervisedServer:
         self.options = options
         self.tools: tuple[CheckedTool, ...] = ()  # on offer
         self.withheld: tuple[CheckedTool, ...] = ()  # under `pin`: those that differ from their pins
-        self.pins: Mapping[str, Pin] | None = None  # by name; None until they have been read
+        self.pins: Mapping[str, Json] | None = None  # each tool as it was accepted; None until they are read
         self.up = False
         self.last_error: str | None = None
         self.on_change: Callable[[], object] = lambda: None
@@ -63,6 +55,11 @@ class SupervisedServer:
         return list(
             map(self._redactor.error, [*(self._listing.problems if self._listing else ()), *of_tools])
         )
+
+    @property
+    def has_been_listed(self) -> bool:
+        """Whether its tools are known, be it from before a restart."""
+        return self._listing is not None
 
     @property
     def names(self) -> list[str]:
@@ -91,7 +88,7 @@ class SupervisedServer:
                 await self._slots.acquire()
         except TimeoutError:
             message = f"The tool server `{self.name}` is too busy. The call was not sent."
-            raise ToolFailure(Outcome.UNAVAILABLE, message) from None
+            raise ServerBusy(message) from None
 
     def free_slot(self) -> None:
         self._slots.release()
@@ -105,7 +102,7 @@ class SupervisedServer:
             message = f"The tool gave no answer within {self.options.timeout:g} s. It may have run."
             raise ToolFailure(Outcome.TIMEOUT, message) from None
         except ToolFailure as failure:
-            if failure.outcome is Outcome.UNAVAILABLE:
+            if failure.outcome is Outcome.UNAVAILABLE and not isinstance(failure, ServerBusy):
                 self._set_health(failure.message)
                 self._stale.set()
             raise
@@ -169,18 +166,33 @@ class SupervisedServer:
         for problem in listing.problems:
             self._warn(problem)
 
-    def hold_to(self, pins: Mapping[str, Pin] | None) -> None:
+    def hold_to(self, pins: Mapping[str, Json] | None) -> None:
         """Under `pin`, offer only the tools that are as these pins have them."""
-        self.pins, self.tools = pins, self._usable
-        if self.options.pin:
-            pinned = {pin.digest for pin in (pins or {}).values()}
-            self.tools = tuple(tool for tool in self._usable if tool.digest in pinned)
-            before, self.withheld = (
-                self.withheld,
-                tuple(tool for tool in self._usable if tool.digest not in pinned),
-            )
-            for tool in set(self.withheld).difference(before) if pins is not None else ():
+        self.tools = self._usable
+        if not self.options.pin:
+            return
+        if pins is None:
+            self.tools, self.withheld = (), self._usable
+            return
+        self.pins = {name: self._blanked(pin) | {"name": name} for name, pin in pins.items()}
+        self.tools = tuple(filter(self._is_as_pinned, self._usable))
+        offered, already_withheld = set(self.tools), set(self.withheld)
+        self.withheld = tuple(tool for tool in self._usable if tool not in offered)
+        for tool in self.withheld:
+            if tool not in already_withheld:
                 self._warn(f"`{tool.spec.name}` is new or has changed, and is withheld until it is accepted")
+
+    def _is_as_pinned(self, tool: CheckedTool) -> bool:
+        pin = (self.pins or {}).get(tool.spec.name)
+        return pin is not None and tool.is_as_pinned(pin)
+
+    def _blanked(self, value: Json) -> Json:
+        """Without credentials. Few tools hold any, and one search of the whole text shows that."""
+        text = to_text(value)
+        if self._redactor.result(text, self.name) == text:
+            return value
+        blanked: Json = self._redactor.result_value(value, self.name)
+        return blanked
 
     def _check(self, listing: Listing) -> tuple[dict[str, CheckedTool], tuple[CheckedTool, ...]]:
         """All its tools by name, and those that are not known to be unusable."""
@@ -189,7 +201,7 @@ class SupervisedServer:
             if spec.name not in listed:
                 before = self._listed.get(spec.name)
                 listed[spec.name] = (
-                    before if before and before.spec == spec else CheckedTool(spec, self._warn)
+                    before if before and before.spec == spec else CheckedTool(spec, self._warn, self._blanked)
                 )
         is_long = len(listed) > _CHECKED_AT_ONCE
         return listed, tuple(tool for tool in listed.values() if is_long or not tool.flaw)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import quote
 
@@ -16,19 +17,34 @@ def _unchanged(arguments: Json) -> Json:
     return arguments
 
 
+def _never(_argument: str) -> bool:
+    return False
+
+
+class Hint(StrEnum):
+    """What a server says of its own tool. Only a hint that restricts is believed without being asked to."""
+
+    DESTRUCTIVE = "destructive"
+    READ_ONLY = "read_only"
+    OPEN_WORLD = "open_world"
+
+
 @dataclass(frozen=True, slots=True)
 class ToolSpec:
     name: str
     description: str
     parameters: Json
     output_schema: Json | None = None
-    read_only: bool = False
+    read_only: bool | Callable[[Json], bool] = False  # a function says it of each call's arguments
     requires_confirmation: bool | Callable[[Json], bool] = False
     stateful: bool = False
     # Gives the valid arguments their final form before rules see them, or raises a ToolFailure.
     refine: Callable[[Json], Json] = _unchanged
     # Spells refined arguments as the values that the gateway will convert them to, or raises a ToolFailure.
     canonical: Callable[[Json], Json] = _unchanged
+    hints: frozenset[str] = frozenset()
+    # Whether a null within this argument means "remove it", as in a merge patch, and not "I give none".
+    null_removes: Callable[[str], bool] = _never
 
     @classmethod
     def from_json(cls, entry: Json) -> "ToolSpec":
@@ -41,6 +57,7 @@ class ToolSpec:
             read_only=entry.get("read_only") is True,
             requires_confirmation=bool(entry.get("requires_confirmation")),
             stateful=entry.get("stateful") is True,
+            hints=frozenset(hint for hint in Hint if hint in _as_list(entry.get("hints"))),
         )
 
     def to_json(self) -> Json:
@@ -49,10 +66,15 @@ class ToolSpec:
             "description": self.description,
             "parameters": self.parameters,
             "output_schema": self.output_schema,
-            "read_only": self.read_only,
+            "read_only": self.read_only is True,
             "requires_confirmation": bool(self.requires_confirmation),
             "stateful": self.stateful,
+            "hints": sorted(self.hints),
         }
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +93,7 @@ class Invocation(Struct, frozen=True):
     progress: Callable[[Json], None]
     state: Json
     trace: Mapping[str, str]
+    is_verified: bool = False  # of the user
 
     def headers(self) -> dict[str, str]:
         """What every transport tells a tool about a call. The client's credentials are not among it."""

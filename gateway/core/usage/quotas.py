@@ -44,7 +44,7 @@ class Meter:
 
     async def admit(self, journals: Journals, models: Model, model: str | None) -> None:
         """Count a request, or raise a GatewayError. With no `model`, only `requests` quotas apply."""
-        if not self._caller.is_vouched_for and any(quota.per == "user" for quota in self._quotas):
+        if not self._caller.is_verified and any(quota.per == "user" for quota in self._quotas):
             message = "This key has a quota for each user, so a token or its `user_header` must name one."
             raise GatewayError(400, message, code="user_required", param="user")
         needs_price = model is not None and self.counts_dollars

@@ -38,7 +38,8 @@ class AdminRequest:
         """A body with no other fields than these. It may be left out."""
         body = await self.json() if self.http.body_exists else {}
         for unknown in body.keys() - set(names):
-            raise bad_request(excerpt(unknown), f"is none of: {', '.join(names)}")
+            problem = f"is none of: {', '.join(names)}" if names else "is unknown; this route takes no fields"
+            raise bad_request(excerpt(unknown), problem)
         return body
 
 

@@ -44,8 +44,9 @@ async def put(request: AdminRequest) -> web.Response:
 
 async def delete(request: AdminRequest) -> Json:
     agents, agent_id = request.agents, request.http.match_info["id"]
+    await request.fields()
     await agents.refresh()
-    if agent_id not in agents.stored:
+    if not agents.is_stored(agent_id):
         remedy = " Remove it from the file." if agent_id in agents.from_file else ""
         raise GatewayError(404, f"There is no stored agent `{excerpt(agent_id)}`.{remedy}")
     await _change(request, agent_id, None)

@@ -14,7 +14,7 @@ async def list_pending(request: AdminRequest) -> Json:
 
 
 async def decide(request: AdminRequest) -> Json:
-    approval_id, body = request.http.match_info["id"], await request.json()
+    approval_id, body = request.http.match_info["id"], await request.fields("approve", "reason")
     if not isinstance(approve := body.get("approve"), bool):
         raise bad_request("approve", "must be true or false")
     if len(reason := (optional(body.get("reason"), "reason", str) or "").strip()) > MAX_REASON_CHARS:

@@ -4,7 +4,8 @@ from msgspec.structs import replace
 
 from gateway.config.access import ClientKey
 from gateway.core.audit import claims
-from gateway.core.calls.check import check
+from gateway.core.calls.called import Called
+from gateway.core.calls.check import Circumstances, check
 from gateway.core.errors import GatewayError, ToolFailure, bad_request, excerpt
 from gateway.core.jsontext import Json, to_text
 from gateway.core.policy.access import why_not_offered
@@ -25,8 +26,9 @@ async def explain(request: AdminRequest) -> Json:
     decision, limits = Decision("deny", reason=_why_not_offered(request, tool, caller) or ""), []
     try:
         if not decision.reason:
+            circumstances = Circumstances(caller, Called(called), by_model=True)
             checked = await check(
-                tool, to_text(body.get("arguments")), request.snapshot.policy, caller, called
+                tool, to_text(body.get("arguments")), request.snapshot.policy, circumstances
             )
             facts = Facts(tool.names, checked.arguments.judged, caller, called)
             decision = checked.decision
@@ -55,7 +57,7 @@ def _caller(request: AdminRequest, tool: CatalogTool, body: Json) -> Caller:
         raise bad_request("key", "names no key")
     if agent_id and request.agents.get(agent_id) is None:
         raise bad_request("agent", "names no agent")
-    caller = Caller(key_name, agent_id, user, groups=tuple(_texts(body, "groups")), is_vouched_for=bool(user))
+    caller = Caller(key_name, agent_id, user, groups=tuple(_texts(body, "groups")), is_verified=bool(user))
     if agent_id or key is None:
         return caller
     as_agents = (replace(caller, agent_id=name) for name in key.agents or () if request.agents.get(name))

@@ -391,6 +391,7 @@ components:
         attempts: {type: integer}
         parent: *maybe_text
         rounds: {type: integer}
+        round_limit: {type: boolean}
         usage: {type: [object, "null"]}
         cost_usd: *maybe_number
         calls: {type: array, items: {$ref: "#/components/schemas/Call"}}

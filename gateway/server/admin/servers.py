@@ -40,7 +40,9 @@ async def list_servers(request: AdminRequest) -> Json:
 
 
 def _describe(tool: CatalogTool, policy: Policy) -> Json:
-    permission = policy.summary(tool.names, requires_confirmation=tool.always_confirmed)
+    permission = policy.summary(
+        tool.names, requires_confirmation=tool.always_confirmed or tool.is_destructive
+    )
     return tool.describe() | {"own_name": tool.names.own, "permission": permission}
 
 
@@ -50,6 +52,7 @@ async def setup(request: AdminRequest) -> Json:
 
 
 async def login(request: AdminRequest) -> Json:
+    await request.fields()
     if (sign_ins := request.snapshot.sign_ins) is None:
         raise GatewayError(404, "No tool server has `oauth`.")
     return await sign_ins.login(request.http.match_info["name"])
@@ -65,6 +68,7 @@ async def accept(request: AdminRequest) -> Json:
 
 
 async def reload(request: AdminRequest) -> Json:
+    await request.fields()
     try:
         await request.reload()
     except SetupError as error:

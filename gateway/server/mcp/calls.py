@@ -46,7 +46,10 @@ async def call(client: ClientRequest, tools: OwnTools, message: Message) -> web.
             with await DirectRun.open(request, client.snapshot, client.journals, client.watcher) as run:
                 client.run_id = run.id
                 made = await run.answer(lambda _: 200, _Progress(message, stream).tell)
-                response = await send(_question(made) if made.awaits("user") else await _result(made, client))
+                if made.awaits("user"):
+                    response = await send(_question(made))
+                else:
+                    response = await send(await _result(made, client, run.earlier_call_note))
                 run.delivered()
             return response
         except cancelling.Cancelled:
@@ -67,7 +70,10 @@ async def cancel(client: ClientRequest, tools: OwnTools, message: Message) -> No
 
 def input_schema(tool: CatalogTool) -> Json:
     """An MCP server's is as it listed it. Any other is mended as for a model, where it will end up."""
-    return tool.checked.spec.parameters if tool.server.kind == "mcp" else tool.for_model.parameters
+    schema: Json = (
+        tool.checked.shown["parameters"] if tool.server.kind == "mcp" else tool.for_model.parameters
+    )
+    return schema
 
 
 async def _request(client: ClientRequest, tools: OwnTools, message: Message) -> RunRequest:
@@ -84,6 +90,7 @@ async def _request(client: ClientRequest, tools: OwnTools, message: Message) -> 
         can_wait=True,
         follows_calls="progressToken" in message.meta,
         counts_last_hour=True,
+        wants_fresh_reads=True,
         consent=_consent(message),
         cancel_id=_cancel_id(client, tools, message.id),
     )
@@ -119,7 +126,7 @@ def _question(made: Call) -> Json:
     }
 
 
-async def _result(made: Call, client: ClientRequest) -> Json:
+async def _result(made: Call, client: ClientRequest, note: str | None) -> Json:
     result = made.result_for_the_model
     images, content = await StoredImages(client.journals).named(result.images), []
     for part in result.parts:
@@ -128,7 +135,10 @@ async def _result(made: Call, client: ClientRequest) -> Json:
             content.append({"type": "image", "mimeType": media_type, "data": data})
         else:
             content.append(_text(part.text))
-    return {"content": content or [_text(result.text)], "isError": result.outcome != Outcome.OK}
+    content = content or [_text(result.text)]
+    if note is not None:
+        content.append(_text(note))
+    return {"content": content, "isError": result.outcome != Outcome.OK}
 
 
 def _text(text: str) -> Json:

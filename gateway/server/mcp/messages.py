@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from gateway.core.errors import GatewayError
-from gateway.core.jsontext import Json, check_numbers, loads
+from gateway.core.jsontext import Json, check_numbers, loads_exactly
 
 HANDSHAKE_REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 STATELESS_REVISION = "2026-07-28"  # each request says for itself what the client can do
@@ -75,7 +75,7 @@ class Message:
 
 def parse(data: bytes, headers: Mapping[str, str]) -> Message:
     try:
-        check_numbers(body := loads(data))
+        check_numbers(body := loads_exactly(data))
     except ValueError as error:
         raise RpcError(400, PARSE_ERROR, f"The body is not valid JSON: {error}.") from None
     if not isinstance(body, dict) or body.get("jsonrpc") != "2.0":

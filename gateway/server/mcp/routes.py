@@ -9,7 +9,7 @@ from gateway.core.jsontext import Json
 from gateway.core.tools.catalog import CatalogTool
 from gateway.server.mcp import calls, messages
 from gateway.server.mcp.messages import Message, RpcError, as_rpc_error
-from gateway.server.shared.bodies import error_response, json_response, read_bytes
+from gateway.server.shared.bodies import error_response, json_response
 from gateway.server.shared.client_request import ClientRequest, client_route
 from gateway.server.shared.own_tools import OwnTools
 from gateway.server.shared.service import Service
@@ -26,8 +26,7 @@ def routes(service: Service) -> list[web.RouteDef]:
 async def _serve(client: ClientRequest) -> web.StreamResponse:
     tools = OwnTools(client, client.http.match_info.get("agent"))
     client.watcher.identified(tools.caller(), "")
-    data = await read_bytes(client.http, client.snapshot.limits.max_request_bytes)
-    message = messages.parse(data, client.http.headers)
+    message = messages.parse(await client.body(), client.http.headers)
     if message.id is None:
         if message.method == "notifications/cancelled":
             await calls.cancel(client, tools, message)
@@ -80,9 +79,12 @@ async def _list(tools: OwnTools, message: Message) -> Json:
 
 def _describe(tool: CatalogTool) -> Json:
     """With no output schema: a result that was cut or redacted would break it."""
+    hints = {"readOnlyHint": tool.read_only}
+    if tool.is_destructive:
+        hints["destructiveHint"] = True
     return {
         "name": tool.names.offered,
-        "description": tool.checked.spec.description,
+        "description": tool.checked.shown["description"],
         "inputSchema": calls.input_schema(tool),
-        "annotations": {"readOnlyHint": tool.read_only},
+        "annotations": hints,
     }

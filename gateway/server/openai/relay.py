@@ -11,7 +11,7 @@ from gateway.core.errors import ClientGone, GatewayError
 from gateway.core.journal.store import Count
 from gateway.core.model import RelayRequest, Spending
 from gateway.core.usage.quotas import Meter
-from gateway.server.shared.bodies import json_object, read_bytes
+from gateway.server.shared.bodies import json_object
 from gateway.server.shared.checks import optional
 from gateway.server.shared.client_request import RUN_ID, ClientRequest
 
@@ -25,7 +25,7 @@ async def relay(client: ClientRequest) -> web.StreamResponse:
     http = client.http
     if client.key.agents is not None:
         raise GatewayError(403, "This key reaches only its agents.", code="model_not_allowed")
-    data = await read_bytes(http, client.snapshot.limits.max_request_bytes)
+    data = await client.body()
     kind, model = "application/json", None
     if http.content_type != "multipart/form-data":
         model = optional(json_object(data).get("model"), "model", str)

@@ -5,7 +5,7 @@ from aiohttp import web
 from gateway.core.calls.direct import DirectRun
 from gateway.core.errors import Outcome
 from gateway.core.tools.results import Result
-from gateway.server.shared.bodies import json_response, read_bytes
+from gateway.server.shared.bodies import json_response
 from gateway.server.shared.client_request import ClientRequest
 from gateway.server.shared.own_tools import OwnTools
 
@@ -25,7 +25,7 @@ async def list_tools(client: ClientRequest) -> web.Response:
 
 
 async def call_tool(client: ClientRequest) -> web.StreamResponse:
-    data = await read_bytes(client.http, client.snapshot.limits.max_request_bytes)
+    data = await client.body()
     name, arguments = client.http.match_info["name"], data.decode(errors="surrogateescape")
     request = OwnTools(client).request_to_call(name, arguments)
     with await DirectRun.open(request, client.snapshot, client.journals, client.watcher) as run:

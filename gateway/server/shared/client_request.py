@@ -1,12 +1,17 @@
 """What every client route shares: an id, a caller, a watcher, and one way to end."""
 
+import contextlib
 from collections.abc import Awaitable, Callable, Mapping
 
 from aiohttp import web
 
 from gateway.config.access import ClientKey
+from gateway.core.conversation.fingerprints import caller_digest
 from gateway.core.errors import HUNG_UP, ClientGone, GatewayError, bad_request, excerpt
+from gateway.core.journal import marks
+from gateway.core.journal.leases import RETRY_WINDOW
 from gateway.core.journal.run_ids import new_run_id
+from gateway.core.journal.store import Change
 from gateway.core.jsontext import Json
 from gateway.core.model import ACCOUNT_HEADERS
 from gateway.core.policy.callers import Caller, Scope
@@ -15,13 +20,15 @@ from gateway.core.request import RunRequest, takes_prose
 from gateway.core.usage.quotas import OverQuota
 from gateway.server.shared import admission, gate
 from gateway.server.shared.admission import ANONYMOUS
-from gateway.server.shared.bodies import as_gateway_error, error_response, read_json
-from gateway.server.shared.conversation_headers import sdk_retries_in, thread_in
+from gateway.server.shared.bodies import as_gateway_error, error_response, json_object, read_bytes
+from gateway.server.shared.conversation_headers import thread_in
+from gateway.server.shared.identity import identify
+from gateway.server.shared.sdk_tries import SdkTry
 from gateway.server.shared.service import Handler, Service
 
 RUN_ID = "x-gateway-run-id"
 _MAX_PATTERNS = 64
-_MAX_USER_CHARS = 4096
+_APIS_THAT_RUN_CALLS = ("chat", "responses", "tools")
 
 
 class ClientRequest:
@@ -39,11 +46,18 @@ class ClientRequest:
         self.run_id = new_run_id()
         self.watcher = service.watch(api, http.headers)
         self.error: GatewayError | None = None
+        self.sdk_try = SdkTry(http.headers)
         self._via = service.via
         self._upstream_headers: Mapping[str, str] | None = None
 
-    def json(self) -> Awaitable[Json]:
-        return read_json(self.http, self.snapshot.limits.max_request_bytes)
+    async def body(self) -> bytes:
+        """Read the request's body, within the limit on its size."""
+        data = await read_bytes(self.http, self.snapshot.limits.max_request_bytes)
+        self.sdk_try.note_body(data)
+        return data
+
+    async def json(self) -> Json:
+        return json_object(await self.body())
 
     def agent(self, model: str) -> Agent | None:
         """The agent that a model's name picks, if any. Raises unless the key may use that name."""
@@ -55,23 +69,7 @@ class ClientRequest:
         return agent
 
     def caller(self, body: Json, agent_id: str = "") -> Caller:
-        (key, credential, proof, holder), headers = self.admitted, self.http.headers
-        if holder is not None:
-            return Caller(
-                key.name, agent_id, holder.user, credential, proof, holder.groups, is_vouched_for=True
-            )
-        user = vouched = key.user_header and headers.get(key.user_header)
-        if not user and key.client is None:
-            user = body.get(field := "user") or body.get(field := "safety_identifier")
-            if user and len(user) > _MAX_USER_CHARS:
-                raise bad_request(field, f"may have at most {_MAX_USER_CHARS} characters")
-        groups: tuple[str, ...] = ()
-        if key.groups_header:
-            listed = ",".join(headers.getall(key.groups_header, ()))
-            # A name that is not UTF-8 spoils no other.
-            named = listed.encode(errors="replace").decode().split(",")
-            groups = tuple(sorted(filter(None, map(str.strip, named))))
-        return Caller(key.name, agent_id, user or "", credential, proof, groups, bool(vouched))
+        return identify(self.admitted, self.http.headers, body, agent_id)
 
     def scope(self, agent: Agent | None, caller: Caller | None = None) -> Scope:
         """With a caller, it leaves out the tools that the rules always deny them."""
@@ -119,7 +117,8 @@ class ClientRequest:
             can_ask_user=is_conversation and takes_prose(body),
             can_wait=is_conversation,
             thread=thread_in(headers),
-            sdk_retries=sdk_retries_in(headers),
+            sdk_retries=self.sdk_try.count,
+            refusal_key=self._refusal_key() if self.sdk_try.count else None,
             traced=is_traced,
             follows_calls=is_traced or self.key.show_calls,
             sums_usage=self.key.usage == "sum",
@@ -134,6 +133,19 @@ class ClientRequest:
         if isinstance(error, OverQuota):
             self.watcher.over_quota(error.measure)
         return self.error
+
+    async def note_refusal(self, status: int) -> None:
+        """Record that an SDK's first try has failed, so that its retry is not taken for an older order's."""
+        if not self.sdk_try.will_be_retried(status) or self.api not in _APIS_THAT_RUN_CALLS:
+            return
+        with contextlib.suppress(GatewayError, ConnectionError):
+            if not self.sdk_try.has_body:
+                await self.body()
+            refusal = marks.refusal(self._refusal_key(), self.run_id, RETRY_WINDOW)
+            await self.journals.store.commit(Change(marks=[refusal]))
+
+    def _refusal_key(self) -> str:
+        return marks.refusal_key(caller_digest(self.caller({})), self.sdk_try.body_digest())
 
     def answer_headers(self) -> dict[str, str]:
         return {**(self._upstream_headers or {}), RUN_ID: self.run_id}
@@ -194,6 +206,7 @@ def client_route(
         except Exception as error:
             response = render(client.failed(error))
             status = response.status
+            await client.note_refusal(status)
         finally:
             client.watcher.ended(client.run_id, status, client.error.message if client.error else None)
         if not response.prepared:

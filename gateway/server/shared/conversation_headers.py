@@ -14,8 +14,3 @@ def thread_in(headers: Mapping[str, str]) -> str:
         if len(given := headers.get(name, "")) >= _SHORTEST_CLIENTS_THREAD:
             return given
     return ""
-
-
-def sdk_retries_in(headers: Mapping[str, str]) -> int | None:
-    count = headers.get("x-stainless-retry-count", "")
-    return int(count) if count.isdecimal() and len(count) < 10 else None

@@ -29,7 +29,7 @@ class Holder(NamedTuple):
     """Whom a JSON Web Token names."""
 
     user: str
-    groups: tuple[str, ...]
+    groups: tuple[str, ...] | None  # None: they did not fit in the token
 
 
 class Checker(Protocol):

@@ -1,7 +1,6 @@
 """The tools that a client may list and call with no model."""
 
 import asyncio
-from urllib.parse import unquote
 
 from msgspec.structs import replace
 
@@ -33,9 +32,8 @@ class OwnTools:
         return self._client.request_by(self.caller(agent_id), {"name": name, "arguments": arguments}, scope)
 
     def caller(self, agent_id: str = "") -> Caller:
-        """A call's body is all arguments, so a header stands in for its `user`."""
-        user = unquote(self._client.http.headers.get("X-Gateway-User", ""))
-        return self._client.caller({"user": user}, agent_id)
+        """A call's body is all arguments, so only its headers can name a user."""
+        return self._client.caller({}, agent_id)
 
 
 def _scopes(client: ClientRequest) -> dict[str, Scope]:

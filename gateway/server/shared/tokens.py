@@ -62,6 +62,8 @@ class TokenChecker:
         )
         if type(user) not in (str, int) or user == "":
             raise BadToken(f"it names no user in `{self._settings.user_claim}`")
+        if _has_overflowed(claims, self._settings.groups_claim):
+            return Holder(str(user), None)
         groups = [] if groups is None else [groups] if isinstance(groups, str) else groups
         if not (isinstance(groups, list) and all(isinstance(group, str) for group in groups)):
             raise BadToken(f"its `{self._settings.groups_claim}` is not a list of names")
@@ -148,6 +150,14 @@ def _usable(entry: Any) -> list[tuple[str | None, Any, list[str]]]:
     return [
         (key.key_id, key.key, _RSA if key.key_type == "RSA" and "alg" not in entry else [key.algorithm_name])
     ]
+
+
+def _has_overflowed(claims: Json, name: str) -> bool:
+    """Whether the token says that this claim was too long for it, as Entra's do for many groups."""
+    elsewhere = claims.get("_claim_names")
+    if isinstance(elsewhere, dict) and name in elsewhere:
+        return True
+    return name == "groups" and bool(claims.get("hasgroups"))
 
 
 def _claim(claims: Json, name: str) -> Any:

@@ -15,6 +15,7 @@ from gateway.core.jsontext import Json, object_in
 from gateway.core.tools.types import MAX_REPLY_BYTES
 from gateway.http_client.channel import Channel, Response
 from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain, read_body
+from gateway.transports.mcp.exact_numbers import protected, protected_events
 
 SESSION_HEADER, _VERSION_HEADER = "Mcp-Session-Id", "Mcp-Protocol-Version"
 
@@ -125,19 +126,32 @@ def _kept_headers(response: Response) -> list[tuple[str, str]]:
     return [pair for pair in response.headers.items() if pair[0].lower() not in _OF_THE_CONNECTION]
 
 
+async def _whole_lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+    """A stream in pieces that end where a line does. It may last for days, so only a line is bounded."""
+    unfinished = bytearray()
+    while piece := await content.readany():
+        end = max(piece.rfind(b"\n"), piece.rfind(b"\r")) + 1
+        if end:
+            yield bytes(unfinished + piece[:end])
+            unfinished.clear()
+        unfinished += piece[end:]
+        if len(unfinished) > MAX_REPLY_BYTES:
+            raise TooLarge(MAX_REPLY_BYTES)
+    yield bytes(unfinished)
+
+
 class _Body(httpx2.AsyncByteStream):
     def __init__(self, response: Response, ended: Callable[[], None] | None) -> None:
         self._response = response
         self._ended = ended
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        # An event stream may last for days; the SDK bounds each of its events.
-        endless, size = "event-stream" in self._response.headers.get("Content-Type", ""), 0
         try:
-            while piece := await self._response.content.readany():
-                if (size := size + len(piece)) > MAX_REPLY_BYTES and not endless:
-                    raise TooLarge(MAX_REPLY_BYTES)
-                yield piece
+            if "event-stream" in self._response.headers.get("Content-Type", ""):
+                async for lines in _whole_lines(self._response.content):
+                    yield protected_events(lines)
+            else:
+                yield protected(await read_body(self._response.content, MAX_REPLY_BYTES))
         except (aiohttp.ClientError, OSError, TooLarge) as error:
             raise httpx2.ReadError(explain(error)) from None
         finally:

@@ -10,9 +10,14 @@ from pydantic import ValidationError
 
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json, given
-from gateway.core.tools.types import Listing, ToolSpec
+from gateway.core.tools.types import Hint, Listing, ToolSpec
 
 _MAX_PAGES = 1000
+_HINTS = {
+    "destructiveHint": Hint.DESTRUCTIVE,
+    "readOnlyHint": Hint.READ_ONLY,
+    "openWorldHint": Hint.OPEN_WORLD,
+}
 _STRICTEST_REVISION = "2025-11-25"
 _problems: ContextVar[list[str]] = ContextVar("problems")
 
@@ -55,10 +60,16 @@ def _mended(entry: Any) -> Json | None:
             f"`{excerpt(kept['name'])}` has an output schema that is no object; it is skipped"
         )
         output_schema = None
-    return kept | {"_meta": {"outputSchema": output_schema}}
+    return kept | {"_meta": {"outputSchema": output_schema, "hints": _hints_in(entry.get("annotations"))}}
+
+
+def _hints_in(annotations: Any) -> list[str]:
+    """The hints that a tool states in so many words. MCP's defaults would make every tool destructive."""
+    said = annotations if isinstance(annotations, dict) else {}
+    return [hint for name, hint in _HINTS.items() if said.get(name) is True]
 
 
 def _spec(tool: types.Tool) -> ToolSpec:
-    """A server's own hints, such as `readOnlyHint`, are not trusted as marks."""
-    output_schema = (tool.meta or {}).get("outputSchema")
-    return ToolSpec(tool.name, tool.description or tool.title or "", tool.input_schema, output_schema)
+    kept = tool.meta or {}
+    description, hints = tool.description or tool.title or "", frozenset(kept.get("hints", ()))
+    return ToolSpec(tool.name, description, tool.input_schema, kept.get("outputSchema"), hints=hints)

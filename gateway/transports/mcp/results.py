@@ -1,29 +1,67 @@
 """An MCP result as typed parts."""
 
 import base64
+from collections.abc import Sequence
 from typing import Any
 
 from mcp import types
 
 from gateway.core.errors import Outcome, ToolFailure
-from gateway.core.jsontext import loads, to_text
+from gateway.core.jsontext import loads, loads_exactly, to_text
 from gateway.core.tools.results import text_of_parts
 from gateway.core.tools.types import Blob, Output, Part, part_of
+from gateway.transports.mcp.exact_numbers import STRUCTURED_TEXT
+
+_SHORTEST_REPEAT = 32
+_REPEAT = "[the binary data that comes with this result]"
 
 
 def to_output(result: types.CallToolResult) -> Output:
     structured = result.structured_content
     parts = [part for block in result.content for part in _parts_of(block)]
     texts = [block.text for block in result.content if isinstance(block, types.TextContent) and block.text]
+    encoded = _base64_in(result.content)
+    parts = [_without_repeats(part, encoded) if isinstance(part, str) else part for part in parts]
     notes = []
     if structured is not None and not texts:
-        parts.insert(0, part_of(structured))
+        parts.insert(0, part_of(_for_the_model(result, encoded)))
     elif structured and not _is_held_in(texts, structured):
-        notes.append(to_text(structured))
+        notes.append(to_text(_for_the_model(result, encoded)))
     if result.is_error:
         message = text_of_parts([*parts, *notes]) or "The tool reported an error, and gave no reason."
         raise ToolFailure(Outcome.EXECUTION_FAILED, message)
     return Output(parts, structured, notes=notes)
+
+
+def _for_the_model(result: types.CallToolResult, encoded: list[str]) -> Any:
+    """A result's structuredContent with all its digits, and without the base64 of its binary parts."""
+    exact = (result.meta or {}).get(STRUCTURED_TEXT)
+    if not (isinstance(exact, str) or encoded):
+        return result.structured_content
+    text = exact if isinstance(exact, str) else to_text(result.structured_content)
+    try:
+        return loads_exactly(_without_repeats(text, encoded).encode())
+    except ValueError:  # the server has set that field of `_meta` itself
+        return result.structured_content
+
+
+def _base64_in(blocks: Sequence[types.ContentBlock]) -> list[str]:
+    """Of the binary parts. Very short data might be in an innocent text by chance, and costs nothing."""
+    encoded = []
+    for block in blocks:
+        if isinstance(block, types.ImageContent | types.AudioContent):
+            encoded.append(block.data)
+        elif isinstance(block, types.EmbeddedResource) and isinstance(
+            block.resource, types.BlobResourceContents
+        ):
+            encoded.append(block.resource.blob)
+    return [data for data in encoded if len(data) >= _SHORTEST_REPEAT]
+
+
+def _without_repeats(text: str, encoded: list[str]) -> str:
+    for data in encoded:
+        text = text.replace(data, _REPEAT)
+    return text
 
 
 def _is_held_in(texts: list[str], structured: Any) -> bool:

@@ -1,16 +1,28 @@
-"""`session: user`: a connection or a child for each key and user, from their first call until it is idle."""
+"""An MCP server with a session for each key, and for each verified user of a key.
+
+A session is a connection or a child process. It lasts from its owner's first call until it has been idle
+for `idle_timeout`, or until a newcomer needs its place.
+"""
 
 import asyncio
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from gateway.config.servers import McpServer
 from gateway.core.digests import digest
-from gateway.core.errors import Outcome, ToolFailure
+from gateway.core.errors import NOT_SENT, ServerBusy, ToolFailure
 from gateway.core.sign_in.links import Person
 from gateway.core.tasks import watched
 from gateway.core.tools.types import Invocation, Listing, Output, ToolServer
+
+_MAX_REMEMBERED = 100_000  # owners whose sessions have ended
+_REPLACED = (
+    "[The earlier session with `{}` was closed while it was idle, and this call began a new one. "
+    "Whatever the server kept in it, such as open pages, is gone.]"
+)
 
 
 @dataclass(eq=False)
@@ -29,15 +41,30 @@ class UserSessions:
         self._lister = make(None)
         self._sessions: dict[Person, _Session] = {}  # the longest idle first
         self._closing: dict[Person, asyncio.Task[None]] = {}
+        self._not_yet_told: dict[Person, None] = {}  # whose sessions have ended, oldest first
 
     async def list_tools(self, changed: Callable[[], None]) -> Listing:
         return await self._lister.list_tools(changed)
 
     async def call(self, invocation: Invocation) -> Output:
-        person = invocation.key, invocation.user
-        while closing := self._closing.get(person):  # the old child may still hold the user's files
-            await asyncio.wait([closing])
-        session = self._sessions.get(person) or self._open(person)
+        person = invocation.key, invocation.user if invocation.is_verified else ""
+        session = await self._session_of(person)
+        try:
+            output = await self._call_in(session, person, invocation)
+        except ToolFailure as failure:
+            if failure.outcome not in NOT_SENT:
+                failure.message = " ".join([failure.message, *self._news_for(person)])
+            raise
+        return replace(output, notes=[*output.notes, *self._news_for(person)])
+
+    def _news_for(self, person: Person) -> list[str]:
+        """The note that this owner's session has been replaced, given once."""
+        if person not in self._not_yet_told:
+            return []
+        del self._not_yet_told[person]
+        return [_REPLACED.format(self._name)]
+
+    async def _call_in(self, session: _Session, person: Person, invocation: Invocation) -> Output:
         if session.timer is not None:
             session.timer.cancel()
         session.calls += 1
@@ -56,20 +83,32 @@ class UserSessions:
             self._end(person)
         await asyncio.gather(self._lister.close(), *self._closing.values())
 
-    def _open(self, person: Person) -> _Session:
-        if len(self._sessions) >= self._settings.max_sessions:
-            idle = next((other for other, session in self._sessions.items() if not session.calls), None)
-            if idle is None:
-                message = (
-                    f"All {len(self._sessions)} sessions of `{self._name}` are busy. The call was not sent."
-                )
-                raise ToolFailure(Outcome.UNAVAILABLE, message)
-            self._end(idle)
-        session = self._sessions[person] = _Session(self._make(person))
-        return session
+    async def _session_of(self, person: Person) -> _Session:
+        """Children that are still closing count towards `max_sessions`, so a newcomer may wait for one."""
+        while person not in self._sessions:
+            if person in self._closing:  # the old child may still hold the user's files
+                await asyncio.wait([self._closing[person]])
+            elif len(self._sessions) + len(self._closing) < self._settings.max_sessions:
+                self._sessions[person] = _Session(self._make(person))
+            elif self._closing:
+                await asyncio.wait(self._closing.values(), return_when=asyncio.FIRST_COMPLETED)
+            else:
+                self._end(self._longest_idle())
+        return self._sessions[person]
+
+    def _longest_idle(self) -> Person:
+        for person, session in self._sessions.items():
+            if not session.calls:
+                return person
+        raise ServerBusy(
+            f"All {len(self._sessions)} sessions of `{self._name}` are busy. The call was not sent."
+        )
 
     def _end(self, person: Person) -> None:
         session = self._sessions.pop(person)
+        self._not_yet_told[person] = None
+        if len(self._not_yet_told) > _MAX_REMEMBERED:
+            del self._not_yet_told[next(iter(self._not_yet_told))]
         if session.timer is not None:
             session.timer.cancel()
 

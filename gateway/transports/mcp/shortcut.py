@@ -19,6 +19,7 @@ from gateway.core.tasks import Tasks
 from gateway.core.tools.types import MAX_REPLY_BYTES, Invocation
 from gateway.http_client.channel import Response
 from gateway.http_client.client import TooLarge, explain, read_body
+from gateway.transports.mcp.exact_numbers import protected
 from gateway.transports.mcp.http import SESSION_HEADER, Carrier, events_in, read_refusal
 
 _REDIRECTS = (307, 308)
@@ -79,7 +80,7 @@ class Shortcut:
         if "event-stream" in response.headers.get("Content-Type", ""):
             return await self._follow(response, invocation)
         try:
-            return _message_in(await read_body(response.content, MAX_REPLY_BYTES))
+            return _message_in(protected(await read_body(response.content, MAX_REPLY_BYTES)))
         except (aiohttp.ClientError, OSError, TooLarge) as error:
             raise httpx2.ReadError(explain(error)) from None
         finally:

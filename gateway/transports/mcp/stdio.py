@@ -19,6 +19,7 @@ from gateway.core.errors import SetupError
 from gateway.core.jsontext import given, loads
 from gateway.core.tasks import watched
 from gateway.core.tools.types import MAX_REPLY_BYTES
+from gateway.transports.mcp.exact_numbers import protected
 
 _STDERR_TAIL = 1000
 _EXIT_GRACE = 1.0
@@ -168,7 +169,9 @@ def _parse(line: bytes) -> SessionMessage | None:
         return None
     try:
         return SessionMessage(
-            jsonrpc_message_adapter.validate_python(loads(line.decode(errors="replace")), by_name=False)
+            jsonrpc_message_adapter.validate_python(
+                loads(protected(line).decode(errors="replace")), by_name=False
+            )
         )
     except ValueError:
         return None

@@ -59,9 +59,15 @@ class ToolBuilder:
             str(self._spec.follow(operation.get(key)) or "").strip() for key in ("summary", "description")
         )
         description = "\n".join(filter(None, dict.fromkeys(said))) or f"{method.upper()} {path}"
-        return ToolSpec(
-            name, excerpt(description, _MAX_DESCRIPTION), self._schema, refine=request.check
-        ), request
+        tool = ToolSpec(
+            name,
+            excerpt(description, _MAX_DESCRIPTION),
+            self._schema,
+            refine=request.check,
+            hints=request.hints,
+            null_removes=request.is_in_a_merge_patch,
+        )
+        return tool, request
 
     def _inputs(self, path: str, item: Json, operation: Json) -> tuple[list[Json], Json]:
         """The parameters, of which an operation's own replace its path's; and the request's body."""

@@ -3,10 +3,10 @@
 from typing import Any
 
 from gateway.core.jsontext import Json
-from gateway.transports.rest.bodies import FORM, JSON_TYPE, MULTIPART, Encoding, essence
+from gateway.transports.rest.bodies import FORM, JSON_TYPE, MERGE_PATCH, MULTIPART, Encoding, essence
 from gateway.transports.rest.styles import Parameter
 
-_PREFERRED = (JSON_TYPE, "application/merge-patch+json")
+_PREFERRED = (JSON_TYPE, MERGE_PATCH)
 
 
 def best_media_type(offered: list[str]) -> str:

@@ -13,6 +13,9 @@ from gateway.transports.rest.styles import JSON, Parameter, as_query, as_text
 JSON_TYPE, FORM, MULTIPART = "application/json", "application/x-www-form-urlencoded", "multipart/form-data"
 
 
+MERGE_PATCH = "application/merge-patch+json"
+
+
 class Encoding(NamedTuple):
     """Of one field of a form."""
 

@@ -11,9 +11,9 @@ from yarl import URL
 
 from gateway.core.errors import Outcome, ToolFailure, excerpt
 from gateway.core.jsontext import Json, with_whole_numbers
-from gateway.core.tools.types import Invocation, Output
+from gateway.core.tools.types import Hint, Invocation, Output
 from gateway.transports.endpoint import Endpoint
-from gateway.transports.rest.bodies import Body
+from gateway.transports.rest.bodies import MERGE_PATCH, Body, essence
 from gateway.transports.rest.styles import Parameter, Place, as_query
 
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
@@ -30,6 +30,15 @@ class Operation:
     parameters: Mapping[str, Parameter] = field(default_factory=dict)  # by argument
     others: Place = "body"  # where the arguments go that `parameters` doesn't name
     body: Body = field(default_factory=Body)
+
+    @property
+    def hints(self) -> frozenset[str]:
+        return frozenset([Hint.DESTRUCTIVE] if self.method == "DELETE" else [])
+
+    def is_in_a_merge_patch(self, argument: str) -> bool:
+        parameter = self.parameters.get(argument)
+        place = parameter.place if parameter else self.others
+        return place in ("body", "whole body") and essence(self.body.media_type) == MERGE_PATCH
 
     def check(self, arguments: Json) -> Json:
         """Refuse values that would change the route, a header or another argument, before rules see them."""

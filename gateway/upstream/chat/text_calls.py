@@ -6,7 +6,7 @@ A block in code or in reasoning is talk about a call, not a call, and stays text
 import re
 from collections.abc import Container
 
-from gateway.core.jsontext import Json, loads, to_text
+from gateway.core.jsontext import Json, loads_exactly, to_text
 
 OPEN, _CLOSE = "<tool_call>", "</tool_call>"
 _THINK, _THOUGHT = "<think>", "</think>"
@@ -91,7 +91,7 @@ class TextCalls:
 
     def _read(self, source: str) -> Json | None:
         try:
-            said = loads(source)
+            said = loads_exactly(source.encode(errors="surrogatepass"))
         except ValueError:
             return None
         if (

@@ -25,12 +25,14 @@ class ResponseStore:
 
     async def put(self, response: Json, caller: Caller, history: StoredHistory) -> None:
         key, retention, maker = _key(response["id"]), self._journals.retention, caller_digest(caller)
-        kept = {"response": response, "caller": maker} | await Histories(self._journals, maker).put(history)
-        stored = marks.response(key, self._owner, kept, retention)
         upstreams_ids = [item["id"] for item in response["output"] if _key(item["id"]) != key]
-        await self._write(
-            stored, *(marks.item(item_id, self._owner, key, retention) for item_id in upstreams_ids)
-        )
+
+        def marks_of(reference: Json) -> list[Mark]:
+            kept = {"response": response, "caller": maker} | reference
+            items = (marks.item(item_id, self._owner, key, retention) for item_id in upstreams_ids)
+            return [marks.response(key, self._owner, kept, retention), *items]
+
+        await Histories(self._journals).put(key, maker, history, marks_of)
 
     async def get(self, response_id: str) -> Json:
         kept = (await self._fetch([_key(response_id)])).get(_key(response_id))
@@ -39,15 +41,17 @@ class ResponseStore:
         return kept
 
     async def delete(self, response_id: str) -> None:
-        await self.get(response_id)
-        await self._write(marks.response(_key(response_id), self._owner, None))
+        key, kept = _key(response_id), await self.get(response_id)
+        removals = [marks.response(key, self._owner, None)]
+        removals += await Histories(self._journals).letting_go(key, kept)
+        await self._journals.store.commit(Change(marks=removals))
 
     async def history(self, response_id: str, caller: Caller) -> StoredHistory:
         """Up to and with a response's answer."""
         kept = await self.get(response_id)
         if kept["caller"] == caller_digest(caller):
             with contextlib.suppress(KeyError):
-                return await Histories(self._journals, kept["caller"]).get(kept)
+                return await Histories(self._journals).get(kept)
         raise _not_found("response", response_id)
 
     async def resolve(self, items: list[Json], caller: Caller) -> list[Json]:
@@ -79,9 +83,6 @@ class ResponseStore:
     async def _fetch(self, keys: Sequence[str]) -> dict[str, Json]:
         found = await self._journals.store.lookup(keys)
         return {key: loads_own(owners[self._owner]) for key, owners in found.items() if self._owner in owners}
-
-    async def _write(self, *written: Mark) -> None:
-        await self._journals.store.commit(Change(marks=written))
 
 
 def _is_reference(item: Json) -> bool:

@@ -31,7 +31,9 @@ class OAuthTools:
         self._client = OAuthClient(name, settings, links)
         self.provider = OAuthProvider(name, settings.oauth, self._client, links.values)
         self._server: ToolServer = (
-            UserSessions(name, settings, self._session_of) if settings.is_per_user else self._session_of(None)
+            self._session_of(None)
+            if settings.session == "shared"
+            else UserSessions(name, settings, self._session_of)
         )
 
     async def list_tools(self, changed: Callable[[], None]) -> Listing:
