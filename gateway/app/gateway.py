@@ -18,6 +18,7 @@ from gateway.app import probes
 from gateway.app.admin_key import announce_spare_key
 from gateway.app.reloading import ConfigSource
 from gateway.app.snapshots import SnapshotBuilder
+from gateway.app.upgrades import TRY_EVERY, Upgrades
 from gateway.app.wiring import make_store, watching
 from gateway.config import Settings
 from gateway.config.credentials import credentials_in
@@ -34,8 +35,8 @@ from gateway.core.tasks import Tasks
 from gateway.core.usage.ledger import FLUSH_EVERY, Ledger
 from gateway.server.admin import routes as admin
 from gateway.server.mcp import routes as mcp
-from gateway.server.openai import routes as api
-from gateway.server.openai.responses import histories
+from gateway.server.runs import routes as api
+from gateway.server.runs import stored_histories as histories
 from gateway.server.shared.connection import ClientConnection
 from gateway.server.shared.gate import guarded, make_app
 from gateway.server.shared.rates import RateLimiter
@@ -95,6 +96,7 @@ class Gateway:
         self._snapshots = SnapshotBuilder(
             self._journals, self._agents, self._pins, run_log.redactor, self._metrics.attempted
         )
+        self._upgrades = Upgrades(self._journals, self._snapshots.in_force)
         self._reloading = asyncio.Lock()
         self._changes_made = itertools.count()
         self._chores = Tasks()
@@ -127,6 +129,7 @@ class Gateway:
             )
             await self._refresh_agents()
             await self._adopt(self._settings)
+            await self._upgrades.before_serving()
             await self._listen(stack)
             stack.push_async_callback(self._chores.close)
             self._chores.spawn(measure_lag(self._metrics.loop_lag.observe))
@@ -135,8 +138,8 @@ class Gateway:
             self._chores.repeat(lambda: asyncio.shield(self._ledger.flush()), FLUSH_EVERY)
             if not replica.is_for_one_command:
                 self._chores.repeat(deferred.sweep, SWEEP_EVERY)
-                self._chores.spawn(self._sweep_deleted_responses())
-                self._chores.repeat(self._sweep_deleted_responses, histories.SWEEP_EVERY)
+                self._chores.repeat(self._upgrades.the_rest, TRY_EVERY, at_once=True)
+                self._chores.repeat(self._sweep_deleted_responses, histories.SWEEP_EVERY, at_once=True)
             self._chores.spawn(replica.source.watch(self.reload_soon))
             self._stack = stack.pop_all()
         return self
@@ -170,7 +173,9 @@ class Gateway:
             await self._agents.refresh()
 
     async def _sweep_deleted_responses(self) -> None:
-        await histories.Histories(self._journals).sweep()
+        """A value that only a deleted response seems to hold may be held by one that is not yet listed."""
+        if await self._upgrades.list_old_runs():
+            await histories.Histories(self._journals).sweep()
 
     async def _keep_up_with_pins(self) -> None:
         await self._pins.keep_up(self._snapshots.in_force().toolbox.servers)

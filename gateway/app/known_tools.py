@@ -5,12 +5,12 @@ Without it, a server that is down at start-up would have no tools, and a later s
 
 import contextlib
 
+from gateway.core.catalog.supervisor import SupervisedServer
 from gateway.core.journal import marks
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.store import Change, StoreDown
 from gateway.core.jsontext import loads_own
-from gateway.core.tools.supervisor import SupervisedServer
-from gateway.core.tools.types import Listing, ToolSpec
+from gateway.core.tool_server import Listing, ToolSpec
 
 _ADDRESS = {"type", "url", "command", "args", "spec", "include", "exclude"}
 

@@ -12,17 +12,17 @@ from gateway.config import Settings
 from gateway.config.access import proof_of
 from gateway.config.credentials import credentials_in
 from gateway.core.audit.pins import Pins
+from gateway.core.catalog.catalog import Toolbox
 from gateway.core.journal.journals import Journals
 from gateway.core.policy.access import Access
 from gateway.core.policy.review import broken_rules
 from gateway.core.policy.rules import Policy
 from gateway.core.policy.settings import ADMIN, KeyGrants, Section
 from gateway.core.redaction import Redactor
+from gateway.core.results.path import ResultPath
 from gateway.core.run.agents import Agents
 from gateway.core.sign_in.sign_ins import SignIns
 from gateway.core.tasks import Tasks
-from gateway.core.tools.catalog import Toolbox
-from gateway.core.tools.results import ResultPath
 from gateway.server.admin.webhook import Webhook
 from gateway.server.shared.lineage import Lineage
 from gateway.server.shared.service import ServedSnapshot

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 
 from gateway.config import Settings, servers
 from gateway.config.access import Jwt
+from gateway.core.catalog.supervisor import SupervisedServer
 from gateway.core.errors import SetupError
-from gateway.core.journal.sealed import SealedValues
+from gateway.core.journal.encryption import EncryptedValues
 from gateway.core.journal.store import Store
 from gateway.core.redaction import Redactor
 from gateway.core.sign_in.links import Links
 from gateway.core.sign_in.sign_ins import Provider
-from gateway.core.tools.supervisor import SupervisedServer
-from gateway.core.tools.types import ToolServer
+from gateway.core.tool_server import ToolServer
 from gateway.core.usage.ledger import Ledger
 from gateway.core.watcher import Watcher
 from gateway.store.sqlite import SqliteStore
@@ -72,7 +72,7 @@ def make_links(settings: Settings, store: Store) -> Links | None:
     """None if no server has a sign-in."""
     if not any(getattr(server, "oauth", None) for server in settings.servers.values()):
         return None
-    return Links(SealedValues(store, settings.secret_key), settings.address)
+    return Links(EncryptedValues(store, settings.secret_key), settings.address)
 
 
 def make_token_checker(settings: Jwt) -> "TokenChecker":

@@ -11,12 +11,12 @@ from gateway.cli.common import config_option, show
 from gateway.cli.warnings import warnings_about
 from gateway.config import Settings, load
 from gateway.config.credentials import credentials_in
+from gateway.core.catalog.catalog import Catalog, CatalogTool
+from gateway.core.catalog.supervisor import SupervisedServer
 from gateway.core.journal.store import StoreDown
 from gateway.core.policy.review import broken_rules, idle_rules, misspelt_restrictions
 from gateway.core.policy.rules import Policy
 from gateway.core.redaction import Redactor
-from gateway.core.tools.catalog import Catalog, CatalogTool
-from gateway.core.tools.supervisor import SupervisedServer
 from gateway.upstream.client import Client
 
 

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 
 from aiohttp import web
 
+from gateway.apis.reading import text_of
 from gateway.core.jsontext import Json, loads, to_text
-from gateway.core.messages import text_of
 from gateway.server.shared.bodies import json_response
 
 _BYTES_A_TOKEN = 4

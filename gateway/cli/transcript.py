@@ -5,11 +5,12 @@ import time
 import aiohttp
 import click
 
+from gateway.apis.reading import text_of
 from gateway.cli.common import failure, show
-from gateway.core.conversation import questions
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json, dumps, loads, to_text
-from gateway.core.messages import text_of
+from gateway.core.messages.message import ASSISTANT, Message
+from gateway.core.questions import questions
 from gateway.upstream.sse import EventParser
 
 
@@ -42,7 +43,7 @@ class Transcript:
         self._end_line()
         self._seconds += time.perf_counter() - began
         self._messages.append({"role": "assistant", "content": answer})
-        self.awaits_reply = questions.id_in(self._messages[-1]) is not None
+        self.awaits_reply = questions.id_in(Message.saying(ASSISTANT, answer)) is not None
         return answer
 
     def print_totals(self) -> None:

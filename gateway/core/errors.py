@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Any
-
-from gateway.core.jsontext import Json
+from typing import Any, NamedTuple
 
 HUNG_UP = 499  # nginx's name for it; no client ever sees this status
 
@@ -46,8 +44,20 @@ class ServerBusy(ToolFailure):
         super().__init__(Outcome.UNAVAILABLE, message)
 
 
+class UpstreamRefusal(NamedTuple):
+    """What an upstream said in refusing a request."""
+
+    api: str
+    body: Any  # as it came, for a client of the same API
+    message: str | None = None  # these two are for a client of another
+    kind: str | None = None
+
+
 class GatewayError(Exception):
-    """A request failed. `body` is an upstream's own refusal, which is passed on in place of ours."""
+    """A request failed. Each API's codec words this in its own way.
+
+    `refusal` is an upstream's own answer, if the failure was one.
+    """
 
     prompt_is_too_long = False  # the same round may succeed with less in it
 
@@ -59,7 +69,7 @@ class GatewayError(Exception):
         code: str | None = None,
         param: str | None = None,
         headers: Mapping[str, str] | None = None,
-        body: Any = None,
+        refusal: UpstreamRefusal | None = None,
     ) -> None:
         super().__init__(message)
         self.status = status
@@ -67,17 +77,7 @@ class GatewayError(Exception):
         self.code = code
         self.param = param
         self.headers = dict(headers or {})
-        self.body = body
-
-    def as_json(self) -> Json:
-        """The error in OpenAI's shape."""
-        if isinstance(self.body, dict) and isinstance(self.body.get("error"), dict):
-            return self.body
-        kind = _ERROR_TYPES.get(self.status, "invalid_request_error" if self.status < 500 else "server_error")
-        return {"error": {"message": self.message, "type": kind, "param": self.param, "code": self.code}}
-
-
-_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+        self.refusal = refusal
 
 
 class ClientGone(Exception):

@@ -1,7 +1,8 @@
 """JSON that loses nothing: integers past 64 bits, and the half surrogate pairs that JavaScript sends.
 
-The fast libraries handle the usual case; the standard library handles what they refuse. Reading uses
-pydantic's parser, since orjson would turn integers past 64 bits into floats without a word.
+orjson is the project's JSON library. Two others stand in only for what it can't do. Reading uses pydantic's
+parser, since orjson turns an integer past 64 bits into a float without a word. The standard library takes
+what both refuse, and is the only one that lets us keep a decimal's digits.
 """
 
 import contextlib

@@ -6,9 +6,10 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 from orjson import Fragment
 
-from gateway.core.events import Tell
 from gateway.core.jsontext import Json, dumps
-from gateway.core.native import NativeRequest
+from gateway.core.messages.events import Envelope, Tell
+from gateway.core.messages.message import Message
+from gateway.core.messages.request import ModelRequest, ToolChoice
 
 ACCOUNT_HEADERS = ("Authorization", "Openai-Organization", "Openai-Project")  # they travel only together
 
@@ -46,13 +47,14 @@ class Spending(Struct):
 class Prompt(Struct):
     """One round's request."""
 
-    body: Json  # in the form of Chat Completions; its `tools` are the client's alone
-    headers: Mapping[str, str]
-    offered: Container[str]  # the names of all the tools
-    tools: Sequence[OfferedTool] = ()
+    request: ModelRequest  # the client's. The next three take the place of its own.
+    model: str
+    messages: list[Message]
+    choice: ToolChoice | None = None
+    headers: Mapping[str, str] = {}
+    offered: Container[str] = ()  # the names of all the tools
+    tools: Sequence[OfferedTool] = ()  # the gateway's
     system_prompt: str = ""  # the agent's, which goes before the client's messages
-    native: NativeRequest | None = None
-    images: Mapping[str, str] = {}  # the data URL of each stored image in the messages, by its digest
     hold_text: bool = False  # stream no text: it may turn out not to be the answer
     has_fallbacks: bool = False  # more than one upstream serves the model
     is_fallback: bool = False  # an upstream earlier in the list has been tried
@@ -60,26 +62,25 @@ class Prompt(Struct):
     on_spent: Callable[[Spending], None] | None = None  # told also of a round that is cut short
 
 
-class Room(Struct, frozen=True):
-    """How much a request may hold."""
+class ToolBudget(Struct, frozen=True):
+    """How many tools a request may hold, and how many bytes the gateway's may take."""
 
     tools: int
     size: int  # of the gateway's tools, in bytes
 
 
 class ModelTraits(NamedTuple):
-    room: Room  # the least among the fallbacks, so that any of them can take a round
+    budget: ToolBudget  # the least among the fallbacks, so that any of them can take a round
     takes_images: bool  # some upstream of the model is to be shown gateway tools' images
 
 
 class Reply(Struct):
-    """One round's whole reply. Each call in the message has its own id, and text as its arguments."""
+    """One round's whole reply. No two calls in its message have the same id."""
 
-    message: Json
-    finish: str
-    usage: Json | None
-    envelope: Json
-    choice: Json
+    message: Message
+    finish: str  # `stop`, `tool_calls`, `length`, `content_filter`, or the upstream's own word
+    usage: Json | None  # as the audit trail shows it: `prompt_tokens`, `completion_tokens` and their details
+    envelope: Envelope
     upstream: str
     cost: float | None = None
 

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
 
+from gateway.core.catalog.catalog import Toolbox
 from gateway.core.jsontext import Json
 from gateway.core.model import Model
 from gateway.core.policy.access import Access
 from gateway.core.policy.rules import Policy
 from gateway.core.policy.settings import Limits, QuestionWording
+from gateway.core.results.path import ResultPath
 from gateway.core.sign_in.sign_ins import SignIns
-from gateway.core.tools.catalog import Toolbox
-from gateway.core.tools.results import ResultPath
 
 
 class _Holders:

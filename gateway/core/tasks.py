@@ -2,8 +2,7 @@
 
 import asyncio
 import logging
-import types
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -17,15 +16,6 @@ _SIDE_THREAD = ThreadPoolExecutor(1, "computing")  # with more, the loop would g
 async def off_the_loop(compute: Callable[[], T]) -> T:
     """For a computation on a large input, so that other requests are served meanwhile."""
     return await asyncio.get_running_loop().run_in_executor(_SIDE_THREAD, compute)
-
-
-@types.coroutine
-def let_others_catch_up() -> Generator[None, None, None]:
-    """Await this before a step with much code of its own. It waits for one turn of the loop.
-
-    Busy requests then take the step one after another, and find its code in the processor's cache.
-    """
-    yield
 
 
 def watched(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -49,16 +39,17 @@ class Tasks:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._ended)
 
-    def repeat(self, chore: Callable[[], Awaitable[object]], every: float) -> None:
+    def repeat(self, chore: Callable[[], Awaitable[object]], every: float, *, at_once: bool = False) -> None:
         """Do a chore after each pause, for good. One failure doesn't end the series."""
 
         async def series() -> None:
+            await asyncio.sleep(0 if at_once else every)
             while True:
-                await asyncio.sleep(every)
                 try:
                     await chore()
                 except Exception:
                     log.exception("A background chore failed, and will be tried again")
+                await asyncio.sleep(every)
 
         self.spawn(series())
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from gateway.core.journal.record import Call
+from gateway.core.journal.call import Call
 from gateway.core.model import Reply, Spending
 from gateway.core.policy.callers import Caller
 

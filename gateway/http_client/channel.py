@@ -13,7 +13,6 @@ from aiohttp.http import SERVER_SOFTWARE, HttpProcessingError
 from msgspec import Struct
 from yarl import URL
 
-from gateway.core.tasks import let_others_catch_up
 from gateway.http_client.client import NotHttp, open_session, proxy_for
 from gateway.http_client.pool import Loan, Pool
 
@@ -76,7 +75,7 @@ class Channel:
         if not lines.count("\r") == lines.count("\n") == len(fields) - 1:
             raise ValueError("a header holds a line break")
         head = f"{method} {url.raw_path_qs} HTTP/1.1\r\n{lines}\r\n\r\n".encode(errors="surrogateescape")
-        await let_others_catch_up()
+
         connection = self._pool.reuse() or await self._pool.connect()
         try:
             protocol = connection.protocol

@@ -11,6 +11,7 @@ import aiohttp
 from yarl import URL
 
 from gateway.core.errors import SetupError
+from tool_servers.no_resend import send_only_once
 
 CONNECT_TIMEOUT = 10.0
 MAX_HEADER_BYTES = 256 * 1024  # a tool's state travels in a header
@@ -32,15 +33,14 @@ class NotHttp(aiohttp.ClientError):
 def open_session(url: str, *, ca_file: Path | None = None) -> aiohttp.ClientSession:
     """A session for one server. The proxy is looked up once: `trust_env` costs a thread hop a request."""
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEPALIVE, ssl=trust(ca_file))
-    session = aiohttp.ClientSession(
+    return aiohttp.ClientSession(
         connector=connector,
         cookie_jar=aiohttp.DummyCookieJar(),
         max_field_size=MAX_HEADER_BYTES,
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT),
         proxy=proxy_for(URL(url)),
+        middlewares=[send_only_once],
     )
-    session._retry_connection = False  # aiohttp would resend a GET, PUT or DELETE that may have arrived
-    return session
 
 
 async def read_body(content: aiohttp.StreamReader, limit: int) -> bytes:

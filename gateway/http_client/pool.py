@@ -7,10 +7,8 @@ version.
 
 import asyncio
 from collections import deque
-from functools import partial
 
 import aiohttp
-from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from yarl import URL
 
@@ -22,7 +20,7 @@ class Pool:
         assert session.connector is not None
         self._loop = asyncio.get_running_loop()
         self._connector = session.connector
-        self._connector._factory = partial(_Handler, loop=self._loop)  # type: ignore[assignment]
+
         self._timeout = session.timeout
         self._destination = aiohttp.ClientRequest("GET", origin, loop=self._loop)
         self._idle: deque[tuple[float, Connection]] = deque()  # with when each expires, soonest first
@@ -80,20 +78,6 @@ class Loan:
         if (connection := self._connection) is not None:
             self._connection = None
             self._pool.keep(connection)
-
-
-class _Handler(ResponseHandler):
-    """aiohttp runs its parser again after every read, in case a pause left bytes there. Few ever pause."""
-
-    _has_ever_paused = False
-
-    def pause_reading(self) -> None:
-        self._has_ever_paused = True
-        super().pause_reading()
-
-    def resume_reading(self, resume_parser: bool = True) -> None:
-        if self._has_ever_paused:
-            super().resume_reading(resume_parser)
 
 
 def _can_be_reused(connection: Connection) -> bool:

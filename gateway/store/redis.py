@@ -5,8 +5,9 @@
     tg:run:ID     a list of its batches
     tg:mark:KEY   a hash; each value is its expiry in milliseconds, a colon, and the text
     tg:count:KEY  a counter
+    tg:piece:KEY  a piece. These take memory, so none is kept for more than a day.
 
-The keys of format 1 are the same, and its journals' entries are upgraded as they are read, so the
+Earlier formats have the same keys, and their journals' entries are upgraded as they are read, so the
 migration only raises the number. Expiry goes by the server's clock, so replicas need not agree on the time.
 """
 
@@ -14,8 +15,9 @@ import asyncio
 import contextlib
 import itertools
 import logging
+import re
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from redis.asyncio import BlockingConnectionPool, Redis
@@ -27,23 +29,26 @@ from redis.exceptions import TimeoutError as RedisTimeoutError
 from gateway.core.errors import SetupError
 from gateway.core.journal.store import (
     Change,
+    ClaimHeld,
     Conflict,
     Count,
     Found,
+    LimitReached,
     Mark,
-    Spent,
+    Piece,
     StoreDown,
-    Taken,
     newer_format,
 )
 from gateway.store import redis_scripts as scripts
 
 log = logging.getLogger(__name__)
 
-FORMAT = 2
+FORMAT = 3
 TIMEOUT = 2.0
 _CONNECTIONS = 64
 _PRUNE_STEP = 500
+_KEYS_A_SCAN, _MARKS_A_PAGE = 1000, 200
+_LONGEST_FOR_A_PIECE = 86400.0
 
 
 class RedisStore:
@@ -67,8 +72,8 @@ class RedisStore:
             self._redis.register_script(scripts.PRELUDE + script)
             for script in (scripts.COMMIT, scripts.LOOKUP)
         )
-        self._read, self._count, self._prune = map(
-            self._redis.register_script, (scripts.READ, scripts.COUNT, scripts.PRUNE)
+        self._read, self._count, self._prune, self._piece = map(
+            self._redis.register_script, (scripts.READ, scripts.COUNT, scripts.PRUNE, scripts.PIECE)
         )
         self._knows_the_server = False
         self._warnings: list[str] = []
@@ -88,23 +93,23 @@ class RedisStore:
 
     async def commit(self, change: Change) -> None:
         kinds = change.claims, change.marks, change.counts, change.expected
-        values: list[Any] = [
-            change.run or "",
-            change.version,
-            change.batch,
-            *itertools.accumulate(map(len, kinds[:3])),
-        ]
-        items: list[Mark | Count] = [item for kind in kinds for item in kind]
-        for item in items:
-            field, value = item.field, item.amount if isinstance(item, Count) else item.value
-            limit = item.limit if isinstance(item, Count) else None
-            values += (field, "", -1) if value is None else (field, value, max(1, int(item.seconds * 1000)))
-            values.append("" if limit is None else limit)
-        refusal = await self._ask(self._commit, [f"tg:mark:{item.key}" for item in items], values)
+        keys: list[str] = []
+        values: list[Any] = [change.run or "", change.version, change.batch]
+        values += itertools.accumulate(map(len, kinds))
+        for item in itertools.chain[Mark | Count](*kinds):
+            keys.append(f"tg:mark:{item.key}")
+            if isinstance(item, Count):
+                values += _for_the_script(item.field, item.amount, item.seconds, item.limit)
+            else:
+                values += _for_the_script(item.field, item.value, item.seconds)
+        for piece in change.pieces:
+            keys.append(f"tg:piece:{piece.key}")
+            values += _for_the_script("", piece.content, min(piece.seconds, _LONGEST_FOR_A_PIECE))
+        refusal = await self._ask(self._commit, keys, values)
         if isinstance(refusal, int):
-            raise Spent(refusal)
+            raise LimitReached(refusal)
         if refusal:
-            raise Taken if refusal == b"taken" else Conflict
+            raise ClaimHeld if refusal == b"taken" else Conflict
 
     async def lookup(self, keys: Sequence[str]) -> Found:
         found = await self._ask(self._lookup, [f"tg:mark:{key}" for key in keys])
@@ -113,6 +118,34 @@ class RedisStore:
             for key, flat in zip(keys, found, strict=True)
             if flat
         }
+
+    async def scan(self, prefix: str) -> AsyncIterator[list[Mark]]:
+        pattern, cursor = "tg:mark:" + re.sub(r"[*?\[\]\\]", r"\\\g<0>", prefix) + "*", 0
+        while True:
+            cursor, names = await self._ask(self._redis.scan, cursor, pattern, _KEYS_A_SCAN)
+            for name in names:
+                async for page in self._scan_hash(name):
+                    yield page
+            if not cursor:
+                return
+
+    async def _scan_hash(self, name: bytes) -> AsyncIterator[list[Mark]]:
+        key, cursor = name.decode().removeprefix("tg:mark:"), 0
+        while True:
+            cursor, stored = await self._ask(self._redis.hscan, name, cursor, None, _MARKS_A_PAGE)
+            seconds, microseconds = await self._ask(self._redis.time)
+            page = []
+            for field, text in stored.items():
+                expiry, _, value = text.decode().partition(":")
+                if (left := int(expiry) / 1000 - seconds - microseconds / 1e6) > 0:
+                    page.append(Mark(key, field.decode(), value, left))
+            yield page
+            if not cursor:
+                return
+
+    async def piece(self, key: str) -> Piece | None:
+        content, left = await self._ask(self._piece, [f"tg:piece:{key}"])
+        return None if content is None else Piece(key, content, left / 1000)
 
     async def read(self, since: Mapping[str, int]) -> Mapping[str, Sequence[bytes]]:
         journals = await self._ask(self._read, [f"tg:run:{run}" for run in since], list(since.values()))
@@ -198,6 +231,13 @@ class RedisStore:
             f"The store evicts keys when it is full (`maxmemory-policy {policy}`), "
             "so a call could run twice. Set it to `noeviction`."
         ]
+
+
+def _for_the_script(field: str, value: object, seconds: float, limit: int | None = None) -> list[object]:
+    """The four arguments that `scripts.COMMIT` takes for each key."""
+    if value is None:
+        return [field, "", -1, ""]
+    return [field, value, max(1, int(seconds * 1000)), "" if limit is None else limit]
 
 
 def _check_format(stored: int) -> None:

@@ -22,12 +22,13 @@ local found = {}
 for i, key in ipairs(KEYS) do found[i] = live(key) end
 return found
 """
-# KEYS: those of the claims, the marks, the counts and the expected marks, in that order. ARGV: run, version,
-# batch, where each of the first three kinds ends, and then for each key its field, value, milliseconds and
-# limit. A mark to remove, or to be absent, has -1 milliseconds.
+# KEYS: those of the claims, the marks, the counts, the expected marks and the pieces, in that order. ARGV:
+# run, version, batch, where each of the first four kinds ends, and then for each key its field, value,
+# milliseconds and limit. What is to be removed, or to be absent, has -1 milliseconds.
 COMMIT = """
 local claims, marks, counts = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
-local function item(i) return KEYS[i], unpack(ARGV, 3 + 4 * i, 6 + 4 * i) end
+local expected = tonumber(ARGV[7])
+local function item(i) return KEYS[i], unpack(ARGV, 4 + 4 * i, 7 + 4 * i) end
 local function get(key, field)
   local ends, value = string.match(redis.call('HGET', key, field) or '0:', '^(%d+):(.*)$')
   return tonumber(ends) > now and value
@@ -39,7 +40,7 @@ for i = 1, claims do
     if held[at] ~= field then return 'taken' end
   end
 end
-for i = marks + 1, #KEYS do
+for i = marks + 1, expected do
   local key, field, value, lasts, limit = item(i)
   if i > counts then
     if get(key, field) ~= (lasts ~= '-1' and value) then return 'conflict' end
@@ -52,6 +53,10 @@ if ARGV[1] ~= '' then
   if redis.call('LLEN', journal) ~= tonumber(ARGV[2]) then return 'conflict' end
   redis.call('RPUSH', journal, ARGV[3])
   if ARGV[2] == '0' then redis.call('ZADD', 'tg:runs', 0, ARGV[1]) end
+end
+for i = expected + 1, #KEYS do
+  local key, _, content, lasts = item(i)
+  if lasts == '-1' then redis.call('UNLINK', key) else redis.call('SET', key, content, 'PX', lasts) end
 end
 for i = 1, counts do
   local key, field, value, lasts = item(i)
@@ -80,6 +85,10 @@ local journals = {}
 for i, key in ipairs(KEYS) do journals[i] = redis.call('LRANGE', key, ARGV[i], -1) end
 return journals
 """
+PIECE = """
+return {redis.call('GET', KEYS[1]), redis.call('PTTL', KEYS[1])}
+"""
+
 COUNT = """
 local count = redis.call('INCR', KEYS[1])
 if count == 1 then redis.call('PEXPIRE', KEYS[1], ARGV[1]) end

@@ -8,14 +8,22 @@ whatever syncs or scans is left to `Upkeep`.
 import asyncio
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gateway.core.errors import SetupError
-from gateway.core.journal.store import Change, Conflict, Found, Mark, Spent, StoreDown, Taken
+from gateway.core.journal.store import (
+    Change,
+    ClaimHeld,
+    Conflict,
+    Found,
+    LimitReached,
+    Mark,
+    Piece,
+    StoreDown,
+)
 from gateway.core.jsontext import to_text
-from gateway.core.tasks import let_others_catch_up
 from gateway.store.sqlite_format import LARGE_BATCH_BYTES, LARGE_MARK_CHARS, connect
 from gateway.store.sqlite_sync import Syncer
 from gateway.store.sqlite_upkeep import Upkeep
@@ -32,6 +40,10 @@ _ADD = """INSERT INTO marks VALUES (?1, ?2, ?3, ?4) ON CONFLICT (key, field)
     DO UPDATE SET expires = ?3, value = ?4 + CASE WHEN expires > ?5 THEN value ELSE 0 END"""
 _LOOK_UP_MANY = f"""SELECT {_MARK} FROM json_each(?) AS wanted
     CROSS JOIN marks ON marks.key = wanted.value WHERE expires > ?"""
+_SCAN = f"""SELECT {_MARK}, expires FROM marks
+    WHERE (key, field) >= (?, ?) AND (key, field) != (?, ?) AND key < ? || char(0x10FFFF)
+    ORDER BY key, field LIMIT ?"""
+_MARKS_A_PAGE = 200
 _APPEND = """INSERT OR IGNORE INTO batches SELECT ?1, ?2, ?3
     WHERE ?2 = 0 OR EXISTS (SELECT 1 FROM batches WHERE run = ?1 AND version = ?2 - 1)"""
 _READ = """SELECT run, version, coalesce(body,
@@ -93,7 +105,7 @@ class SqliteStore:
         return counted
 
     async def lookup(self, keys: Sequence[str]) -> Found:
-        await let_others_catch_up()
+
         if len(keys) == 1:
             rows = await self._select(_LOOK_UP_ONE, keys[0], time.time())
         else:
@@ -102,6 +114,20 @@ class SqliteStore:
         for key, field, value in rows:
             found.setdefault(key, {})[field] = value
         return found
+
+    async def scan(self, prefix: str) -> AsyncIterator[list[Mark]]:
+        after = ("", "")
+        while rows := await self._select(_SCAN, *max(after, (prefix, "")), *after, prefix, _MARKS_A_PAGE):
+            after, now = rows[-1][:2], time.time()
+            yield [Mark(key, field, str(value), ends - now) for key, field, value, ends in rows if ends > now]
+            await asyncio.sleep(0)  # others get their turn
+
+    async def piece(self, key: str) -> Piece | None:
+        now = time.time()
+        rows = await self._select(
+            "SELECT content, expires FROM pieces WHERE key = ? AND expires > ?", key, now
+        )
+        return Piece(key, rows[0][0], rows[0][1] - now) if rows else None
 
     async def read(self, since: Mapping[str, int]) -> Mapping[str, Sequence[bytes]]:
         batches: dict[str, list[bytes]] = {}
@@ -189,6 +215,11 @@ def _commit(database: sqlite3.Connection, now: float, change: Change) -> Excepti
     for key, field, amount, seconds, _ in change.counts:
         if amount:
             database.execute(_ADD, (key, field, now + seconds, amount, now))
+    for key, content, seconds in change.pieces:
+        if content is None:
+            database.execute("DELETE FROM pieces WHERE key = ?", (key,))
+        else:
+            database.execute("REPLACE INTO pieces VALUES (?, ?, ?)", (key, now + seconds, content))
     return None
 
 
@@ -210,10 +241,10 @@ def _refusal(database: sqlite3.Connection, now: float, change: Change) -> Except
     for claim in change.claims:
         query = "SELECT 1 FROM marks WHERE key = ? AND field != ? AND expires > ?"
         if database.execute(query, (claim.key, claim.field, now)).fetchone():
-            return Taken()
+            return ClaimHeld()
     for position, count in enumerate(change.counts):
         if count.limit is not None and int(value_of(count.key, count.field) or 0) >= count.limit:
-            return Spent(position)
+            return LimitReached(position)
     return (
         Conflict() if any(value_of(mark.key, mark.field) != mark.value for mark in change.expected) else None
     )

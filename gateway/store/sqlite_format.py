@@ -37,6 +37,10 @@ MIGRATIONS = [
         "CREATE TRIGGER mark_removed AFTER DELETE ON marks BEGIN "
         "DELETE FROM large_marks WHERE key = old.key AND field = old.field; END",
     ],
+    [
+        "CREATE TABLE pieces (key TEXT PRIMARY KEY, expires REAL, content BLOB)",
+        "CREATE INDEX pieces_by_expiry ON pieces (expires)",
+    ],
 ]
 
 

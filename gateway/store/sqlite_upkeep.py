@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 _CHECKPOINT_EVERY = 1.0
 _STEP = 200  # runs or marks removed in one transaction
+_PIECES_A_STEP = 8
 _SCAN = 5000  # marks looked at in one step
 _PAUSE = 0.01
 _LOCK_WAIT = 0.2
@@ -47,6 +48,8 @@ class Upkeep:
 
     async def prune(self, before: str) -> None:
         while await self._run(_remove_runs, before):
+            pass
+        while await self._run(_remove_pieces):
             pass
         cursor: tuple[str, str] | None = ("", "")
         while cursor := await self._run(_remove_marks, cursor):
@@ -86,6 +89,11 @@ def _remove_runs(database: sqlite3.Connection, before: str) -> bool:
     query = "SELECT max(run) FROM (SELECT run FROM batches WHERE run < ? ORDER BY run LIMIT ?)"
     (last,) = database.execute(query, (before, _STEP)).fetchone()
     return last is not None and bool(database.execute("DELETE FROM batches WHERE run <= ?", (last,)).rowcount)
+
+
+def _remove_pieces(database: sqlite3.Connection) -> bool:
+    query = "DELETE FROM pieces WHERE rowid IN (SELECT rowid FROM pieces WHERE expires <= ? LIMIT ?)"
+    return bool(database.execute(query, (time.time(), _PIECES_A_STEP)).rowcount)
 
 
 def _remove_marks(database: sqlite3.Connection, after: tuple[str, str]) -> tuple[str, str] | None:

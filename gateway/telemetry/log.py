@@ -10,7 +10,7 @@ from typing import TextIO
 from gateway.core.jsontext import Json, to_text
 from gateway.core.policy.regexes import Regex
 from gateway.core.redaction import Redactor
-from gateway.core.tools.blanking import blanked_at_once
+from gateway.core.results.blanking import blanked_at_once
 
 _UNLESS_IT_FAILS = contextlib.suppress(OSError, ValueError)  # a full disk or a closed pipe must fail no run
 

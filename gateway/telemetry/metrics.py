@@ -18,7 +18,7 @@ from prometheus_client import (
 )
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from gateway.core.tools.supervisor import SupervisedServer
+from gateway.core.catalog.supervisor import SupervisedServer
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -28,13 +28,6 @@ _ROUNDS = (1, 2, 3, 4, 6, 8, 11, 20, 50)
 
 
 _SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
-
-
-class _UnlockedValue(values.MutexValue):
-    """Only the event loop counts, so the library's lock would be 2% of a request for nothing."""
-
-    def inc(self, amount: float) -> None:
-        self._value += amount
 
 
 def share_between_workers(folder: str) -> None:
@@ -58,8 +51,6 @@ class Metrics:
         if _SHARED_FOLDER in os.environ:
             self._registry = CollectorRegistry()
             multiprocess.MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
-        else:
-            values.ValueClass = _UnlockedValue
 
         def counter(name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
             return functools.cache(Counter(f"gateway_{name}", meaning, labels, registry=registry).labels)

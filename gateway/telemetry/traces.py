@@ -13,7 +13,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, set_span_in_
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from gateway.core.errors import Outcome, excerpt
-from gateway.core.journal.record import Call
+from gateway.core.journal.call import Call
 from gateway.core.model import Reply
 from gateway.core.policy.callers import Caller
 from gateway.core.usage.ledger import Ledger
@@ -72,7 +72,7 @@ class TracingWatcher(RunWatcher):
         self._round = None
 
     def call_began(self, call: Call) -> Mapping[str, str]:
-        name = call.name if call.findings.server else OTHER
+        name = call.name if call.report.server else OTHER
         span = self._call_spans[call.ref] = self._child("execute_tool", name, SpanKind.INTERNAL)
         span.set_attributes({"gen_ai.tool.name": name, "gen_ai.tool.call.id": call.ref})
         return _headers(span)

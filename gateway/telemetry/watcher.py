@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 
 from gateway.core.errors import Outcome, excerpt
-from gateway.core.journal.record import Call
+from gateway.core.journal.call import Call
 from gateway.core.jsontext import Json
 from gateway.core.model import Reply, Spending
 from gateway.core.policy.callers import Caller
@@ -71,7 +71,7 @@ class RunWatcher:
         self._metrics.first_token(self._caller.agent_id).observe(time.perf_counter() - self._began)
 
     def call_ended(self, call: Call) -> None:
-        server, tool = (call.findings.server, call.name) if call.findings.server else (OTHER, OTHER)
+        server, tool = (call.report.server, call.name) if call.report.server else (OTHER, OTHER)
         self._calls.append(f"{tool}:{call.outcome}")
         self._metrics.calls(server, tool, call.outcome).inc()
         self._ledger.add_call(

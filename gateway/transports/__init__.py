@@ -1,1 +1,1 @@
-"""The kinds of tool server. Each lists and calls tools: see `gateway.core.tools.types.ToolServer`."""
+"""The kinds of tool server. Each lists and calls tools: see `gateway.core.tool_server.ToolServer`."""

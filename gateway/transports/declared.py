@@ -5,7 +5,7 @@ from collections.abc import Callable
 from urllib.parse import quote
 
 from gateway.config.servers import DeclaredTool, HttpServer
-from gateway.core.tools.types import Invocation, Listing, Output, ToolSpec
+from gateway.core.tool_server import Invocation, Listing, Output, ToolSpec
 from gateway.transports.endpoint import Endpoint
 from gateway.transports.rest.bodies import Body
 from gateway.transports.rest.operation import PLACEHOLDER, Operation

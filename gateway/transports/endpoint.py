@@ -11,7 +11,7 @@ from yarl import URL
 from gateway.config.servers import RestServer
 from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.jsontext import check_numbers, loads_exactly
-from gateway.core.tools.types import MAX_REPLY_BYTES, Blob, Part, part_of
+from gateway.core.tool_server import MAX_REPLY_BYTES, Blob, Part, part_of
 from gateway.http_client.channel import Channel
 from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain, read_body
 

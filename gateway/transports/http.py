@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 from gateway.config.servers import HttpServer
 from gateway.core.errors import SetupError, ToolFailure
 from gateway.core.jsontext import dumps, loads
-from gateway.core.tools.types import Invocation, Listing, Output, ToolSpec
+from gateway.core.tool_server import Invocation, Listing, Output, ToolSpec
 from gateway.transports.endpoint import Endpoint
 
 _STATE = "X-Gateway-State"

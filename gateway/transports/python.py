@@ -9,7 +9,7 @@ from functools import partial
 
 from gateway.core.errors import Outcome, ServerBusy, SetupError, ToolFailure
 from gateway.core.jsontext import Json
-from gateway.core.tools.types import Blob, Invocation, Listing, Output, ToolSpec, part_of
+from gateway.core.tool_server import Blob, Invocation, Listing, Output, ToolSpec, part_of
 from tool_servers import Binary, Tool, ToolContext, ToolError
 from tool_servers.kit import InvalidArguments, ToolBusy, ToolCrashed
 from tool_servers.loading import LoadError

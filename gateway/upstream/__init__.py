@@ -1,4 +1,4 @@
 """The way to the model. `router` picks an upstream and retries, and `client` speaks HTTP to one.
 
-Each model API is one folder that implements `model_api`.
+What is sent and what comes back is the affair of the codecs in `gateway.apis`.
 """

@@ -4,13 +4,14 @@ import re
 
 from yarl import URL
 
+from gateway.apis.chat.api import ChatApi
+from gateway.apis.messages.api import MessagesApi
+from gateway.apis.model_api import Encoded, ModelApi
+from gateway.apis.responses.api import ResponsesApi
+from gateway.apis.responses.items import RESPONSES
+from gateway.apis.responses.prompt import in_own_terms
 from gateway.config.settings import Upstream
 from gateway.core.model import Prompt
-from gateway.upstream.chat.api import ChatApi
-from gateway.upstream.messages.api import MessagesApi
-from gateway.upstream.model_api import Encoded, ModelApi
-from gateway.upstream.responses.api import ResponsesApi
-from gateway.upstream.responses.encode import in_own_terms
 
 _OPENAI_HOST = re.compile(r"(?:[a-z]+\.)?api\.openai\.com")  # with the regional ones
 
@@ -35,7 +36,7 @@ class AutoApi(ModelApi):
         return self._responses if "v1/responses" in message.replace("\\/", "/") else None
 
     def _first_choice(self, prompt: Prompt) -> ModelApi:
-        return self._responses if self._is_openai and prompt.native is not None else self._chat
+        return self._responses if self._is_openai and prompt.request.api == RESPONSES else self._chat
 
 
 APIS: dict[str, type[ModelApi]] = {

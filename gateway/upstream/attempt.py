@@ -8,15 +8,15 @@ from typing import Self
 
 from yarl import URL
 
+from gateway.apis.faults import Fault
+from gateway.apis.model_api import ModelApi
+from gateway.apis.reading import BrokenReply
 from gateway.config.credentials import in_request_fields
 from gateway.core.model import ACCOUNT_HEADERS
 from gateway.core.redaction import Redactor
 from gateway.http_client.channel import Channel, Response
 from gateway.http_client.client import NOT_CONNECTED
 from gateway.upstream import faults
-from gateway.upstream.faults import Fault
-from gateway.upstream.model_api import ModelApi
-from gateway.upstream.reading import BrokenReply
 
 OnAttempt = Callable[[str, str, float], None]  # upstream, status, seconds
 

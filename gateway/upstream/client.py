@@ -6,11 +6,17 @@ from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
 
+import msgspec
+
+from gateway.apis.chat.text_calls import OPEN
+from gateway.apis.faults import Fault
+from gateway.apis.model_api import Decoder, Encoded, ModelApi
+from gateway.apis.reading import BrokenReply, expect, objects_of, parse
 from gateway.config.settings import Upstream
-from gateway.core.deadlines import Deadlines
 from gateway.core.errors import ClientGone
-from gateway.core.events import Tell
 from gateway.core.jsontext import Json, dumps
+from gateway.core.messages.events import Tell
+from gateway.core.messages.message import Message, Reasoning, Text
 from gateway.core.model import Prompt, Recipient, RelayRequest, Reply, Spending
 from gateway.core.redaction import Redactor
 from gateway.http_client.channel import Response
@@ -18,12 +24,8 @@ from gateway.http_client.client import TooLarge, read_body
 from gateway.upstream import tokens
 from gateway.upstream.apis import APIS
 from gateway.upstream.attempt import Link, OnAttempt, UpstreamAttempt
-from gateway.upstream.chat.text_calls import OPEN
-from gateway.upstream.faults import Fault
 from gateway.upstream.idle_timeout import IdleTimeout
-from gateway.upstream.model_api import Decoder, Encoded, ModelApi
 from gateway.upstream.prices import Prices, Tokens
-from gateway.upstream.reading import BrokenReply, expect, objects_of, parse
 from gateway.upstream.sse import EventParser
 
 log = logging.getLogger(__name__)
@@ -43,7 +45,7 @@ class Client:
         self._api = APIS[settings.api](name, settings)
         self._link = Link(self._api, redactor, on_attempt)
         self._learned: dict[str, ModelApi] = {}  # for each model whose refusal has shown a better way to ask
-        self._deadlines = Deadlines(settings.timeout)
+
         self._hinted = settings.recover_text_calls
         self.prices = Prices(settings)
 
@@ -51,7 +53,7 @@ class Client:
         await self._link.channel.close()
 
     async def ask(self, prompt: Prompt, tell: Tell | None) -> Reply:
-        model = prompt.body["model"]
+        model = prompt.model
         if self.prices.may_know:
             await self.prices.load()
         api = first = self._learned.get(model, self._api)
@@ -77,7 +79,7 @@ class Client:
         )
         try:
             with attempt:
-                with self._deadlines:
+                async with asyncio.timeout(self.settings.timeout):
                     response = await attempt.send("POST", request.path, data)
                     kind = response.headers.get("Content-Type", "")
                     # Goes by what came, since some servers ignore `stream`.
@@ -96,13 +98,11 @@ class Client:
         except BaseException as error:
             if prompt.on_spent and attempt.may_be_billed(error):
                 prompt.on_spent(
-                    self._spending(
-                        prompt.body["model"], tokens.estimated(data, attempt.answer_bytes, attempt.events)
-                    )
+                    self._spending(prompt.model, tokens.estimated(data, attempt.answer_bytes, attempt.events))
                 )
             raise
-        used = tokens.reported(reply.usage) or tokens.estimated(data, len(dumps(reply.message)))
-        spending = self._spending(prompt.body["model"], used)
+        used = tokens.reported(reply.usage) or tokens.estimated(data, _size_of(reply.message))
+        spending = self._spending(prompt.model, used)
         reply.cost = spending.cost
         if prompt.on_spent:
             prompt.on_spent(spending)
@@ -121,7 +121,7 @@ class Client:
 
         try:
             with attempt:
-                with self._deadlines:
+                async with asyncio.timeout(self.settings.timeout):
                     response = await attempt.send("POST", request.path, request.data)
                 with closing(IdleTimeout(response.content, self.settings.timeout)) as reader:
                     piece = await reader.read(progressed=True)
@@ -181,11 +181,22 @@ class Client:
         price = self.prices.of(model)
         return Spending(self.name, used.prompt + used.completion, price.of(used) if price else None)
 
-    def _hint(self, message: Json) -> None:
-        for text in message.values():
-            if type(text) is str and OPEN in text and "tool_calls" not in message:
+    def _hint(self, message: Message) -> None:
+        """Tell the operator, once, of a server whose parser has missed a call."""
+        for part in message.parts:
+            if (
+                isinstance(part, Text | Reasoning)
+                and OPEN in part.text
+                and not message.calls
+                and not self._hinted
+            ):
                 self._hinted, remedy = True, "check its tool parser, or set recover_text_calls"
                 log.warning("The upstream %s sent a tool call as text or as reasoning; %s", self.name, remedy)
+
+
+def _size_of(reply: Message) -> int:
+    """About how many bytes the model wrote."""
+    return len(dumps(msgspec.to_builtins(reply.parts, enc_hook=str)))
 
 
 def _estimate(request: RelayRequest, attempt: UpstreamAttempt) -> Tokens:

@@ -1,19 +1,17 @@
 """What went wrong at an upstream, worded for the client, and whether it is worth another try."""
 
-import contextlib
-import email.utils
 import re
-import time
 from collections.abc import Callable
 
 import aiohttp
 
-from gateway.core.errors import GatewayError, excerpt
+from gateway.apis.faults import Fault
+from gateway.apis.model_api import ModelApi
+from gateway.apis.reading import BrokenReply, RateLimited, RequestRefused
+from gateway.core.errors import excerpt
 from gateway.core.jsontext import loads
 from gateway.http_client.channel import Response
 from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain, read_body
-from gateway.upstream.model_api import ModelApi
-from gateway.upstream.reading import BrokenReply, RateLimited, RequestRefused
 
 _MAX_ERROR_BYTES = 1024 * 1024
 # In the words of OpenAI, vLLM and Mistral; Anthropic; llama.cpp; Gemini; xAI; Bedrock; Groq; Qwen; Kimi.
@@ -24,34 +22,6 @@ _TOO_LONG = re.compile(
     re.IGNORECASE,
 )
 FAILURES = (aiohttp.ClientError, OSError, TooLarge, BrokenReply)
-
-
-class Fault(GatewayError):
-    """A failed attempt. `again`: the same upstream may do better; `elsewhere`: the next one may."""
-
-    again = False
-    elsewhere = False
-    can_be_reworded = True  # nothing of the attempt has reached the client, so another request may follow
-    label = "error"  # its status in the metrics
-
-    @property
-    def retry_after(self) -> float | None:
-        with contextlib.suppress(KeyError, ValueError):
-            return float(self.headers["Retry-After-Ms"]) / 1000
-        with contextlib.suppress(KeyError, ValueError):
-            return float(self.headers["Retry-After"])
-        with contextlib.suppress(KeyError, ValueError, OverflowError):
-            return email.utils.parsedate_to_datetime(self.headers["Retry-After"]).timestamp() - time.time()
-        return None
-
-
-class Unservable(Fault):
-    """The request holds something that this upstream's API can't be sent. Another's may take it."""
-
-    elsewhere = True
-
-    def __init__(self, param: str, problem: str) -> None:
-        super().__init__(400, f"`{param}` {problem}", param=param)
 
 
 def from_failure(upstream: str, error: Exception, redact: Callable[[str], str]) -> Fault:
@@ -99,7 +69,7 @@ async def from_refusal(api: ModelApi, response: Response, redact: Callable[[str]
         fault = Fault(for_client, f"{said} with an HTML page.", code=code, headers=kept)
     else:
         fault = Fault(
-            status, f"{said}: {excerpt(text.strip(), 1000)}", headers=kept, body=api.error_for_client(body)
+            status, f"{said}: {excerpt(text.strip(), 1000)}", headers=kept, refusal=api.read_refusal(body)
         )
     fault.label = str(status)
     fault.prompt_is_too_long = status == 413 or (status in (400, 422) and bool(_TOO_LONG.search(text)))

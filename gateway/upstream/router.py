@@ -7,12 +7,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeVar
 
+from gateway.apis.faults import Fault, Unservable
 from gateway.core.errors import GatewayError, excerpt
-from gateway.core.events import Tell
 from gateway.core.jsontext import Json
-from gateway.core.model import ModelTraits, Prompt, Recipient, RelayRequest, Reply, Room
+from gateway.core.messages.events import Tell
+from gateway.core.model import ModelTraits, Prompt, Recipient, RelayRequest, Reply, ToolBudget
 from gateway.upstream.client import Client
-from gateway.upstream.faults import Fault, Unservable
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ class Router:
         return self._serving(model).traits
 
     def ask(self, prompt: Prompt, tell: Tell | None) -> Awaitable[Reply]:
-        clients = self._serving(prompt.body["model"]).clients
+        clients = self._serving(prompt.model).clients
         prompt.has_fallbacks = len(clients) > 1
 
         def attempt(client: Client) -> Awaitable[Reply]:
@@ -73,11 +73,13 @@ class Router:
 
     def _find(self, model: str) -> _Route:
         if clients := [client for client in self._clients if _serves(client, model)]:
-            room = Room(
+            budget = ToolBudget(
                 min(client.settings.max_tools for client in clients),
                 min(client.settings.max_tool_bytes for client in clients),
             )
-            return _Route(clients, ModelTraits(room, any(client.settings.tool_images for client in clients)))
+            return _Route(
+                clients, ModelTraits(budget, any(client.settings.tool_images for client in clients))
+            )
         message = f"No upstream serves the model `{excerpt(model)}`."
         raise GatewayError(404, message, code="model_not_found", param="model")
 

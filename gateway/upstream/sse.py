@@ -2,7 +2,7 @@
 
 import re
 
-from gateway.upstream.reading import BrokenReply
+from gateway.apis.reading import BrokenReply
 
 MAX_EVENT_BYTES = 16 * 1024 * 1024
 _ONE_NAMED_EVENT = re.compile(rb"event: (?!error\n)[\w.]+\ndata: (\{[^\r\n]*\})\n\n")

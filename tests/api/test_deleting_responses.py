@@ -4,7 +4,7 @@ import contextlib
 import re
 import sqlite3
 
-from gateway.server.openai.responses.histories import Histories
+from gateway.server.runs.stored_histories import Histories
 
 
 async def respond(gateway, words, **more):

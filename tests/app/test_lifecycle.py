@@ -3,6 +3,7 @@ import json
 import re
 import signal
 import sys
+from pathlib import Path
 
 from tests.support.gateways import GatewayProcess, rule, rules
 from tests.support.processes import PROGRAMS, is_alive
@@ -91,10 +92,12 @@ async def test_a_server_that_is_down_at_start_up_keeps_its_tools_and_names(serve
 
 async def test_signals_and_the_made_up_admin_key(serve, model, shop):
     gateway = await serve(GatewayProcess, admin_key=None)
-    made_up = await eventually(lambda: re.search(r"/console#key=([\w-]+)", gateway.log))
+    made_up = await eventually(lambda: re.search(r'its admin key is in ([^"]+)', gateway.log))
     gateway.process.send_signal(signal.SIGHUP)
     await eventually(lambda: "was reloaded" in gateway.log)
-    assert (await gateway.admin("GET", "/admin/servers", key=made_up[1])).status == 200
+    assert (
+        await gateway.admin("GET", "/admin/servers", key=Path(made_up[1]).read_text().strip())
+    ).status == 200
 
     model.says(calls("hold"), "Done.")
     asking = asyncio.create_task(gateway.ask())

@@ -37,7 +37,7 @@ async def test_with_no_user_and_no_thread_it_holds_for_ten_minutes(
     gateway, model, monkeypatch, who, restored
 ):
     await break_off(gateway, model, **dict(who))
-    monkeypatch.setattr("gateway.core.conversation.retries.RETRY_WINDOW", 0)
+    monkeypatch.setattr("gateway.core.journal.serving.RETRY_WINDOW", 0)
     model.says("Hm.")
     await gateway.ask(user(), user("Continue"), **who)
     assert len(model.results) == restored

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gateway.core.conversation.rounds import FORGOTTEN
+from gateway.core.memory.rounds import FORGOTTEN
 from tests.support.gateways import PICK_FILE, assistant, result, rule, rules, user
 from tests.support.processes import PROGRAMS
 from tests.support.servers import Says, call, calls, listed, reply

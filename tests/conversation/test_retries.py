@@ -3,7 +3,7 @@ import asyncio
 import openai
 import pytest
 
-from gateway.core.conversation import serving
+from gateway.core.journal import serving
 from gateway.core.journal.leases import BEAT
 from tests.support.gateways import GatewayProcess, rule, rules, user
 from tests.support.servers import Sends, call, calls, eventually, fails, reply
@@ -33,7 +33,7 @@ async def test_another_request_is_no_retry(gateway, model, other):
 
 
 async def test_the_window_for_a_retry_closes(gateway, model, monkeypatch):
-    monkeypatch.setattr("gateway.core.conversation.retries.RETRY_WINDOW", 0)
+    monkeypatch.setattr("gateway.core.journal.serving.RETRY_WINDOW", 0)
     model.says(calls("ping"), fails(500), "Fresh.")
     assert [(await gateway.chat()).status for _ in range(2)] == [500, 200]
     assert model.roles == ["user"]

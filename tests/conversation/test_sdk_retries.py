@@ -30,7 +30,7 @@ async def test_it_shares_a_run_that_was_just_delivered(gateway, refunds, shop, a
 
 async def test_after_ten_seconds_it_is_a_new_run(gateway, refunds, shop, monkeypatch):
     await gateway.chat(attempt(0))
-    monkeypatch.setattr("gateway.core.conversation.retries.SDK_RETRY_WINDOW", 0)
+    monkeypatch.setattr("gateway.core.retries.index.SDK_RETRY_WINDOW", 0)
     await gateway.chat(attempt(1))
     assert len(shop.ran) == 2
 

@@ -4,7 +4,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.core.tools.naming import offered_names
+from gateway.core.catalog.naming import offered_names
 from tests.support.servers import Shop, call, eventually, free_port, listed, reply, shape
 
 

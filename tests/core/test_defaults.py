@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from gateway.core.tools.arguments import normalise
-from gateway.core.tools.defaults import without_optional_defaults
-from gateway.core.tools.schemas import Schema
+from gateway.core.schemas.arguments import normalise
+from gateway.core.schemas.compiled import Schema
+from gateway.core.schemas.defaults import without_optional_defaults
 from tests.support.gateways import rule, rules, user
 from tests.support.servers import calls, shape
 

@@ -7,8 +7,8 @@ import pytest
 
 from gateway.core.calls import operators
 from gateway.core.calls.trail import Trail
-from gateway.core.conversation.rounds import Trimming, replay
 from gateway.core.errors import GatewayError
+from gateway.core.journal.call import NOT_RUN
 from gateway.core.journal.entries import (
     Approval,
     ApprovalAsked,
@@ -18,7 +18,7 @@ from gateway.core.journal.entries import (
     CallNotSent,
     CallRefused,
     CallStarted,
-    Findings,
+    CheckReport,
     ModelReplied,
     QuestionShown,
     RunAnswered,
@@ -28,16 +28,17 @@ from gateway.core.journal.entries import (
 )
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.leases import Pulse
-from gateway.core.journal.record import NOT_RUN, Record
+from gateway.core.journal.record import Record
 from gateway.core.journal.store import Mark
+from gateway.core.memory.rounds import Trimming, replay
+from gateway.core.messages.message import ASSISTANT, Message, ToolCall
 from gateway.core.policy.settings import Limits
-from gateway.core.tools.results import Result, TextPart
+from gateway.core.results.path import Result, TextPart
 from gateway.store.sqlite import SqliteStore
-from tests.support.servers import call
 
 RUN, REF = "run_1", "run_1-0-0-0"
 APPROVAL = "apr-" + "1" * 24
-PING = ModelReplied(0, {"role": "assistant", "tool_calls": [call("ping")]})
+PING = ModelReplied(0, Message(ASSISTANT, [ToolCall("call_1", "ping", "{}")]))
 DONE = Result("ok", [TextPart("pong")])
 
 
@@ -65,11 +66,11 @@ def folded(*entries):
 
 
 def started(time):
-    return CallStarted(REF, Findings(), "first", time)
+    return CallStarted(REF, CheckReport(), "first", time)
 
 
 def asked(approval_id=APPROVAL, approver="user"):
-    return ApprovalAsked(REF, Findings(), Approval(approval_id, approver, "", time.time() + 60))
+    return ApprovalAsked(REF, CheckReport(), Approval(approval_id, approver, "", time.time() + 60))
 
 
 async def test_a_condition_is_checked_again_when_another_writer_got_there_first(writers):
@@ -119,7 +120,7 @@ async def test_of_two_operators_at_two_replicas_only_the_first_decides(processes
 
 
 def test_a_refusal_or_an_abandonment_stored_late_does_not_hide_a_send():
-    for late in (CallRefused(REF, Findings(), NOT_RUN, seen_start=None), CallAbandoned(REF)):
+    for late in (CallRefused(REF, CheckReport(), NOT_RUN, seen_start=None), CallAbandoned(REF)):
         assert folded(started(1), late, CallFinished(REF, DONE)).calls[REF].result == DONE
 
 

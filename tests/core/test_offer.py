@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from gateway.core.tools.mending import MAX_BYTES, mend
-from gateway.core.tools.search import terms
+from gateway.core.schemas.mending import MAX_BYTES, mend
+from gateway.core.search.index import terms
 from tests.support.gateways import PICK_FILE, assistant, result, rule, rules, user
 from tests.support.servers import call, calls, listed, shape
 

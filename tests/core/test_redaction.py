@@ -45,7 +45,7 @@ def test_however_it_is_quoted(middle, quoted):
     [
         ({"url": "https://a", "headers": {"Authorization": f"Bearer {TOKEN}"}}, TOKEN),
         ({"url": "https://a", "headers": {"Authorization": f"Basic {BASIC}"}}, "open sesame9"),
-        ({"url": "https://a", "headers": {"X-Api-Key": "swordfish"}}, "swordfish"),
+        ({"url": "https://a", "headers": {"X-Api-Key": "swordfish7"}}, "swordfish7"),
         ({"url": "https://a", "headers": {"Cookie": "theme=dark; sid=9f8e7d6c5b4a3921"}}, "9f8e7d6c5b4a3921"),
         ({"url": "https://ada:open%20sesame9@a"}, "open sesame9"),
         ({"url": "https://ada:open%20sesame9@a"}, BASIC),
@@ -62,36 +62,36 @@ def test_however_it_is_quoted(middle, quoted):
             {"env": {"HEADERS": '{"Authorization": "Bearer ntn_secret", "Version": "2022-06-28"}'}},
             "ntn_secret",
         ),
-        ({"url": "https://a", "headers": {"Authorization": "SSWS swordfish"}}, "swordfish"),
-        ({"url": "https://a", "headers": {"Cookie": "session=swordfish; next=https://a"}}, "swordfish"),
-        ({"env": {"ACCOUNT": '{"private_key": "swordfish", "token_uri": "https://a"}'}}, "swordfish"),
+        ({"url": "https://a", "headers": {"Authorization": "SSWS swordfish7"}}, "swordfish7"),
+        ({"url": "https://a", "headers": {"Cookie": "session=swordfish7; next=https://a"}}, "swordfish7"),
+        ({"env": {"ACCOUNT": '{"private_key": "swordfish7", "token_uri": "https://a"}'}}, "swordfish7"),
         ({"env": {"BUS": "Endpoint=sb://a/;SharedAccessKey=swordfish="}}, "swordfish="),
-        ({"env": {"DB": "jdbc:sqlserver://db;password=swordfish"}}, "swordfish"),
-        ({"env": {"DATABASE_URL": "app:swordfish@db:5432/app"}}, "swordfish"),
+        ({"env": {"DB": "jdbc:sqlserver://db;password=swordfish7"}}, "swordfish7"),
+        ({"env": {"DATABASE_URL": "app:swordfish7@db:5432/app"}}, "swordfish7"),
         ({"env": {"PGPASSWORD": "/Xk9sLq2vT7"}}, "/Xk9sLq2vT7"),
-        ({"env": {"OTLP_HEADERS": "team=a,Authorization=Bearer swordfish"}}, "swordfish"),
+        ({"env": {"OTLP_HEADERS": "team=a,Authorization=Bearer swordfish7"}}, "swordfish7"),
         ({"env": {"DB": "Server=db;Password=my pass 9;Encrypt=true"}}, "my pass 9"),
         ({"env": {"DB": "Server=db;Pwd={sword;fish};"}}, "sword;fish"),
         ({"env": {"DB": "postgres://app:sword/fish#9@db/app"}}, "sword/fish#9"),
-        ({"env": {"API_KEYS": "swordfish, sailfish"}}, "sailfish"),
-        ({"env": {"SECRET_KEYS": '["swordfish", "sailfish"]'}}, "sailfish"),
-        ({"env": {"PASSWORDS": "swordfish;sailfish marlin"}}, "sailfish"),
+        ({"env": {"API_KEYS": "swordfish, sailfish7"}}, "sailfish7"),
+        ({"env": {"SECRET_KEYS": '["swordfish7", "sailfish7"]'}}, "sailfish7"),
+        ({"env": {"PASSWORDS": "swordfish7;sailfish7 marlin"}}, "sailfish7"),
         ({"env": {"SECRET_TOKENS": "ab,cd,ef12"}}, "ab,cd,ef12"),
         ({"env": {"GITHUB_TOKENS": "a,ghp_16C7e42F292c6912E7710c8"}}, "ghp_16C7e42F292c6912E7710c8"),
         ({"env": {"DB": "host=db password='my pass 9' dbname=app"}}, "my pass 9"),
-        ({"env": {"DB": "Server = db; Password = swordfish;"}}, "swordfish"),
+        ({"env": {"DB": "Server = db; Password = swordfish7;"}}, "swordfish7"),
         ({"env": {"WEBHOOK_URL": "https://a/b/XXa1b2c3d4e5f6g7h8i9j0"}}, "XXa1b2c3d4e5f6g7h8i9j0"),
-        ({"args": ["-c", "serve --token 'swordfish'"]}, "swordfish"),
-        ({"args": ["--api-key", "swordfish"]}, "swordfish"),
-        ({"args": ["--token=swordfish"]}, "swordfish"),
-        ({"args": ["-e", "API_TOKEN=swordfish"]}, "swordfish"),
-        ({"args": ["--header", "Authorization: Bearer swordfish"]}, "swordfish"),
+        ({"args": ["-c", "serve --token 'swordfish7'"]}, "swordfish7"),
+        ({"args": ["--api-key", "swordfish7"]}, "swordfish7"),
+        ({"args": ["--token=swordfish7"]}, "swordfish7"),
+        ({"args": ["-e", "API_TOKEN=swordfish7"]}, "swordfish7"),
+        ({"args": ["--header", "Authorization: Bearer swordfish7"]}, "swordfish7"),
         ({"args": ["postgresql://app:s3cr3t-pw@db/app"]}, "s3cr3t-pw"),
         ({"args": ["sk-live-4eC39HqLyjWDarjtT1zdp7dc"]}, "sk-live-4eC39HqLyjWDarjtT1zdp7dc"),
     ],
 )
 def test_however_it_was_configured(server, secret):
-    assert redactor(**server).result(f"<{secret}>") == "<[redacted]>"
+    assert redactor(**server).result(f"<{secret}>", "server") == "<[redacted]>"
 
 
 @pytest.mark.parametrize("pair", ["a:{}", "ab:{}", "abc:{}", "{}:"])
@@ -170,10 +170,10 @@ async def test_in_progress_a_traceback_and_a_servers_last_error(serve, model, tm
         "from tool_servers import tool, ToolContext\n"
         "@tool\n"
         "def fail(context: ToolContext):\n"
-        "    context.progress('Signing in with swordfish')\n"
-        "    raise OSError('no entry for swordfish')\n"
+        "    context.progress('Signing in with swordfish7')\n"
+        "    raise OSError('no entry for swordfish77')\n"
     )
-    dying = ["-c", "import sys; sys.exit('no way in with ' + sys.argv[2])", "--token", "swordfish"]
+    dying = ["-c", "import sys; sys.exit('no way in with ' + sys.argv[2])", "--token", "swordfish7"]
     servers = {"ours": {"type": "python", "module": str(tmp_path / "ours.py")}}
     servers["child"] = {"type": "mcp", "command": sys.executable, "args": dying}
     gateway = await serve(GatewayProcess, tool_servers=servers)
@@ -182,4 +182,4 @@ async def test_in_progress_a_traceback_and_a_servers_last_error(serve, model, tm
     seen += (await gateway.admin("GET", "/admin/servers")).text
     assert "Signing in with [redacted]" in seen and "no way in with [redacted]" in seen
     assert "OSError: no entry for [redacted]" in gateway.log
-    assert "swordfish" not in seen + gateway.log + model.results[0]
+    assert "swordfish7" not in seen + gateway.log + model.results[0]

@@ -50,12 +50,12 @@ async def test_a_call_is_abandoned_when_no_retry_can_start_it(gateway, model, sh
     await gateway.hang_up(asking)
     shop.release.set()
     await gateway.records(("hold", "done", "ok"), ("ping", "waiting", None))
-    monkeypatch.setattr("gateway.core.conversation.retries.RETRY_WINDOW", 0)
+    monkeypatch.setattr("gateway.core.journal.serving.RETRY_WINDOW", 0)
     await gateway.records(("hold", "done", "ok"), ("ping", "abandoned", None))
 
 
 async def test_a_run_can_be_resumed_for_as_long_as_its_approval_lives(serve, model, shop, monkeypatch):
-    monkeypatch.setattr("gateway.core.conversation.retries.RETRY_WINDOW", 0)
+    monkeypatch.setattr("gateway.core.journal.serving.RETRY_WINDOW", 0)
     gateway = await serve(permissions=OPERATOR)
     model.says(calls("refund", amount=5), "Done.")
     asking = asyncio.create_task(gateway.ask())

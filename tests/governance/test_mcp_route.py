@@ -10,7 +10,7 @@ import pytest
 from mcp import Client, types
 from mcp.client.streamable_http import streamable_http_client
 
-from gateway.core.conversation import threads
+from gateway.core.memory import threads
 from tests.support.gateways import rule, rules
 from tests.support.people import as_user, key
 from tests.support.processes import NODE_MODULES, installed

@@ -8,7 +8,7 @@ import pytest
 from gateway.config import load
 from gateway.core.errors import SetupError
 from gateway.core.policy.regexes import Regex
-from gateway.core.tools.blanking import Blanker
+from gateway.core.results.blanking import Blanker
 from tests.support.gateways import GatewayProcess
 from tests.support.processes import PROGRAMS
 from tests.support.servers import calls, eventually

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from gateway.app.wiring import make_store
-from gateway.core.journal.store import Change, Conflict, Count, Mark, Spent, Taken
+from gateway.core.journal.store import Change, ClaimHeld, Conflict, Count, LimitReached, Mark, Piece
 from tests.support.servers import eventually
 
 
@@ -39,7 +39,7 @@ async def test_a_claim_is_all_or_nothing_and_only_its_holder_frees_it(stores):
     await first.commit(Change(claims=[Mark("a", "one", "", 60)]))
     rival = Change("run", 0, b"x", claims=[Mark("b", "two", "", 60), Mark("a", "two", "", 60)])
     await second.commit(Change(marks=[Mark("a", "two", None)]))
-    with pytest.raises(Taken):
+    with pytest.raises(ClaimHeld):
         await second.commit(rival)
     assert (await second.lookup(["b"]), await second.read({"run": 0})) == ({}, {})
     await first.commit(Change(marks=[Mark("a", "one", None)]))
@@ -69,7 +69,7 @@ async def test_a_count_stops_at_its_limit_and_takes_its_change_with_it(stores):
     results = await asyncio.gather(
         *(stores[n % 2].commit(one) for n, one in enumerate(changes)), return_exceptions=True
     )
-    assert [result.position for result in results if isinstance(result, Spent)] == [1] * 5
+    assert [result.position for result in results if isinstance(result, LimitReached)] == [1] * 5
     assert await stores[0].lookup(["all", "few"]) == {"all": {"": "6"}, "few": {"ann": "3"}}
     assert len(await stores[1].runs("z", 9)) == 3
 
@@ -120,3 +120,29 @@ async def test_a_batch_can_only_follow_the_one_before_it(stores):
     with pytest.raises(Conflict):
         await stores[0].commit(Change("run", 5, b"x"))
     assert await stores[0].read({"run": 0}) == {}
+
+
+async def test_pieces_are_bytes_that_expire_and_go_with_their_commit(stores):
+    first, second = stores
+    await first.commit(Change(pieces=[Piece("a", b"\xff\0", 60), Piece("brief", b"x", 0.001)]))
+    with pytest.raises(Conflict):
+        await first.commit(Change("run", 5, b"x", pieces=[Piece("refused", b"x", 60)]))
+    assert (await second.piece("a")).content == b"\xff\0"
+    assert 50 < (await second.piece("a")).seconds <= 60
+    await second.commit(Change(pieces=[Piece("a", None)]))
+
+    async def are_gone():
+        return [await first.piece(key) for key in ("a", "brief", "refused")] == [None] * 3
+
+    await eventually(are_gone)
+
+
+async def test_a_scan_gives_each_live_mark_under_a_prefix(stores):
+    wanted = [Mark(f"a*:{n % 3}", str(n), "long" * n, 60) for n in range(500)] + [Mark("a*:", "", "", 60)]
+    others = [Mark(key, "", "", 60) for key in ("a", "ab:", "a*;")]
+    await stores[0].commit(Change(marks=[*wanted, *others, Mark("a*:gone", "", "", 60).removal()]))
+    found = [mark async for page in stores[1].scan("a*:") for mark in page]
+    assert {(one.key, one.field, one.value) for one in found} == {
+        (one.key, one.field, one.value) for one in wanted
+    }
+    assert all(50 < mark.seconds <= 60.01 for mark in found)

@@ -11,7 +11,8 @@ from redis.asyncio import Redis
 
 from gateway.core.journal import codec, entries
 from gateway.core.journal.entries import CallAbandoned, ModelReplied, RunOpened
-from gateway.core.tools.results import StoredPart
+from gateway.core.messages.message import ASSISTANT, Message, Raw, Text
+from gateway.core.results.path import StoredPart
 from tests.store.recording import KEY, LONG, ORDER, SAMPLES, sections
 from tests.support.gateways import user
 from tests.support.processes import redis
@@ -76,9 +77,18 @@ async def test_a_question_an_approval_and_a_failed_run_go_on(upgraded, model, sh
 
     await gateway.decide(*await gateway.waiting())
     await gateway.ask(user("Refund B8"))
-    monkeypatch.setattr("gateway.core.conversation.retries.RETRY_WINDOW", math.inf)
+    monkeypatch.setattr("gateway.core.journal.serving.RETRY_WINDOW", math.inf)
     await gateway.chat(messages=[user("Ping it")])
     assert model.results == ['{"ping":{}}'] and shop.names == ["refund"]
+
+
+async def test_an_old_claim_outlasts_a_rewriting_of_its_rule_and_can_be_released(upgraded, shop):
+    gateway, _ = upgraded
+    await gateway.reload(permissions={"once": [{"tool": "*/rep*", "per": "args.order"}]})
+    assert (await gateway.tool("repay", order=ORDER.lower())).status == 403
+    release = {"tool": "*/rep*", "value": ORDER.lower()}
+    assert (await gateway.admin("DELETE", "/admin/once", release)).status == 200
+    assert (await gateway.tool("repay", order=ORDER)).status == 200
 
 
 def test_the_stored_names_of_entries_never_change():
@@ -98,7 +108,8 @@ def test_what_only_a_newer_replica_knows_is_skipped():
 
 
 def test_an_entry_loses_nothing_of_what_a_model_said():
-    entry = ModelReplied(0, {"content": "half \ud83d", "\udc00": 10**30}, attempt=2, time=1.5)
+    message = Message(ASSISTANT, [Text("half \ud83d")], Raw("chat", fields={"\udc00": 10**30}))
+    entry = ModelReplied(0, message, attempt=2, time=1.5)
     opening = RunOpened("process", "chat", user="\ud83d")
     assert list(codec.decode(codec.encode([entry, opening]))) == [entry, opening]
 
@@ -108,4 +119,4 @@ async def test_a_redis_of_format_1_is_closed_to_older_gateways(started, serve, t
     url = f"redis://127.0.0.1:{(await started(redis(tmp_path, '--appendonly', 'no'))).port}"
     await eventually((await serve(store=url)).is_ready)
     async with Redis.from_url(url) as client:
-        assert await client.get("tg:format") == b"2"
+        assert await client.get("tg:format") == b"3"

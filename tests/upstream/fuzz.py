@@ -12,8 +12,8 @@ import atheris
 with atheris.instrument_imports(include=["gateway"]):
     from gateway.core.errors import ToolFailure
     from gateway.core.jsontext import dumps, loads
-    from gateway.core.tools.arguments import normalise, parse, replayable
-    from gateway.core.tools.schemas import Schema
+    from gateway.core.schemas.arguments import normalise, parse, replayable
+    from gateway.core.schemas.compiled import Schema
     from gateway.upstream.sse import EventParser
     from tests.support.servers import call, reply
     from tests.upstream.streams import check_any_stream

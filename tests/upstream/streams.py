@@ -2,31 +2,33 @@
 
 import contextlib
 
+from gateway.apis.chat import request as chat_request
+from gateway.apis.faults import Unservable
+from gateway.apis.reading import BrokenReply
+from gateway.apis.responses import request as responses_request
+from gateway.apis.responses.answer_items import OutputItems
+from gateway.apis.responses.history import to_messages
+from gateway.apis.responses.items import ItemEvent
 from gateway.config.settings import Upstream
-from gateway.core.conversation.rounds import Trimming, replay
-from gateway.core.events import ChunkReceived, NativeEvent
 from gateway.core.journal import codec
 from gateway.core.journal.entries import ModelReplied
 from gateway.core.journal.record import Record
 from gateway.core.jsontext import dumps
+from gateway.core.memory.rounds import Trimming, replay
 from gateway.core.model import Prompt
-from gateway.core.native import NativeRequest
-from gateway.server.openai.responses.output import OutputItems
 from gateway.upstream.apis import APIS
-from gateway.upstream.faults import Unservable
-from gateway.upstream.reading import BrokenReply
 
 UPSTREAM = Upstream(base_url="http://127.0.0.1/v1")
 
 
 def prompt(*messages, native=False):
-    body = {
-        "model": "model",
-        "stream": True,
-        "logprobs": True,
-        "messages": [{"role": "user", "content": "Hi"}, *messages],
-    }
-    return Prompt(body, {}, {"ping"}, native=NativeRequest("responses", {}, {}) if native else None)
+    """A round for a Chat Completions client or, if `native`, for a Responses client."""
+    body, said = {"model": "model", "stream": True, "logprobs": True}, {"role": "user", "content": "Hi"}
+    if native:
+        request = responses_request.read_request(body, to_messages([said]))
+    else:
+        request = chat_request.read_request(body | {"messages": [said]}, 100)
+    return Prompt(request, "model", [*request.messages, *messages], offered={"ping"})
 
 
 def read(api, events, *, native=False):
@@ -47,17 +49,15 @@ def check_any_stream(api, events, *, native):
     reply, shown = read(api, events, native=native)
     output = OutputItems(str, lambda kind, event: dumps(event))
     for delta in shown:
-        if isinstance(delta, NativeEvent):
+        if isinstance(delta, ItemEvent):
             assert delta.event.get("item", {}).get("type") != "function_call"
-            output.add_event(delta)
-        elif isinstance(delta, ChunkReceived):
-            output.add_delta(delta.chunk["choices"][0]["delta"])
+        output.add_delta(delta)
     if reply is None:
         return
     if native:
         output.finish(reply.message, {}, "completed")
     messages = [reply.message]
-    if "tool_calls" in reply.message:
+    if reply.message.calls:
         record = Record("run")
         record.apply(*codec.decode(codec.encode([ModelReplied(0, reply.message, usage=reply.usage)])))
         messages = replay(record.rounds[0], Trimming())

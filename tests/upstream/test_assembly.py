@@ -1,15 +1,18 @@
 """The shapes in which providers stream a reply."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.apis.chat.messages import write
+from gateway.apis.chat.reply import ChatDecoder
+from gateway.apis.chat.text_calls import TextCalls
+from gateway.apis.options import request_with
+from gateway.apis.reading import BrokenReply
 from gateway.core.model import Prompt
-from gateway.upstream.chat.decode import ChatDecoder
-from gateway.upstream.chat.text_calls import TextCalls
-from gateway.upstream.reading import BrokenReply
 from gateway.upstream.sse import EventParser
 from tests.support.servers import DONE, Sends, call, chunk, frames, reply
 
@@ -18,11 +21,13 @@ BLOCK = '<tool_call>\n{"name": "ping", "arguments": {"a": "`"}}\n</tool_call>'
 
 
 def assemble(*pieces, **body):
-    parser, assembly = EventParser(), ChatDecoder("main", Prompt({"stream": True, **body}, {}, ()))
+    request = request_with("chat", {"model": "model", "stream": True, **body}, [])
+    parser, assembly = EventParser(), ChatDecoder("main", Prompt(request, "model", []))
     events = [event for piece in pieces for event in parser.feed(piece)] + parser.finish()
     for event in events:
         assembly.read_event(event)
-    return assembly.finish()[0]
+    whole = assembly.finish()[0]
+    return SimpleNamespace(message=write(whole.message), finish=whole.finish, usage=whole.usage)
 
 
 def part(arguments, name=None, **more):

@@ -9,13 +9,12 @@ import openai
 import pytest
 
 from gateway.config.settings import Upstream
-from gateway.core.model import Prompt
-from gateway.core.native import NativeRequest
 from gateway.upstream.apis import AutoApi
 from tests.support.gateways import user
 from tests.support.providers import Broken, Native, framed, images, offer
 from tests.support.servers import Sends, Shop, call, calls, chunk, fails, listed, reply, shape
 from tests.support.talks import Talk
+from tests.upstream import streams
 
 clients = pytest.mark.parametrize("client", ["chat", "responses"], ids="from {}".format)
 upstreams = pytest.mark.parametrize("api", ["chat", "responses", "messages"], ids="to {}".format)
@@ -102,7 +101,7 @@ async def test_a_broken_stream_is_an_error_and_runs_nothing(over, shop, api, err
 
 
 async def test_a_bug_of_ours_is_not_the_upstreams_fault(gateway, model, monkeypatch, caplog):
-    monkeypatch.setattr("gateway.upstream.chat.decode.tidy_calls", lambda calls: {}["oops"])
+    monkeypatch.setattr("gateway.apis.chat.reply.tidy_calls", lambda calls: {}["oops"])
     model.says("Hello.")
     assert (await gateway.chat()).status == 500 and "KeyError: 'oops'" in caplog.text
 
@@ -184,12 +183,9 @@ async def test_auto_follows_a_refusal_to_responses_and_stays_there_for_that_mode
     ("host", "path"), [("api.openai.com", "responses"), ("api.openai.com.example", "chat/completions")]
 )
 def test_auto_asks_openai_itself_in_the_clients_terms(host, path):
-    api, body = (
-        AutoApi("main", Upstream(base_url=f"https://{host}/v1")),
-        {"model": "model", "messages": [user()]},
-    )
-    assert api.encode(Prompt(body, {}, (), native=NativeRequest("responses", {}, {}))).path == path
-    assert api.encode(Prompt(body, {}, ())).path == "chat/completions"
+    api = AutoApi("main", Upstream(base_url=f"https://{host}/v1"))
+    assert api.encode(streams.prompt(native=True)).path == path
+    assert api.encode(streams.prompt()).path == "chat/completions"
 
 
 @upstreams

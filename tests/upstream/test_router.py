@@ -8,7 +8,7 @@ import openai
 import pytest
 import trustme
 
-from gateway.upstream.faults import Fault
+from gateway.apis.faults import Fault
 from tests.support.gateways import user
 from tests.support.servers import DONE, Model, Sends, call, calls, chunk, fails, free_port, reply
 

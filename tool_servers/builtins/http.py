@@ -14,6 +14,7 @@ from yarl import URL
 
 from tool_servers.binary import Binary
 from tool_servers.kit import Tool, ToolCrashed, ToolError, tool
+from tool_servers.no_resend import send_only_once
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
 MAX_REDIRECTS = 5
@@ -140,15 +141,14 @@ async def _request(
     connector = aiohttp.TCPConnector(socket_factory=None if internal else _public_socket, force_close=True)
     payload: dict[str, Any] = {"data": body} if isinstance(body, str) else {"json": body}
     try:
-        async with aiohttp.ClientSession(connector=connector) as session:
-            session._retry_connection = False  # aiohttp would resend a PUT or DELETE that may have arrived
-            async with session.request(
-                method, url, headers=headers, allow_redirects=False, **payload
-            ) as response:
-                location = response.headers.get("Location") if 300 <= response.status < 400 else None
-                if location and method == "GET":
-                    return _checked(location, url)
-                text = f"Redirected to {location}" if location else await _body(response)
+        async with (
+            aiohttp.ClientSession(connector=connector, middlewares=[send_only_once]) as session,
+            session.request(method, url, headers=headers, allow_redirects=False, **payload) as response,
+        ):
+            location = response.headers.get("Location") if 300 <= response.status < 400 else None
+            if location and method == "GET":
+                return _checked(location, url)
+            text = f"Redirected to {location}" if location else await _body(response)
     except aiohttp.ClientConnectorError as error:
         raise ToolError(f"{url.host} can't be reached: {error.strerror}.") from None
     except (aiohttp.ClientError, ValueError) as error:

@@ -6,7 +6,7 @@ from gateway.core.journal.entries import RunEnded, RunOpened
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.run_ids import new_run_id
-from gateway.core.journal.store import StoreDown, Taken
+from gateway.core.journal.store import ClaimHeld, StoreDown
 from gateway.core.jsontext import Json
 
 
@@ -23,8 +23,8 @@ async def record_reload(journals: Journals, change: Json, replica: str, number: 
     journal = open_change(journals, change, by="")
     try:
         await journal.commit([], claims=[marks.reload(replica, digest([number, change]), journal.record.id)])
-    except Taken:
+    except ClaimHeld:
         pass
     except StoreDown:
-        journal.expect_readers(())
+        journal.require_durable()
         await journal.save()

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from gateway.core.audit.changes import open_change
+from gateway.core.catalog.catalog import Catalog
 from gateway.core.journal import marks
+from gateway.core.journal.call import run_of
 from gateway.core.journal.journals import Journals
-from gateway.core.journal.record import run_of
 from gateway.core.journal.store import Mark
 from gateway.core.jsontext import Json
 from gateway.core.policy import once
 from gateway.core.policy.patterns import matches
 from gateway.core.policy.rules import Facts, Policy
 from gateway.core.policy.settings import Once
-from gateway.core.tools.catalog import Catalog
 
 
 async def of_call(facts: Facts, policy: Policy, journals: Journals) -> list[Json]:

@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gateway.core.calls.called import Called
-from gateway.core.conversation import threads
-from gateway.core.conversation.threads import HOUR
 from gateway.core.journal import marks
-from gateway.core.journal.record import Call, Record, tools_that_ran
+from gateway.core.journal.call import Call, tools_that_ran
+from gateway.core.journal.facts import Certainty
+from gateway.core.journal.record import Record
 from gateway.core.journal.store import Found, Store
+from gateway.core.memory import threads
+from gateway.core.memory.threads import HOUR
 
 
 class _Held(NamedTuple):
@@ -63,11 +65,11 @@ class PastCalls:
         if (earlier := self._before_the_run(record, moment, {held.ref for held in waiting})) is None:
             return Called(None)
         may_run = [held.tool for held in waiting if held.is_deferred]
-        for made in record.rounds:
-            calls = list(made.calls.values())
+        for reply in record.rounds:
+            calls = list(reply.calls.values())
             if call in calls:
-                in_order = calls[: calls.index(call)] if made.sequential else []
-                may_run += (other.names.own for other in calls if other is not call and other.findings.tool)
+                in_order = calls[: calls.index(call)] if reply.sequential else []
+                may_run += (other.names.own for other in calls if other is not call and other.report.tool)
                 return Called(earlier + tools_that_ran(in_order), may_run)
             for other in calls:
                 if other.approval and other.approval.deferred and (other.started or math.inf) > moment:
@@ -79,13 +81,13 @@ class PastCalls:
     def _before_the_run(self, record: Record, moment: float, not_yet: set[str]) -> list[str] | None:
         thread, inherited = record.opened.thread_id, record.inherited
         if not thread:
-            return None if inherited.in_doubt else _each_time(inherited.called)
+            return _each_time(inherited.facts.called) if inherited.certainty is Certainty.SURE else None
         if threads.is_last_hour(thread):
             return [tool for sent, tool in self._last_hour[thread] if moment - HOUR < sent < moment]
         if (ran := self._threads[thread]) is None:
             return None
         earlier = [tool for ref, tool in ran.items() if ref < record.id and ref not in not_yet]
-        return _each_time(Counter(inherited.called) - Counter(earlier)) + earlier
+        return _each_time(Counter(inherited.facts.called) - Counter(earlier)) + earlier
 
     def _forget(self, now: float) -> None:
         """What no run from now on can see."""

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
 from gateway.core.audit.changes import open_change
+from gateway.core.catalog.supervisor import SupervisedServer
 from gateway.core.digests import digest
 from gateway.core.errors import GatewayError
 from gateway.core.journal import marks
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.store import Change, Conflict, Mark, StoreDown
 from gateway.core.jsontext import Json, loads_own
-from gateway.core.tools.supervisor import SupervisedServer
 
 KEEP_UP_EVERY = 1.0  # with servers that come up late, and with what other processes accept
 

@@ -1,24 +1,18 @@
 """What a draft of the rules would have said of the recorded calls. Nothing runs, and nothing is stored."""
 
-import re
 from collections.abc import AsyncIterator
-from typing import cast
 
 from gateway.core.audit.pages import pages
 from gateway.core.audit.past_calls import PastCalls
 from gateway.core.calls.called import Called
-from gateway.core.calls.check import NO_USER
-from gateway.core.conversation.threads import HOUR
-from gateway.core.journal.entries import Ruling
+from gateway.core.journal.call import Call
 from gateway.core.journal.journals import Journals
-from gateway.core.journal.record import Call, Record
+from gateway.core.journal.record import Record
 from gateway.core.journal.run_ids import time_of
 from gateway.core.jsontext import Json, dumps
+from gateway.core.memory.threads import HOUR
 from gateway.core.policy.rules import Facts, Policy
-from gateway.core.policy.settings import Action, Permissions
-from gateway.core.tools import finder
-
-_ACTION_IN_LABEL = re.compile(r"rules\[\d+]: (\w+)")
+from gateway.core.policy.settings import Permissions
 
 
 class Replay:
@@ -43,13 +37,13 @@ class Replay:
             yield [change for change in judged if change is not None]
 
     def _judge(self, call: Call, record: Record) -> Json | None:
-        if (ruling := call.findings.ruling or _ruling_by_its_effect(call)) is None:
+        if (ruling := call.report.ruling) is None:
             return None
         self.checked += 1
         called = Called(ruling.called, ruling.alongside)
         if ruling.called is None and self._policy.reads_called(call.names):
             called = self._past.called_before(call, record)
-        facts = Facts(call.names, ruling.arguments or call.findings.arguments or {}, record.caller, *called)
+        facts = Facts(call.names, ruling.arguments or call.report.arguments or {}, record.caller, *called)
         decision = self._policy.decide(facts, requires_confirmation=ruling.requires_confirmation)
         if decision.action == ruling.action:
             return None
@@ -77,15 +71,3 @@ async def report(replay: Replay, since: float, limit: int | None = None) -> Asyn
         opening, count = b"", count + len(changes)
     left_out = b"" if limit is None else b',"left_out":%d' % max(count - limit, 0)
     yield opening + b'\n],"checked":%d%b}\n' % (replay.checked, left_out)
-
-
-def _ruling_by_its_effect(call: Call) -> Ruling | None:
-    """Store format 1 has no rulings. None if the call did not come before the rules."""
-    findings, said = call.findings, call.result.text if call.result and not call.ran else ""
-    if findings.arguments is None or findings.server == finder.SERVER or NO_USER.reason in said:
-        return None
-    if label := _ACTION_IN_LABEL.match(findings.rule or ""):
-        return Ruling(cast(Action, label[1]))
-    if findings.rule or call.approval or "can't be asked in this request" in said:
-        return Ruling("ask", requires_confirmation=bool(findings.rule))
-    return Ruling("deny" if "No rule allows" in said or "could not be evaluated" in said else "allow")

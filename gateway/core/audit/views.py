@@ -1,7 +1,8 @@
 """A run as operators are shown it."""
 
-from gateway.core.calls.trail import CallState, Standing, Trail
-from gateway.core.journal.record import Call, Record
+from gateway.core.calls.trail import Shown, Standing, Trail
+from gateway.core.journal.call import Call
+from gateway.core.journal.record import Record
 from gateway.core.jsontext import Json
 
 
@@ -47,7 +48,7 @@ def _describe_call(call: Call, standing: Standing) -> Json:
         "started": call.started,
         "approvers_reason": call.approval and call.approval.remark,
         "joined": call.leader_ref,
-        "waiting_for": call.approval.approver if call.approval and state is CallState.WAITING else None,
+        "waiting_for": call.approval.approver if call.approval and state is Shown.WAITING else None,
     }
 
 
@@ -56,6 +57,6 @@ def _timeline(record: Record) -> list[Json]:
     if record.calls and not record.rounds:
         return [{"time": record.opened.time, "text": "", "calls": list(record.calls)}]
     return [
-        {"time": made.time, "text": made.text, "calls": [call.ref for call in made.calls.values()]}
-        for made in record.rounds
+        {"time": reply.time, "text": reply.text, "calls": [call.ref for call in reply.calls.values()]}
+        for reply in record.rounds
     ]

@@ -5,16 +5,17 @@ import time
 from collections.abc import Callable, Sequence
 
 from gateway.core.calls.context import CallContext
-from gateway.core.conversation import threads
-from gateway.core.conversation.questions import ID_PREFIX
 from gateway.core.journal import marks
-from gateway.core.journal.entries import Approval, ApprovalAsked, ApprovalDecided, Findings
+from gateway.core.journal.call import Call, State
+from gateway.core.journal.entries import Approval, ApprovalAsked, ApprovalDecided, CheckReport
 from gateway.core.journal.journal import Journal
-from gateway.core.journal.record import Call, Record
+from gateway.core.journal.record import Record
 from gateway.core.journal.store import Mark
 from gateway.core.jsontext import Json
+from gateway.core.memory import threads
 from gateway.core.policy.rules import Decision
 from gateway.core.policy.settings import Limits
+from gateway.core.questions.questions import ID_PREFIX
 
 
 def new_id() -> str:
@@ -22,7 +23,7 @@ def new_id() -> str:
 
 
 def entry_for(
-    call: Call, findings: Findings, decision: Decision, approval_id: str, limits: Limits
+    call: Call, report: CheckReport, decision: Decision, approval_id: str, limits: Limits
 ) -> ApprovalAsked:
     assert decision.approver is not None
     approval = Approval(
@@ -34,11 +35,11 @@ def entry_for(
         timeout=decision.timeout,
         deferred=not decision.wait,
     )
-    return ApprovalAsked(call.ref, findings, approval)
+    return ApprovalAsked(call.ref, report, approval)
 
 
 def new_deadline(call: Call, limits: Limits) -> float:
-    """For the reply to a question that is shown now, or the use of a yes that is given now."""
+    """By when a question that is shown now must be answered, or a yes that is given now must be used."""
     return time.time() + ((call.approval and call.approval.timeout) or limits.approval_timeout)
 
 
@@ -49,7 +50,7 @@ async def ask(
     context: CallContext,
     claims: Sequence[Mark] = (),
 ) -> bool:
-    """Record that a call awaits approval, and list and announce one for an operator. May raise Taken."""
+    """Record that a call awaits approval, and list and announce one for an operator. May raise ClaimHeld."""
     approval = asked.approval
     made = [marks.approval(approval.id, journal.record.id, context.journals.retention)]
     if approval.approver == "user":
@@ -57,7 +58,7 @@ async def ask(
     notice, lasts = _notice(journal.record, asked), approval.expires - time.time()
     made.append(marks.waiting_approval(approval.id, notice, lasts))
     if approval.deferred:
-        made += threads.count_as_awaited(context.threads_of(journal), asked.ref, asked.findings.tool, lasts)
+        made += threads.count_as_awaited(context.threads_of(journal), asked.ref, asked.report.tool, lasts)
     journal.become_findable()
     if is_asked := await journal.commit([asked], provided, made, claims):
         context.snapshot.announce(notice)
@@ -81,20 +82,21 @@ async def decide(
     by: str,
     remark: str | None = None,
 ) -> bool:
-    """The first decision wins. A yes must then be used within the timeout."""
+    """Record one decision on these calls. False if any has been decided already, or can no longer be.
+
+    A yes must then be used within the timeout.
+    """
     entries = [ApprovalDecided(call.ref, approved, by, new_deadline(call, limits), remark) for call in calls]
     asked = {call.approval.id for call in calls if call.approval}
 
     def is_open(call: Call) -> bool:
         approval = call.approval
-        return approval is not None and approval.id in asked and approval.is_pending(time.time())
+        return approval is not None and approval.id in asked and call.state(time.time()) is State.WAITING
 
     made = [marks.decided_call(call.ref, limits.retention) for call in calls if call.is_deferred]
     for call in calls:
         made += _unlisting(call) if approved else withdrawal(call, journal.record)
-    return await journal.commit(
-        entries, lambda: all(is_open(call) and not call.is_settled for call in calls), made
-    )
+    return await journal.commit(entries, lambda: all(map(is_open, calls)), made)
 
 
 def _unlisting(call: Call) -> list[Mark]:
@@ -106,8 +108,8 @@ def _notice(record: Record, asked: ApprovalAsked) -> Json:
         "id": asked.approval.id,
         "run": record.id,
         "tool": record.calls[asked.ref].name,
-        "server": asked.findings.server,
-        "arguments": asked.findings.arguments,
+        "server": asked.report.server,
+        "arguments": asked.report.arguments,
         "reason": asked.approval.reason,
         "created": time.time(),
         "expires": asked.approval.expires,

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gateway.core.calls.context import CallContext, CallGroup
-from gateway.core.conversation import threads
-from gateway.core.conversation.history import History
 from gateway.core.journal import marks
+from gateway.core.journal.call import Call, run_of
+from gateway.core.journal.facts import Certainty
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
-from gateway.core.journal.record import Call, Record, run_of
+from gateway.core.journal.record import Record
 from gateway.core.journal.store import StoreDown
+from gateway.core.memory import threads
+from gateway.core.memory.history import History
 
 
 class Called(NamedTuple):
@@ -21,18 +23,21 @@ class Called(NamedTuple):
 
 
 async def called_before(call: Call, group: CallGroup, context: CallContext) -> Called:
-    """The group's own calls count as having run only if it runs in order."""
+    """What the rules are to be told ran before this call.
+
+    The other calls of its group have run only if the group runs in order. Otherwise they may run.
+    """
     history, record, thread = context.history, group.journal.record, context.history.thread
     ran, awaited = dict[str, str](), dict[str, str]()
     if thread is not None:
         found = await context.journals.find([key := marks.thread_calls_key(thread.id)])
         if found is None and call.approval:
             raise StoreDown  # a moment's doubt must not deny for good what a person has approved
-        if found is None or not thread.is_whole:
+        if found is None or thread.certainty is not Certainty.SURE:
             return Called(None)
         ran, awaited = threads.ran_and_awaited(found.get(key, {}))
         await _follow_up(awaited, ran, context.journals)
-    elif not history.known:
+    elif history.certainty is not Certainty.SURE:
         return Called(None)
     ran |= _ran(history, record)
     awaited |= _awaited(history, record)
@@ -41,7 +46,8 @@ async def called_before(call: Call, group: CallGroup, context: CallContext) -> C
     earlier = Counter(tool for ref, tool in ran.items() if ref not in record.calls)
     may_run = [tool for ref, tool in awaited.items() if ref not in at_once and ref not in ran]
     return Called(
-        [*(history.inherited - earlier).elements(), *in_sight], may_run + _alongside(call, group, context)
+        [*(Counter(history.facts.called) - earlier).elements(), *in_sight],
+        may_run + _alongside(call, group, context),
     )
 
 
@@ -50,10 +56,13 @@ def enter_thread(journal: Journal, context: CallContext) -> None:
     history, record, retention = context.history, journal.record, context.journals.retention
     if (thread := history.thread) is None:
         return
-    journal.expect_readers(thread.opening_marks(retention) if thread.is_new else ())
+    journal.require_durable()
+    if thread.is_new:
+        journal.stage_marks(thread.opening_marks(retention))
+        journal.stage_marks(threads.noting([thread.id], history.facts, retention))
     if thread.is_new or record.opened.thread_id != thread.id:
         ran = _ran(history, record)
-        out_of_sight = (history.inherited - Counter(ran.values())).elements()
+        out_of_sight = (Counter(history.facts.called) - Counter(ran.values())).elements()
         for ref, tool in (ran | {f"inherited-{at}": tool for at, tool in enumerate(out_of_sight)}).items():
             journal.stage_marks(threads.count_as_ran([thread.id], ref, tool, retention))
         for ref, tool in _awaited(history, record).items():
@@ -61,32 +70,35 @@ def enter_thread(journal: Journal, context: CallContext) -> None:
 
 
 async def _follow_up(awaited: dict[str, str], ran: dict[str, str], journals: Journals) -> None:
-    """A thread is not told how the call of another thread ends that one of its own has joined."""
+    """Move the awaited calls that have run by now into `ran`, and drop those that never will.
+
+    A call of this thread may have joined one of another thread, which tells only its own thread how it ends.
+    """
     if not awaited:
         return
     runs, now = await journals.load({run_of(ref) for ref in awaited}), time.time()
     for call in [call for run in runs.values() for call in run.record.calls.values() if call.ref in awaited]:
         if call.ran:
             ran[call.ref] = awaited.pop(call.ref)
-        elif call.is_settled or (call.approval and call.approval.refusal(now)):
+        elif call.is_settled or call.refusal(now):
             del awaited[call.ref]
 
 
 def _ran(history: History, record: Record) -> dict[str, str]:
-    return {call.ref: call.findings.tool for call in history.calls(record) if call.findings.tool and call.ran}
+    return {call.ref: call.report.tool for call in history.calls(record) if call.report.tool and call.ran}
 
 
 def _awaited(history: History, record: Record) -> dict[str, str]:
     now = time.time()
     deferred = (call for call in history.calls(record) if call.is_deferred and call.may_yet_start(now))
-    return {call.ref: call.findings.tool for call in deferred if call.findings.tool}
+    return {call.ref: call.report.tool for call in deferred if call.report.tool}
 
 
 def _alongside(call: Call, group: CallGroup, context: CallContext) -> list[str]:
     """The own names of the tools that the group's other calls name."""
     names, offered = [], context.offer.tools
     for other in group.calls:
-        name = offered[other.name].names.own if other.name in offered else other.findings.tool
+        name = offered[other.name].names.own if other.name in offered else other.report.tool
         if name and other is not call:
             names.append(name)
     return names

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.core.conversation.history import History
-from gateway.core.events import CallUpdated
+from gateway.core.catalog.offer import Offer
+from gateway.core.journal.call import Call
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
-from gateway.core.journal.record import Call
+from gateway.core.memory.history import History
+from gateway.core.messages.events import CallUpdated
 from gateway.core.request import RunRequest
 from gateway.core.snapshot import Snapshot
-from gateway.core.tools.offer import Offer
 from gateway.core.watcher import Watcher
 
 
@@ -23,7 +23,7 @@ class CallContext:
     watcher: Watcher
     offer: Offer
     history: History
-    client_gone: bool = False
+    stop_starting_calls: bool = False  # the client has gone, or the request has failed
 
     def threads_of(self, journal: Journal) -> set[str]:
         """The ids of the threads that a run's calls count in: its own, and this request's."""
@@ -43,10 +43,13 @@ class CallGroup:
 
     @classmethod
     def of_latest_round(cls, journal: Journal) -> "CallGroup":
+        """A run goes on only once a round is settled, so any call of its model's that is open is in the last.
+        """
         latest = journal.record.rounds[-1]
-        asked = (call.approval.id for call in latest.for_the_user if call.approval)
+        asked = (call.approval.id for call in journal.record.awaiting_the_user if call.approval)
         return cls(journal, list(latest.calls.values()), latest.sequential, next(asked, None))
 
-    def report(self, call: Call, status: str, **more: Any) -> None:
+    def tell(self, call: Call, status: str, **more: Any) -> None:
+        """Tell a client that follows the calls of one step."""
         if self.on_update is not None:
             self.on_update(CallUpdated(call.trace() | {"status": status, **more}))

@@ -6,24 +6,25 @@ through its usual life, as its caller; the journal lets only one of them send it
 
 import contextlib
 import time
-from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
 from gateway.core.calls.context import CallContext, CallGroup
 from gateway.core.calls.lifecycle import CallLifecycle
-from gateway.core.conversation.history import History
-from gateway.core.conversation.lookup import load_leaders
-from gateway.core.conversation.threads import Thread
+from gateway.core.catalog.offer import Offer
 from gateway.core.journal import marks
+from gateway.core.journal.call import Call, run_of
+from gateway.core.journal.facts import Certainty
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
-from gateway.core.journal.record import Call, Record, run_of
+from gateway.core.journal.record import Record
 from gateway.core.journal.store import Change, StoreDown
+from gateway.core.memory.history import History
+from gateway.core.memory.lookup import load_leaders
+from gateway.core.memory.threads import Thread
 from gateway.core.policy.callers import Scope
 from gateway.core.request import RunRequest
 from gateway.core.snapshot import Snapshot
-from gateway.core.tools.offer import Offer
 from gateway.core.watcher import Watcher
 
 SWEEP_EVERY = 1.0
@@ -86,7 +87,7 @@ class DeferredCalls:
     def _must_wait(self, call: Call) -> bool:
         """Whether the call could go but for its server, which is known to be down."""
         servers = self._newest().toolbox.servers
-        is_down = any(server.name == call.findings.server and not server.up for server in servers)
+        is_down = any(server.name == call.report.server and not server.up for server in servers)
         return is_down and call.may_yet_start(time.time())
 
     def _pause(self, call_ref: str) -> None:
@@ -102,22 +103,22 @@ class DeferredCalls:
             # All is on offer: the lifecycle asks of any held call whether its caller may still make it.
             scope = Scope(plugins=tuple(server.name for server in snapshot.toolbox.servers))
             caller = journal.record.caller
-            request = RunRequest(journal.record.id, opened.api, caller, scope, {}, {})
-            offer, watcher = Offer({}, snapshot.toolbox.catalog, scope), self._watch()
+            request = RunRequest(journal.record.id, opened.api, caller, scope)
+            offer, watcher = Offer(request.ask, snapshot.toolbox.catalog, scope), self._watch()
             context = CallContext(request, snapshot, self._journals, watcher, offer, history)
             watcher.identified(caller, opened.model)
             try:
-                await CallLifecycle(call, CallGroup(journal, [call]), context, ()).settle()
+                await CallLifecycle(call, CallGroup(journal, [call]), context).settle()
             finally:
                 watcher.left(journal.record.id)
 
     async def _history_of(self, record: Record) -> History:
         """As much of the conversation as the run has kept."""
         inherited = record.inherited
-        history = History([], inherited=Counter(inherited.called), known=not inherited.in_doubt)
+        history = History([], facts=inherited.facts, certainty=inherited.certainty)
         history.ancestors = list((await self._journals.load(inherited.ancestors)).values())
         await load_leaders(self._journals, history.through(record))
         if thread_id := record.opened.thread_id:
             found = await self._journals.store.lookup([marks.thread_key(thread_id)])
-            history.thread = Thread.of(thread_id, found, history_is_known=False)
+            history.thread = Thread.of(thread_id, found, if_new=Certainty.ABRIDGED)
         return history

@@ -11,28 +11,29 @@ from gateway.core.calls.called import enter_thread
 from gateway.core.calls.cancelling import unless_cancelled
 from gateway.core.calls.context import CallContext, CallGroup
 from gateway.core.calls.scheduler import CallScheduler
-from gateway.core.conversation import notes
-from gateway.core.conversation.attempt import Attempt
-from gateway.core.conversation.fingerprints import Fingerprints
-from gateway.core.conversation.history import History
-from gateway.core.conversation.lookup import load_leaders
-from gateway.core.conversation.retries import open_journal, resume_at_question
-from gateway.core.conversation.threads import Thread, thread_id_of
-from gateway.core.events import Tell
+from gateway.core.catalog.offer import Offer
 from gateway.core.journal import marks
+from gateway.core.journal.call import Call
 from gateway.core.journal.entries import CallRequested, RunAnswered
+from gateway.core.journal.facts import Certainty
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
-from gateway.core.journal.record import Call
+from gateway.core.memory import notes
+from gateway.core.memory.fingerprints import Fingerprints
+from gateway.core.memory.history import History
+from gateway.core.memory.lookup import load_leaders
+from gateway.core.memory.threads import Thread, thread_id_of
+from gateway.core.messages.events import Tell
 from gateway.core.request import RunRequest
+from gateway.core.results.path import Result
+from gateway.core.retries.attempt import Attempt, ending_on_failure
+from gateway.core.retries.opening import open_journal, resume_at_question
 from gateway.core.snapshot import Snapshot
-from gateway.core.tools.offer import Offer
-from gateway.core.tools.results import Result
 from gateway.core.watcher import Watcher
 
 
 class DirectRun(Attempt):
-    """The request's body is the call's `name`, and its `arguments` as text."""
+    """One request's hold on a run that consists of a single call."""
 
     def __init__(self, journal: Journal, context: CallContext) -> None:
         super().__init__(journal, context.journals)
@@ -48,21 +49,26 @@ class DirectRun(Attempt):
     ) -> Self:
         prints, thread_id = Fingerprints(request), thread_id_of(request)
         found = await journals.find([prints.request, *([marks.thread_key(thread_id)] if thread_id else [])])
-        thread = Thread.of(thread_id, found, history_is_known=True) if thread_id else None
+        thread = Thread.of(thread_id, found, if_new=Certainty.SURE) if thread_id else None
         if request.consent is not None:
             journal = await resume_at_question(request, journals, prints)
         else:
             journal = await open_journal(request, journals, prints, found)
         if request.quotas:
-            await admit(request, journal, snapshot, journals)
-        offer, history = Offer({}, snapshot.toolbox.catalog, request.scope), History([], thread=thread)
+            with ending_on_failure(journal, journals):
+                await admit(request, journal, snapshot, journals)
+        offer, history = (
+            Offer(request.ask, snapshot.toolbox.catalog, request.scope),
+            History([], thread=thread),
+        )
         return cls(journal, CallContext(request, snapshot, journals, watcher, offer, history))
 
     async def answer(self, status_of: Callable[[Result], int], tell: Tell | None = None) -> Call:
         """Gives the call once it has a result or awaits the user. `status_of` is for the audit trail."""
         journal, request = self._journal, self._context.request
         if not journal.record.calls:
-            journal.stage(CallRequested(request.body["name"], request.body["arguments"]))
+            assert request.call is not None
+            journal.stage(CallRequested(request.call.name, request.call.arguments))
         (call,) = journal.record.calls.values()
         await load_leaders(self._journals, [journal.record])
         if not journal.is_owner:
@@ -72,7 +78,7 @@ class DirectRun(Attempt):
         answer = RunAnswered("stop", status=status_of(call.result_for_the_model), repeatable=True)
         if call.approval and call.awaits("user"):
             answer.question = call.approval.id
-            journal.expect_readers(())
+            journal.require_durable()
         journal.stage(answer)
         await journal.save()
         return call

@@ -6,17 +6,19 @@ from collections.abc import Callable, Sequence
 
 from gateway.core.calls.check import Checked
 from gateway.core.calls.context import CallContext, CallGroup
-from gateway.core.conversation import threads
+from gateway.core.calls.next_step import Step
+from gateway.core.calls.outage import Fallback, in_an_outage, situation_of
 from gateway.core.errors import NOT_SENT, Outcome, ToolFailure
 from gateway.core.journal import marks
-from gateway.core.journal.entries import CallFinished, CallNotSent, CallStarted, Findings
-from gateway.core.journal.record import Call
-from gateway.core.journal.store import Mark, Spent, StoreDown
+from gateway.core.journal.call import Call
+from gateway.core.journal.entries import CallFinished, CallNotSent, CallStarted, CheckReport
+from gateway.core.journal.facts import ConversationFacts
+from gateway.core.journal.store import Count, LimitReached, Mark, StoreDown
 from gateway.core.jsontext import Json
+from gateway.core.memory import threads
 from gateway.core.policy.settings import Quota
-from gateway.core.tools import finder
-from gateway.core.tools.results import ResultPath
-from gateway.core.tools.types import Invocation
+from gateway.core.results.path import ResultPath
+from gateway.core.tool_server import Invocation
 from gateway.core.usage.quotas import Meter, spent
 
 
@@ -31,111 +33,130 @@ class Dispatch:
         self._group = group
         self._journal = group.journal
         self._context = context
+        self._retention = context.journals.retention
         self._threads = context.threads_of(group.journal)
-        # Each try holds its own claims, or a release that is stored late could free a later try's.
-        values = checked.claims if call.runner is None else ()  # a call that is sent again has them still
-        holder = f"{call.ref}/{secrets.token_hex(4)}" if values else ""
-        self._claims = marks.once(values, holder)
-        is_counted = quotas and call.runner is None and checked.tool.names.server != finder.SERVER
-        self._counts = Meter(quotas, context.request.caller).of_call(checked.tool.names) if is_counted else {}
+        self._claims: list[Mark] = []
+        self._counts: dict[Count, Quota] = {}
+        if call.runner is not None:  # a read that goes again still has its claims and counts
+            return
+        if checked.claims:
+            # Each try has a holder of its own, or a release that is stored late could free a later try's
+            # claim.
+            self._claims = marks.once(checked.claims, f"{call.ref}/{secrets.token_hex(4)}")
+        if quotas and not checked.tool.is_own:
+            self._counts = Meter(quotas, context.request.caller).of_call(checked.tool.names)
 
-    async def send(self, findings: Findings, provided: Callable[[], bool]) -> None:
-        """Send the call unless the condition fails first. Raises ToolFailure, StoreDown or Taken."""
+    async def send(self, report: CheckReport, provided: Callable[[], bool]) -> None:
+        """Send the call, unless the condition fails first. Raises ToolFailure, StoreDown or ClaimHeld."""
         server = self._checked.tool.server
         await server.take_slot()
         try:
-            if not await self._start(findings, lambda: provided() and not self._context.client_gone):
+            intent = CallStarted(self._call.ref, report, self._context.journals.lease.process, time.time())
+            if not await self._store(intent, lambda: provided() and not self._context.stop_starting_calls):
                 return
-            await self._invoke()
+            if self._context.stop_starting_calls:
+                # The client left as we wrote, and its retry may have found no run.
+                await self._take_back(intent)
+                return
+            await self._invoke(intent)
         finally:
             server.free_slot()
         self._context.watcher.call_ended(self._call)
-        self._group.report(self._call, "done")
+        self._group.tell(self._call, "done")
         await self._journal.save()
 
-    async def _start(self, findings: Findings, provided: Callable[[], bool]) -> bool:
+    async def _store(self, intent: CallStarted, provided: Callable[[], bool]) -> bool:
+        """Commit the intent with the call's claims and counts. False if the condition no longer holds."""
         if not provided():
             return False
-        call, journal = self._call, self._journal
-        intent = CallStarted(call.ref, findings, self._context.journals.lease.process, time.time())
-        counted = threads.count_as_ran(
-            self._threads, call.ref, findings.tool, self._context.journals.retention
-        )
+        journal = self._journal
+        counted = threads.count_as_ran(self._threads, intent.ref, intent.report.tool, self._retention)
         try:
             if journal.store_was_down:
                 raise StoreDown
             journal.become_findable()
-            is_durable = not findings.only_reads
-            if not await journal.commit(
-                [intent], provided, counted, self._claims, list(self._counts), is_durable=is_durable
-            ):
-                return False
-        except Spent as reached:
+            return await journal.commit(
+                [intent],
+                provided,
+                counted,
+                self._claims,
+                list(self._counts),
+                is_durable=not intent.report.only_reads,
+            )
+        except LimitReached as reached:
             self._context.watcher.over_quota("calls")
             raise ToolFailure(Outcome.DENIED, spent(list(self._counts.values())[reached.position])) from None
         except StoreDown:
-            if self._must_be_on_record:
+            situation = situation_of(self._call, journal, needs_a_record=self._needs_a_record())
+            if in_an_outage(Step.SEND, situation) is not Fallback.GO_AHEAD:
                 self._undo(intent)  # the commit may have been made after all
                 raise
-            journal.stage(intent, *counted)
-        if self._context.client_gone:  # while we committed; its retry may have come and found no run
-            self._undo(intent)
-            self._give_back_counts()
-            await journal.save()
-            return False
+        journal.stage(intent, *counted)
         return True
 
-    @property
-    def _must_be_on_record(self) -> bool:
-        """Only a call that changes nothing, and that no later decision rests on, may go out in an outage."""
+    def _needs_a_record(self) -> bool:
+        """Whether the call may change something, or any later decision will rest on it."""
         counts_for_a_rule = self._threads and self._context.snapshot.policy.ever_reads_called
-        return (
-            bool(self._claims or self._counts or self._call.approval or counts_for_a_rule)
-            or not self._checked.only_reads
-        )
+        takes_something = self._claims or self._counts or self._call.approval
+        return bool(takes_something or counts_for_a_rule) or not self._checked.only_reads
+
+    async def _take_back(self, intent: CallStarted) -> None:
+        """The intent is stored, but the call was not sent. It may be sent later."""
+        self._undo(intent)
+        self._give_back_counts()
+        await self._journal.save()
 
     def _undo(self, intent: CallStarted) -> None:
-        # This may be stored after another request has sent the call, so its thread keeps it in doubt.
-        retention = self._context.journals.retention
-        doubtful = threads.count_as_awaited(self._threads, intent.ref, intent.findings.tool, retention)
-        self._journal.stage(CallNotSent(intent.ref, intent.time), *self._releases(), *doubtful)
+        # This may be stored after another request has sent the call, so the thread goes on counting it as
+        # possible.
+        possible = threads.count_as_awaited(self._threads, intent.ref, intent.report.tool, self._retention)
+        self._journal.stage(CallNotSent(intent.ref, intent.time), *self._releases(), *possible)
 
     def _give_back_counts(self) -> None:
-        self._journal.stage_counts(count._replace(amount=-1, limit=None) for count in self._counts)
+        self._journal.stage_counts(count._replace(amount=-count.amount, limit=None) for count in self._counts)
 
     def _releases(self) -> list[Mark]:
         return [claim.removal() for claim in self._claims]
 
     @property
     def _results(self) -> ResultPath:
-        """The newest, so that a `redact` pattern holds for calls that were under way when it was added."""
+        """The newest, so that a `redact` pattern also holds for calls that were under way when it was added.
+        """
         return self._context.snapshot.newest().results
 
-    async def _invoke(self) -> None:
+    async def _invoke(self, intent: CallStarted) -> None:
+        """Call the tool, and stage its result."""
         call, tool = self._call, self._checked.tool
-        self._group.report(call, "running")
+        self._group.tell(call, "running")
         invocation, began = self._invocation(), time.perf_counter()
         state = None
         try:
-            output = await tool.server.call(invocation, read_only=self._checked.only_reads)
+            output = await tool.server.call(invocation, read_only=intent.report.only_reads)
             result, images = await self._results.of_output(output, tool.names, tool.checked.output_schema)
-            with_it = [marks.image(*image, self._context.journals.retention) for image in images.items()]
+            self._journal.stage_marks(marks.image(*image, self._retention) for image in images.items())
             if result.outcome == Outcome.OK:
                 state = output.state
         except ToolFailure as failure:
             if failure.outcome is Outcome.UNAVAILABLE and call.is_deferred:
-                assert call.started is not None
-                self._undo(CallStarted(call.ref, call.findings, "", call.started))
-                self._give_back_counts()
-                await self._journal.save()
+                await self._take_back(intent)
                 raise
             result = await self._results.of_failure(failure, tool.names)
-            with_it = self._releases() if failure.had_no_effect else []
-            if failure.outcome in NOT_SENT:
-                self._give_back_counts()
-                with_it += threads.discount(self._threads, call.ref)
-        seconds = round(time.perf_counter() - began, 6)
-        self._journal.stage(CallFinished(call.ref, result, seconds, state), *with_it)
+            self._give_back_after(failure)
+        self._journal.stage(CallFinished(call.ref, result, round(time.perf_counter() - began, 6), state))
+        if self._threads:
+            learned = ConversationFacts(unsure=self._journal.record.unsure)
+            self._journal.stage_marks(threads.noting(self._threads, learned, self._retention))
+
+    def _give_back_after(self, failure: ToolFailure) -> None:
+        """A call that surely did nothing frees its claims.
+
+        One that was not even sent doesn't count either.
+        """
+        if failure.had_no_effect:
+            self._journal.stage_marks(self._releases())
+        if failure.outcome in NOT_SENT:
+            self._give_back_counts()
+            self._journal.stage_marks(threads.discount(self._threads, self._call.ref))
 
     def _invocation(self) -> Invocation:
         call, tool, context, record = self._call, self._checked.tool, self._context, self._journal.record
@@ -148,11 +169,11 @@ class Dispatch:
             user=context.request.caller.user,
             is_verified=context.request.caller.is_verified,
             progress=self._report_progress,
-            state=context.history.state(record, tool.names.server) if tool.checked.spec.stateful else {},
+            state=context.history.tool_state(record, tool.names.server) if tool.checked.spec.stateful else {},
             trace=context.watcher.call_began(call),
         )
 
     def _report_progress(self, progress: Json) -> None:
-        self._group.report(
+        self._group.tell(
             self._call, "running", progress=self._results.of_progress(progress, self._checked.tool.names)
         )

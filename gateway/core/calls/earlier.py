@@ -6,36 +6,37 @@ from functools import partial
 
 from gateway.core.calls import approvals
 from gateway.core.calls.context import CallContext
-from gateway.core.calls.trail import CallState, Trail
-from gateway.core.conversation.history import Match
-from gateway.core.journal.entries import ApprovalWithdrawn, CallAbandoned, Findings
+from gateway.core.calls.trail import Shown, Trail
+from gateway.core.journal.call import Call, State
+from gateway.core.journal.entries import ApprovalWithdrawn, CallAbandoned, CheckReport
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.leases import BEAT, LEASE, pulses
-from gateway.core.journal.record import Call
 from gateway.core.journal.store import StoreDown
+from gateway.core.memory.history import Match
 
 
 async def hear_the_user(journal: Journal, context: CallContext, *, approved: bool) -> None:
     """Record a yes or a no to a run's question. A no also stops what an earlier yes has not started."""
     await journal.refresh()
-    latest = journal.record.latest_calls
+    latest = journal.record.open_calls
     trail = await Trail.of([journal.record], context.journals.store)
     for call in latest:
-        if call.is_unsent and trail.standing(call, journal.record).state is CallState.ABANDONED:
+        if call.is_unsent and trail.standing(call, journal.record).state is Shown.ABANDONED:
             await _abandon(call, journal)  # the audit trail has said that it will never run
     if asked := [call for call in latest if call.awaits("user")]:
         await approvals.decide(journal, asked, context.snapshot.limits, approved=approved, by="user")
     for call in latest:
-        if not approved and call.approval and call.approval.approver == "user" and call.approval.approved:
+        is_the_users = call.approval is not None and call.approval.approver == "user"
+        if not approved and is_the_users and call.state(time.time()) is State.APPROVED:
             await journal.commit([ApprovalWithdrawn(call.ref)], partial(_is_unsent, call))
 
 
-async def close_questions_about(findings: Findings, context: CallContext) -> None:
+async def close_questions_about(report: CheckReport, context: CallContext) -> None:
     """The user is to be asked about a call again, so a yes to the earlier question must not run it too."""
     for turn in context.history.turns:
-        calls = turn.record.rounds[-1].calls.values() if turn.match is Match.QUESTION else ()
+        calls = turn.record.open_calls if turn.match in (Match.QUESTION, Match.REGENERATED) else ()
         unsent = [call for call in calls if call.is_unsent and not call.is_deferred]
-        if any(call.may_yet_start(time.time()) and call.findings.is_same_call(findings) for call in unsent):
+        if any(call.may_yet_start(time.time()) and call.report.is_same_call(report) for call in unsent):
             for call in unsent:
                 await _abandon(call, turn.journal)
 
@@ -73,7 +74,7 @@ async def result_may_come(call: Call, context: CallContext) -> bool:
 
 
 def _is_about_to_start(call: Call) -> bool:
-    return call.is_deferred and call.may_yet_start(time.time()) and not call.awaits("operator")
+    return call.is_deferred and call.state(time.time()) is State.APPROVED
 
 
 async def _abandon(call: Call, journal: Journal) -> None:

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from gateway.core.calls import approvals
 from gateway.core.calls.trail import Trail
-from gateway.core.conversation import questions
 from gateway.core.errors import GatewayError
 from gateway.core.journal import marks
+from gateway.core.journal.call import Call
 from gateway.core.journal.entries import Approval
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
-from gateway.core.journal.record import Call
 from gateway.core.journal.store import Store
 from gateway.core.jsontext import Json, loads_own
 from gateway.core.policy.settings import ADMIN, Limits
+from gateway.core.questions import questions
 
 
 class Decided(NamedTuple):
@@ -30,10 +30,7 @@ async def all_waiting(store: Store) -> list[Json]:
 
 async def waiting_for(operator: str, journals: Journals) -> list[Json]:
     """Those that this operator may decide, each saying whether its held request has lost its client."""
-    notices: list[Json] = [
-        {"approvers": None, "wait": True, "thread": ""} | notice  # store format 1 has none of these
-        for notice in await all_waiting(journals.store)
-    ]
+    notices = await all_waiting(journals.store)
     theirs = [
         notice
         for notice in notices

@@ -5,8 +5,8 @@ import asyncio
 from gateway.core.calls.context import CallContext, CallGroup
 from gateway.core.calls.lifecycle import CallLifecycle
 from gateway.core.errors import GatewayError
-from gateway.core.events import CallUpdated, Tell
-from gateway.core.journal.record import Call
+from gateway.core.journal.call import Call
+from gateway.core.messages.events import CallUpdated, Tell
 
 _MAX_QUEUED_PROGRESS = 100
 
@@ -34,7 +34,7 @@ class CallScheduler:
                     assert tell is not None
                     await tell(news)
         except BaseException:
-            self._context.client_gone = True
+            self._context.stop_starting_calls = True
             self._group.journal.wake()
             raise
 
@@ -59,7 +59,7 @@ class CallScheduler:
                 if call.approval or call.leader_ref or not call.is_settled:
                     before.append(call)
         except Exception as error:
-            if not self._context.client_gone:
+            if not self._context.stop_starting_calls:
                 self._news.put_nowait(error)
             elif not isinstance(error, GatewayError):  # that would only have been news to the client
                 raise

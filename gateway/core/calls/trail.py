@@ -10,15 +10,18 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from gateway.core.conversation.retries import is_in_retry_window
 from gateway.core.errors import HUNG_UP, Outcome
+from gateway.core.journal.call import MAY_HAVE_RUN, Call, State
 from gateway.core.journal.leases import Pulse, pulses
-from gateway.core.journal.record import MAY_HAVE_RUN, Call, Record
+from gateway.core.journal.record import Record
 from gateway.core.journal.store import Store
-from gateway.core.tools.results import Result
+from gateway.core.results.path import Result
+from gateway.core.retries.opening import is_in_retry_window
 
 
-class CallState(StrEnum):
+class Shown(StrEnum):
+    """A call's `state` in the audit trail."""
+
     WAITING = "waiting"  # for an approver, or for its turn
     APPROVED = "approved"  # and not yet sent
     RUNNING = "running"
@@ -27,7 +30,7 @@ class CallState(StrEnum):
 
 
 class Standing(NamedTuple):
-    state: CallState
+    state: Shown
     result: Result | None = None
 
 
@@ -57,35 +60,38 @@ class Trail:
         )
 
     def has_lost_its_client(self, record: Record) -> bool:
-        """For a run with a held call. If the run has asked the user, the request with the yes holds it."""
+        """Whether a run that holds a call for an operator has nobody waiting for its answer any more.
+
+        A run that has asked its user has answered already. The request that brought the yes waits instead.
+        """
         if record.answer is not None and record.answer.question is not None:
             return False
         return record.ending is not None or self.pulses[record.owner].beat is None
 
     def standing(self, call: Call, record: Record) -> Standing:
-        if call.result is not None:
-            return Standing(CallState.DONE, call.result)
-        if call.abandoned:
-            return Standing(CallState.ABANDONED)
-        if call.runner is not None:
-            return (
-                Standing(CallState.RUNNING)
-                if self._is_running(call)
-                else Standing(CallState.DONE, MAY_HAVE_RUN)
-            )
-        if call.approval and (refusal := call.approval.refusal(self.now)):
-            return Standing(CallState.DONE, Result.of_failure(Outcome.DENIED, refusal))
+        state = call.state(self.now)
+        match state:
+            case State.DONE | State.JOINED:
+                return Standing(Shown.DONE, call.result)
+            case State.ABANDONED:
+                return Standing(Shown.ABANDONED)
+            case State.SENT:
+                return (
+                    Standing(Shown.RUNNING) if self._is_running(call) else Standing(Shown.DONE, MAY_HAVE_RUN)
+                )
+            case State.DECLINED | State.LAPSED:
+                return Standing(Shown.DONE, Result.of_failure(Outcome.DENIED, call.refusal(self.now) or ""))
         if not (call.is_deferred or self._can_go_on(record)):
-            return Standing(CallState.ABANDONED)
-        return Standing(CallState.APPROVED if call.approval and call.approval.approved else CallState.WAITING)
+            return Standing(Shown.ABANDONED)
+        return Standing(Shown.APPROVED if state is State.APPROVED else Shown.WAITING)
 
     def _is_running(self, call: Call) -> bool:
-        return call.runner is not None and not call.is_settled and self.pulses[call.runner].beat is not None
+        return call.is_sent and call.runner is not None and self.pulses[call.runner].beat is not None
 
     def _can_go_on(self, record: Record) -> bool:
         """Whether some request may yet start the run's unsent calls."""
         if record.answer is not None and record.answer.question is not None:
-            calls = record.latest_calls
+            calls = record.calls.values()
             is_open = any(call.approval and self.now < call.approval.expires for call in calls)
             return is_open or any(map(self._is_running, calls))
         owner = self.pulses[record.owner]

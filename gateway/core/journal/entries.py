@@ -8,10 +8,12 @@ a reader skips what it doesn't know.
 from msgspec import Struct, field
 
 from gateway.core.digests import digest
-from gateway.core.events import Answered
+from gateway.core.journal.facts import NO_FACTS, Certainty, ConversationFacts
 from gateway.core.jsontext import Json, with_whole_numbers
+from gateway.core.messages.events import Answered
+from gateway.core.messages.message import Message
 from gateway.core.policy.settings import ADMIN, Action, Approver
-from gateway.core.tools.results import Result
+from gateway.core.results.path import Result
 
 
 class Entry(Struct, omit_defaults=True, tag_field="type"):
@@ -66,18 +68,16 @@ class RunContinued(OwnersEntry, tag="continued"):
     parent: str
 
 
-class RunInherited(OwnersEntry, tag="inherited"):
+class RunInherited(OwnersEntry, tag="inheritance"):
     """What the run knew of its conversation, for a later history that shows less of it."""
 
-    called: dict[str, int] = field(default_factory=dict)  # how often each tool had run
-    in_doubt: bool = False  # others may have run too
-    ancestors: list[str] = field(default_factory=list)  # runs with a tool's state, or a call that may start
+    facts: ConversationFacts = NO_FACTS
+    certainty: Certainty = Certainty.SURE
+    ancestors: list[str] = field(default_factory=list)  # runs with a tool's state, or a call yet to end
     # Runs whose rounds the model saw, and that no answer stands for: how many messages back each belongs.
     carried: dict[str, int] = field(default_factory=dict)
-    abridged: bool = False  # the doubt is one that its history gives no sign of
-    notes: dict[str, str] = field(
-        default_factory=dict
-    )  # what the model was told after a carried run's rounds
+
+    notes: dict[str, str] = field(default_factory=dict)  # what the model was told after each of those
 
 
 class NoteAdded(OwnersEntry, tag="noted"):
@@ -87,11 +87,11 @@ class NoteAdded(OwnersEntry, tag="noted"):
     text: str
 
 
-class ModelReplied(OwnersEntry, tag="replied"):
+class ModelReplied(OwnersEntry, tag="round"):
     """The model called gateway tools: a hidden round."""
 
     round: int
-    message: Json
+    message: Message
     client_positions: list[int] = field(default_factory=list, name="client")  # of the client's own calls
     sequential: bool = False
     usage: Json | None = None
@@ -105,7 +105,7 @@ class CallRequested(OwnersEntry, tag="requested"):
     arguments: str
 
 
-class RunAnswered(OwnersEntry, tag="answered"):
+class RunAnswered(OwnersEntry, tag="answer"):
     """The client's answer is ready."""
 
     finish: str
@@ -114,9 +114,7 @@ class RunAnswered(OwnersEntry, tag="answered"):
     status: int = 200
     question: str | None = None  # the approval that the answer asks the user for
     streamed_prefix: str = field(default="", name="lead")  # what the client saw of the hidden rounds' text
-    # Reasoning and signatures, which clients drop and providers want back: the message's, and by call id.
-    message_extras: Json = field(default_factory=dict, name="fields")
-    call_extras: dict[str, Json] = field(default_factory=dict, name="calls")
+    private: Message | None = None  # what clients drop of the answer, and providers want back
     client_call_ids: list[str] = field(default_factory=list)
     continues: bool = False  # the request ended in an assistant's message, which the client may join this to
     repeatable: bool = False  # the journal holds all that is needed to give this answer again
@@ -143,7 +141,7 @@ class Ruling(Struct, frozen=True, omit_defaults=True):
     alongside: list[str] = field(default_factory=list)
 
 
-class Findings(Struct, frozen=True, omit_defaults=True):
+class CheckReport(Struct, frozen=True, omit_defaults=True):
     """What the checks found out about a call, as far as they got."""
 
     server: str | None = None
@@ -157,7 +155,7 @@ class Findings(Struct, frozen=True, omit_defaults=True):
         """The same for the same call, in which 5.0 is 5, though `true` is not 1."""
         return digest([self.server, self.tool, with_whole_numbers(self.arguments)])
 
-    def is_same_call(self, other: "Findings") -> bool:
+    def is_same_call(self, other: "CheckReport") -> bool:
         """Comparing the arguments is cheap and settles most cases, but takes `true` for 1."""
         return self.arguments == other.arguments and self.identity() == other.identity()
 
@@ -173,20 +171,16 @@ class Approval(Struct, frozen=True, omit_defaults=True):
     approvers: list[str] | None = None  # the operators who may decide besides the admin; None: all
     timeout: float | None = None  # its rule's own
     deferred: bool = False  # no request waits for it, and a yes starts the call
+    binds: str | None = None  # the identity of the call that it is for, if its report spells that otherwise
 
     def may_be_decided_by(self, operator: str) -> bool:
         return operator == ADMIN or self.approvers is None or operator in self.approvers
 
-    def is_pending(self, now: float) -> bool:
-        return self.approved is None and now < self.expires
-
-    def refusal(self, now: float) -> str | None:
-        """Why this approval can never let its call run, if it can't."""
+    def why_refused(self) -> str:
+        """For a call whose approval was declined or has lapsed."""
         if self.approved is False:
             return f"The {self.approver} declined this call. {self.remark or self.reason}"
-        if now >= self.expires:
-            return f"The approval was not given and used in time. {self.reason}"
-        return None
+        return f"The approval was not given and used in time. {self.reason}"
 
 
 class CallEntry(Entry):
@@ -196,7 +190,7 @@ class CallEntry(Entry):
 
 
 class ApprovalAsked(CallEntry, tag="asked"):
-    findings: Findings
+    report: CheckReport = field(name="findings")
     approval: Approval
 
 
@@ -213,6 +207,12 @@ class ApprovalDecided(CallEntry, tag="decided"):
     remark: str | None = None
 
 
+class ApprovalRebound(CallEntry, tag="rebound"):
+    """An upgrade has worked out today's identity of a call that an earlier release put up for approval."""
+
+    identity: str
+
+
 class ApprovalWithdrawn(CallEntry, tag="withdrawn"):
     """The user took a yes back before its call was sent."""
 
@@ -220,7 +220,7 @@ class ApprovalWithdrawn(CallEntry, tag="withdrawn"):
 class CallStarted(CallEntry, tag="started"):
     """The intent to send a call, stored before it is sent."""
 
-    findings: Findings
+    report: CheckReport = field(name="findings")
     runner: str  # the process
     time: float
 
@@ -240,7 +240,7 @@ class CallFinished(CallEntry, tag="finished"):
 class CallRefused(CallEntry, tag="refused"):
     """A call ended without being sent, or sent again."""
 
-    findings: Findings
+    report: CheckReport = field(name="findings")
     result: Result
     seen_start: float | None = field(default=None, name="seen")  # it counts only if no other has come since
 
@@ -248,7 +248,7 @@ class CallRefused(CallEntry, tag="refused"):
 class CallJoined(CallEntry, tag="joined"):
     """The same call awaited an operator already. This one is never sent, and ends as that one does."""
 
-    findings: Findings
+    report: CheckReport = field(name="findings")
     leader: str  # that call's ref
 
 

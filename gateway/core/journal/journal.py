@@ -9,7 +9,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Self
+from typing import Protocol, Self
 
 from gateway.core.errors import GatewayError
 from gateway.core.journal import codec
@@ -17,8 +17,14 @@ from gateway.core.journal.backlog import Backlog
 from gateway.core.journal.changes import Changes
 from gateway.core.journal.entries import Entry, OwnersEntry
 from gateway.core.journal.record import Record
-from gateway.core.journal.signposts import Signposts
 from gateway.core.journal.store import Change, Conflict, Count, Mark, Store, StoreDown
+
+
+class Index(Protocol):
+    """Gives the marks by which later requests find a run. `retries.index` has them."""
+
+    def on_first_call(self, run_id: str) -> list[Mark]: ...
+    def on_ending(self, record: Record, *, delivered: bool) -> list[Mark]: ...
 
 
 class Journal:
@@ -26,7 +32,7 @@ class Journal:
         self.record = Record(run_id)
         self.attempt: int | None = None  # ours, if we have ever owned the run
         self.store_was_down = False  # as the run began, so it may be a retry for all we know
-        self.signposts: Signposts | None = None  # if a request has opened or resumed the run
+        self.retry_index: Index | None = None  # if a request has opened or resumed the run
         self._store = store
         self._changes = changes
         self._backlog = backlog
@@ -52,16 +58,15 @@ class Journal:
         """Whether another request may come looking for what we write."""
         return self._is_findable or self._is_expected or self.record.claimed or not self.is_first_attempt
 
-    def expect_readers(self, marks: Iterable[Mark]) -> None:
-        """Stage marks that another request will act on. From now on, an outage only delays what is staged."""
+    def require_durable(self) -> None:
+        """Another request will act on what is staged. So if the store is down, it is written later."""
         self._is_expected = True
-        self._staged_marks += marks
 
     def become_findable(self) -> None:
         """From the next commit on, a retry or the next turn finds this run."""
-        if self.signposts is not None and not self._is_findable:
+        if self.retry_index is not None and not self._is_findable:
             self._is_findable = True
-            self._staged_marks += self.signposts.on_first_call(self.record.id)
+            self._staged_marks += self.retry_index.on_first_call(self.record.id)
 
     def stage(self, entry: Entry, *marks: Mark) -> None:
         """The entry takes effect here at once, and is stored with the next commit."""
@@ -95,7 +100,10 @@ class Journal:
         *,
         is_durable: bool = False,
     ) -> bool:
-        """Store entries, which then take effect, if the condition holds. Raises StoreDown, Taken or Spent."""
+        """Store entries, which then take effect, if the condition holds.
+
+        Raises StoreDown, ClaimHeld or LimitReached.
+        """
         entries = [self._stamped(entry) for entry in entries]
         async with self._lock:
             while True:

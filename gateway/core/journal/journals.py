@@ -6,13 +6,14 @@ import time
 from collections.abc import Iterable, Sequence
 from weakref import WeakValueDictionary
 
+from gateway.core.journal import marks
 from gateway.core.journal.backlog import Backlog
 from gateway.core.journal.changes import Changes
 from gateway.core.journal.entries import RunEnded, RunOpened
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.leases import BEAT, Lease
 from gateway.core.journal.run_ids import first_run_id
-from gateway.core.journal.store import Change, Count, Found, Store, StoreDown
+from gateway.core.journal.store import Change, Count, Found, Mark, Store, StoreDown
 from gateway.core.tasks import Tasks
 
 _PRUNE_EVERY = 900.0
@@ -36,8 +37,7 @@ class Journals:
             await self.store.open()
         await self.lease.renew()
         self._chores.repeat(self.lease.renew, BEAT)
-        self._chores.spawn(self._prune())
-        self._chores.repeat(self._prune, min(_PRUNE_EVERY, max(self.retention, BEAT)))
+        self._chores.repeat(self._prune, min(_PRUNE_EVERY, max(self.retention, BEAT)), at_once=True)
 
     async def close(self) -> None:
         had_started = self._chores.is_busy
@@ -52,9 +52,17 @@ class Journals:
         """A new run, which this process owns."""
         journal = self._journal(run_id)
         journal.attempt = 0
-        journal.stage(opening)
+        journal.stage(opening, *self.listing_by_person(run_id, opening))
         self.connected[run_id] = journal
         return journal
+
+    def listing_by_person(self, run_id: str, opening: RunOpened) -> list[Mark]:
+        """The marks by which a run is found from its caller's names.
+
+        They outlast it, since pruning may lag.
+        """
+        names = filter(None, (opening.user, *opening.aliases))
+        return [marks.run_of_person(name, run_id, opening.key_name, 2 * self.retention) for name in names]
 
     async def load(self, run_ids: Iterable[str]) -> dict[str, Journal]:
         """Load these runs' journals without taking ownership. Runs that have been pruned are left out."""
@@ -98,8 +106,8 @@ class Journals:
             self.disconnect(journal)
         elif not journal.may_be_awaited:
             return  # nobody will ask, and a stored answer with no ending reads as delivered
-        if journal.may_be_awaited and journal.signposts is not None:
-            journal.stage_marks(journal.signposts.on_ending(journal.record, delivered=ending.delivered))
+        if journal.may_be_awaited and journal.retry_index is not None:
+            journal.stage_marks(journal.retry_index.on_ending(journal.record, delivered=ending.delivered))
         journal.stage(ending)
         self.work.spawn(journal.save())
 

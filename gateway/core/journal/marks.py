@@ -13,10 +13,11 @@ from gateway.core.policy.once import Claim
 AGENTS = "agents"
 WAITING_APPROVALS = "approvals"
 DECIDED_CALLS = "decided"
+UPGRADES = "upgrades"
 DELETED_RESPONSES = "deleted-responses"
 BEAT_FIELD, RECENT_FIELD = "beat", "recent"  # of a lease
 
-_FOREVER = 100 * 365 * 86400.0
+FOREVER = 100 * 365 * 86400.0
 _A_DAY = 86400.0
 _A_YEAR = 365 * _A_DAY
 
@@ -89,13 +90,30 @@ def cancellable(cancel_id: str, run_id: str, attempt: int) -> Mark:
     return Mark(cancellable_key(cancel_id), run_id, str(attempt), _A_DAY)
 
 
+def person_key(name: str) -> str:
+    return "person:" + digest(name)
+
+
+def run_of_person(name: str, run_id: str, key_name: str, seconds: float) -> Mark:
+    """Lists a run under a name that its caller went by.
+
+    All else that is kept of a person hangs on their runs.
+    """
+    return Mark(person_key(name), run_id, key_name, seconds)
+
+
+def upgrade_done(step: str) -> Mark:
+    """Shows that one step of bringing an earlier release's data up to date has been taken."""
+    return Mark(UPGRADES, step, "", FOREVER)
+
+
 def thread_key(thread_id: str) -> str:
     return f"thread:{thread_id}"
 
 
-def thread(thread_id: str, fact: str, seconds: float) -> Mark:
-    """A fact about a thread, which holds for so long. `conversation.threads` has them."""
-    return Mark(thread_key(thread_id), fact, "", seconds)
+def thread(thread_id: str, fact: str, seconds: float, value: str = "") -> Mark:
+    """A fact about a thread, which holds for so long. `memory.threads` has them."""
+    return Mark(thread_key(thread_id), fact, value, seconds)
 
 
 def thread_calls_key(thread_id: str) -> str:
@@ -126,15 +144,15 @@ def idempotent(key: str, run_id: str, request: str, seconds: float) -> Mark:
     return Mark(key, run_id, request, seconds)
 
 
-def once_key(value: str) -> str:
-    return f"once:{value}"
+def once_key(name: str) -> str:
+    return f"once:{name}"
 
 
 def once(claims: Iterable[Claim], holder: str) -> list[Mark]:
     """The marks of a call's `once` claims. Each lists all its claim's names, to be released together."""
     made: dict[str, Mark] = {}
     for names, days in sorted(claims, key=lambda claim: claim.days or math.inf):  # the longest wins
-        seconds = _FOREVER if days is None else days * _A_DAY
+        seconds = FOREVER if days is None else days * _A_DAY
         made |= {name: Mark(once_key(name), holder, " ".join(names), seconds) for name in names}
     return list(made.values())
 
@@ -160,7 +178,7 @@ def lease(process: str, field: str, seconds: float) -> Mark:
 
 def agent(agent_id: str, settings: Json | None) -> Mark:
     """Stores an agent or, with no settings, removes it."""
-    return Mark(AGENTS, agent_id, to_text(settings) if settings else None, _FOREVER)
+    return Mark(AGENTS, agent_id, to_text(settings) if settings else None, FOREVER)
 
 
 def response_key(run_number: str) -> str:
@@ -227,13 +245,13 @@ def image(image: str, data_url: str, seconds: float) -> Mark:
     return Mark(image_key(image), "", data_url, seconds)
 
 
-def seal_key(seal: str) -> str:
-    return f"seal:{seal}"
+def issuer_key(encrypted: str) -> str:
+    return f"seal:{encrypted}"
 
 
-def seal(seal: str, issuer: str, seconds: float) -> Mark:
+def issuer(encrypted: str, upstream: str, seconds: float) -> Mark:
     """Names the upstream that issued the encrypted content with this digest."""
-    return Mark(seal_key(seal), issuer, "", seconds)
+    return Mark(issuer_key(encrypted), upstream, "", seconds)
 
 
 def known_tools_key(server: str, address: Json) -> str:
@@ -251,7 +269,7 @@ def pins_key(server: str) -> str:
 
 def pin(server: str, tool: Json) -> Mark:
     """A tool as it was first listed, or last accepted."""
-    return Mark(pins_key(server), digest(tool["name"]), to_text(tool), _FOREVER)
+    return Mark(pins_key(server), digest(tool["name"]), to_text(tool), FOREVER)
 
 
 def pins_version_key(server: str) -> str:
@@ -260,7 +278,7 @@ def pins_version_key(server: str) -> str:
 
 def pins_version(server: str, version: str | None) -> Mark:
     """Changes whenever a server's pins do, so that they need not be read to tell."""
-    return Mark(pins_version_key(server), "", version, _FOREVER)
+    return Mark(pins_version_key(server), "", version, FOREVER)
 
 
 def reload(replica: str, sameness: str, run_id: str) -> Mark:
@@ -289,9 +307,9 @@ def lineage_key(proof: str) -> str:
 
 def lineage(proof: str, sealed_first_secret: str) -> Mark:
     """Leads from a key's secret to the one that the key began with; or is empty, if that is this one."""
-    return Mark(lineage_key(proof), "", sealed_first_secret, _FOREVER)
+    return Mark(lineage_key(proof), "", sealed_first_secret, FOREVER)
 
 
-def sealed(name: str, value: str | None, seconds: float | None) -> Mark:
+def encrypted(name: str, value: str | None, seconds: float | None) -> Mark:
     """An encrypted value, such as a token. With no `seconds` it stays."""
-    return Mark(f"sealed:{digest(name)}", "", value, _FOREVER if seconds is None else seconds)
+    return Mark(f"sealed:{digest(name)}", "", value, FOREVER if seconds is None else seconds)

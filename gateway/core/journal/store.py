@@ -1,10 +1,14 @@
 """What the core needs of a store. Each operation is one SQLite transaction, or one Redis script.
 
-A store holds two things. A run's **journal** is a list of batches that only grows. A **mark** is a
-value under a key and a field, with its own expiry; `marks` has every kind.
+A store holds three things:
+
+- A run's **journal** is a list of batches that only grows.
+- A **mark** is a text under a key and a field, with its own expiry. `marks` has every kind.
+- A **piece** is a part of something large, such as a file. Pieces are written and read one at a time, so that
+  no single operation moves much, and a range can be read without the rest.
 """
 
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
@@ -26,14 +30,14 @@ class Conflict(Exception):
     """Another writer has added to the journal, or a mark is not as expected."""
 
 
-class Spent(Exception):
+class LimitReached(Exception):
     """A counter has reached its limit."""
 
     def __init__(self, position: int) -> None:
         self.position = position  # among the change's counts
 
 
-class Taken(Exception):
+class ClaimHeld(Exception):
     """A key that was to be claimed already has another field."""
 
 
@@ -51,6 +55,12 @@ class Mark(Struct, frozen=True):
 
     def removal(self) -> "Mark":
         return Mark(self.key, self.field, None)
+
+
+class Piece(NamedTuple):
+    key: str
+    content: bytes | None  # None removes the piece
+    seconds: float = 0
 
 
 class Count(NamedTuple):
@@ -74,6 +84,7 @@ class Change(Struct, frozen=True):
     counts: Sequence[Count] = ()
     expected: Sequence[Mark] = ()  # each must have its value now or, with None, be absent
     is_durable: bool = False  # the commit returns only once the change would survive a power cut
+    pieces: Sequence[Piece] = ()
 
 
 class Store(Protocol):
@@ -86,6 +97,15 @@ class Store(Protocol):
     def commit(self, change: Change) -> Awaitable[None]: ...
 
     async def lookup(self, keys: Sequence[str]) -> Found: ...
+
+    def scan(self, prefix: str) -> AsyncIterator[list[Mark]]:
+        """The live marks whose keys begin so, a page at a time, each with the seconds that it has left.
+
+        The pages come in no order. A mark that is written meanwhile may be missed, or come twice.
+        """
+
+    async def piece(self, key: str) -> Piece | None:
+        """With the seconds that it has left. None if there is no such piece, or it has expired."""
 
     async def read(self, since: Mapping[str, int]) -> Mapping[str, Sequence[bytes]]:
         """Each run's batches from a version on."""
@@ -100,6 +120,6 @@ class Store(Protocol):
         """Add one to a counter that lasts so long. Gives its value and the time that it has left."""
 
     async def prune(self, before: str) -> None:
-        """Forget the runs whose ids sort before this, and expired marks."""
+        """Forget the runs whose ids sort before this, and the marks and pieces that have expired."""
 
     async def close(self) -> None: ...

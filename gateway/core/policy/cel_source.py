@@ -1,4 +1,4 @@
-"""What is read from a CEL expression's text, and changed in it. The library shows no syntax tree."""
+"""Two changes to a CEL expression's text before it is compiled. A syntax tree can't be changed and run."""
 
 import re
 
@@ -8,9 +8,6 @@ _STRING_OR_COMMENT = re.compile(
     r"|//[^\n]*",
     re.DOTALL,
 )
-_ARGUMENT = re.compile(r"(?<![\w.])args\s*\.\s*(\w+)\b(?!\s*\()")
-_INDEXED_ARGUMENT = re.compile(r"""(?<![\w.])args\s*\[\s*['"]([^'"]+)['"]\s*]""")
-_LOOP_VARIABLE = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|filter|map)\s*\(\s*(\w+)")
 _LIST_BUILDER_OR_BRACKET = re.compile(r"(\.\s*(?:filter|map)\s*\()|[()]")
 
 
@@ -19,24 +16,6 @@ class CelSource:
         self.text = text
         # As long as the text, with blanks for its strings and comments.
         self._code = _STRING_OR_COMMENT.sub(lambda found: " " * len(found[0]), text)
-
-    def mentions(self, name: str) -> bool:
-        """As a variable or, which does no harm, as a field."""
-        return name in re.findall(r"\w+", self._code)
-
-    def calls(self, name: str) -> bool:
-        return re.search(rf"\b{re.escape(name)}\s*\(", self._code) is not None
-
-    def loops_with(self, name: str) -> bool:
-        return name in _LOOP_VARIABLE.findall(self._code)
-
-    def named_arguments(self) -> set[str]:
-        return {*_ARGUMENT.findall(self._code), *_INDEXED_ARGUMENT.findall(self.text)}
-
-    def only_arguments_read(self) -> set[str] | None:
-        """None if it uses `args` in any other way than `args.name`, and so may read them all."""
-        named = _ARGUMENT.findall(self._code)
-        return set(named) if len(named) == len(re.findall(r"\bargs\b", self._code)) else None
 
     def in_standard_spelling(self) -> "CelSource":
         """Rules may say `existsOne`, which the library knows only as `exists_one`."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from gateway.core.jsontext import dumps
 from gateway.core.policy.cel_source import CelSource
+from gateway.core.policy.cel_tree import CelTree
 
 if TYPE_CHECKING:
     from cel_expr_python import cel
@@ -35,12 +36,13 @@ class Expression:
             self._program_for_long_lists = environment.compile(text.in_chunks(), disable_check=True)
         except RuntimeError as error:
             raise ValueError(f"does not compile as CEL: {_first_complaint(error)}") from None
+        tree = CelTree(self._program.serialize())
         # With a flaw, it is undecidable for every call.
-        self.flaw = None if is_standard else _unknown_name(text, environment)
-        self._splits_text = text.calls("split")
-        self.arguments = text.named_arguments()
-        self._arguments_read = text.only_arguments_read()
-        self._variables = set(filter(text.mentions, VARIABLES))
+        self.flaw = None if is_standard else _unknown_name(text, tree, environment)
+        self._splits_text = "split" in tree.functions
+        self.arguments = tree.arguments
+        self._arguments_read = None if tree.reads_other_arguments else tree.arguments  # None: any of them
+        self._variables = tree.variables.intersection(VARIABLES)
 
     def uses(self, variable: str) -> bool:
         return variable in self._variables
@@ -87,15 +89,15 @@ def _is_standard(text: CelSource) -> bool:
     return True
 
 
-def _unknown_name(text: CelSource, environment: "cel.Env") -> str | None:
+def _unknown_name(text: CelSource, tree: CelTree, environment: "cel.Env") -> str | None:
     """Words for a function that doesn't exist. A variable that doesn't exist is a ValueError."""
     try:
         environment.compile(text.text)
     except RuntimeError as error:
         for name in _UNDECLARED.findall(str(error)):
-            if text.calls(name):
+            if name in tree.functions:
                 return f"calls `{name}`, which is no function of CEL or its string extensions"
-            if text.loops_with(name):
+            if name in tree.loop_variables:
                 return f"uses `{name}` outside its loop"
             raise ValueError(f"uses `{name}`, which is none of: {', '.join(VARIABLES)}") from None
     return None

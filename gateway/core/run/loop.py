@@ -20,34 +20,33 @@ from gateway.core.calls.admission import admit
 from gateway.core.calls.called import enter_thread
 from gateway.core.calls.context import CallContext, CallGroup
 from gateway.core.calls.scheduler import CallScheduler
-from gateway.core.conversation import notes
-from gateway.core.conversation.attempt import Attempt, ending_in
-from gateway.core.conversation.clues import Clues
-from gateway.core.conversation.fingerprints import Fingerprints
-from gateway.core.conversation.history import History
-from gateway.core.conversation.lookup import HistoryLookup, is_a_first_turn
-from gateway.core.conversation.memory import Memory
-from gateway.core.conversation.replies import Verdict
-from gateway.core.conversation.retries import open_journal
-from gateway.core.conversation.stored_images import StoredImages
-from gateway.core.conversation.transcript import Transcript
+from gateway.core.catalog import finder
+from gateway.core.catalog.offer import Offer
 from gateway.core.errors import GatewayError
-from gateway.core.events import Answered, ChunkReceived, Event, Tell
 from gateway.core.journal import marks
 from gateway.core.journal.entries import ModelReplied, NoteAdded, RunContinued
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
-from gateway.core.journal.signposts import SDK_RETRY_WINDOW
-from gateway.core.jsontext import Json
-from gateway.core.messages import CUT_OFF, MANY_MESSAGES
+from gateway.core.memory import notes
+from gateway.core.memory.fingerprints import Fingerprints
+from gateway.core.memory.history import History
+from gateway.core.memory.lookup import HistoryLookup, is_a_first_turn
+from gateway.core.memory.recognition_keys import RecognitionKeys
+from gateway.core.memory.remembering import Memory
+from gateway.core.memory.stored_images import StoredImages
+from gateway.core.memory.transcript import Transcript
+from gateway.core.messages.events import CUT_OFF, Answered, Delta, Event, Tell
+from gateway.core.messages.message import Message
+from gateway.core.messages.request import MANY_MESSAGES
 from gateway.core.model import ModelTraits, Prompt, Reply, Spending
-from gateway.core.native import native_of
+from gateway.core.questions.replies import Verdict
 from gateway.core.request import RunRequest
+from gateway.core.retries.attempt import Attempt, ending_on_failure
+from gateway.core.retries.index import SDK_RETRY_WINDOW
+from gateway.core.retries.opening import open_journal
 from gateway.core.run.answers import Answers, Conclusion
 from gateway.core.snapshot import Snapshot
 from gateway.core.tasks import off_the_loop
-from gateway.core.tools import finder
-from gateway.core.tools.offer import Offer
 from gateway.core.usage.quotas import Meter
 from gateway.core.watcher import Watcher
 
@@ -55,14 +54,13 @@ _MAX_SHORTENINGS = 3  # of one round
 
 
 class Run(Attempt):
-    def __init__(
-        self, journal: Journal, context: CallContext, memory: Memory, body: Json, traits: ModelTraits
-    ) -> None:
+    """One request's way through the loop."""
+
+    def __init__(self, journal: Journal, context: CallContext, memory: Memory, traits: ModelTraits) -> None:
         super().__init__(journal, context.journals)
         self._record = journal.record
         self._context = context
         self._offer = context.offer
-        self._body = body
         self._memory = memory
         self._answers = Answers(journal, context, memory)
         self._images = StoredImages(context.journals) if traits.takes_images else None
@@ -73,37 +71,31 @@ class Run(Attempt):
         cls, request: RunRequest, snapshot: Snapshot, journals: Journals, watcher: Watcher
     ) -> Self:
         """Find the earlier turns in the request's history, and the run that it repeats, if any."""
-        body = request.body | {"model": request.agent.model_id} if request.agent else request.body
-        traits = snapshot.model.traits(body["model"])
-        offer = Offer(body, snapshot.toolbox.catalog, request.scope, traits.room, request.unwrap)
+        ask, traits = request.ask, snapshot.model.traits(request.model)
+        offer = Offer(ask, snapshot.toolbox.catalog, request.scope, traits.budget, request.unwrap)
         if request.sdk_retries is not None and not offer.tools:
             request = replace(request, sdk_retries=None)  # it has no call to repeat, and need wait for nobody
-        is_long = len(body["messages"]) > MANY_MESSAGES
+        is_long = len(ask.messages) > MANY_MESSAGES
         prints = await off_the_loop(lambda: Fingerprints(request)) if is_long else Fingerprints(request)
-        clues = Clues(request, prints)
+        keys = RecognitionKeys(request, prints)
         lookup = (
             None
             if is_a_first_turn(request, prints)
-            else HistoryLookup(request, prints, clues, snapshot.wording)
+            else HistoryLookup(request, prints, keys, snapshot.wording)
         )
+
+        # One read of the store serves both the retry and the history.
         found = await journals.find([prints.request, *(lookup.keys if lookup else ())])
-        journal = await open_journal(request, journals, prints, found, clues.of_own_place(), clues.depth())
-        history = History(request.body["messages"])
-        try:
-            if lookup is not None:
-                history = await lookup.history(journals, found, journal.record.id)
-                watcher.recognised(history.matches)
+        journal = await open_journal(request, journals, prints, found, keys.of_own_place(), keys.depth())
+        with ending_on_failure(journal, journals):
+            history = await lookup.history(journals, found, journal) if lookup else History(ask.messages)
+            watcher.recognised(history.matches)
             if snapshot.sign_ins is not None and snapshot.sign_ins.takes_codes:
                 history.visible = await snapshot.sign_ins.without_codes(request)
-        except BaseException as error:
-            if journal.is_owner:
-                journals.end(journal, ending_in(error))
-            raise
-        if request.quotas:
-            await admit(request, journal, snapshot, journals)
-        journal.store_was_down |= not history.readable
+            if request.quotas:
+                await admit(request, journal, snapshot, journals)
         context = CallContext(request, snapshot, journals, watcher, offer, history)
-        return cls(journal, context, Memory(journal.record, history, prints, clues), body, traits)
+        return cls(journal, context, Memory(journal.record, history, prints, keys), traits)
 
     async def answer(self, tell: Tell | None = None) -> Answered:
         """Run to the end. A streaming client is told of all that happens on the way."""
@@ -171,18 +163,22 @@ class Run(Attempt):
                 self._offer_again()
 
             reply = await self._ask_until_it_fits(transcript, is_last=is_last)
-            calls = reply.message.get("tool_calls", [])
-            theirs = [position for position, call in enumerate(calls) if self._offer.is_clients(call)]
-            if len(theirs) == len(calls) or reply.finish in CUT_OFF:
-                return self._answers.from_reply(reply, theirs, reply.finish, is_last=is_last)
+            calls = reply.message.calls
+            client_positions = [at for at, call in enumerate(calls) if self._offer.is_clients(call)]
+            client_calls = [calls[at] for at in client_positions]
+            if len(client_calls) == len(calls) or reply.finish in CUT_OFF:
+                return self._answers.from_reply(reply, client_calls, reply.finish, is_last=is_last)
             if is_last:
-                return self._answers.from_reply(reply, theirs, "length", is_last=True)
-            sequential = self._body.get("parallel_tool_calls") is False
+                return self._answers.from_reply(reply, client_calls, "length", is_last=True)
+            sequential = self._context.request.ask.is_sequential
             self._journal.stage(
-                ModelReplied(len(rounds), reply.message, theirs, sequential, reply.usage, reply.cost)
+                ModelReplied(
+                    len(rounds), reply.message, client_positions, sequential, reply.usage, reply.cost
+                )
             )
 
     async def _ask_until_it_fits(self, transcript: Transcript, *, is_last: bool) -> Reply:
+        """Ask the model. If the upstream refuses the prompt as too long, ask again with shorter results."""
         for _ in range(_MAX_SHORTENINGS):
             try:
                 return await self._ask_model(transcript.messages, is_last=is_last)
@@ -191,17 +187,20 @@ class Run(Attempt):
                     raise
         return await self._ask_model(transcript.messages, is_last=is_last)
 
-    async def _ask_model(self, messages: list[Json], *, is_last: bool) -> Reply:
+    async def _ask_model(self, messages: list[Message], *, is_last: bool) -> Reply:
         request, watcher = self._context.request, self._context.watcher
-        body, tools = self._offer.shape(self._body | {"messages": messages}, last=is_last)
+        tools, choice = self._offer.for_round(is_last=is_last)
+        if self._images is not None:
+            messages = await self._images.loaded_into(messages)
         prompt = Prompt(
-            body,
+            request.ask,
+            request.model,
+            self._offer.with_aliases(messages),
+            choice,
             {**request.headers, **watcher.round_began()},
             self._offer,
             tools,
             system_prompt=request.agent.system_prompt if request.agent else "",
-            native=request.native,
-            images=await self._images.of(messages) if self._images else {},
             hold_text=self._answers.holds_text,
             on_headers=request.on_headers,
             on_spent=self._charge,
@@ -211,13 +210,15 @@ class Run(Attempt):
             tell = _with_gap(tell)
         reply = await self._context.snapshot.model.ask(prompt, tell)
         watcher.round_ended(reply)
-        if request.native is not None:  # its client is shown the encrypted content, and may send it back
-            native, retention = native_of(reply.message), self._journals.retention
-            self._journal.stage_marks(
-                marks.seal(seal, native["issuer"], retention) for seal in native.get("seals", ())
-            )
+        self._note_issuer(reply.message)
         reply.message = self._offer.with_real_names(reply.message)
         return reply
+
+    def _note_issuer(self, reply: Message) -> None:
+        """A client of the same API is shown the reply's encrypted content, and may send it back."""
+        raw, retention = reply.raw, self._journals.retention
+        if raw is not None and raw.issuer and raw.api == self._context.request.ask.api:
+            self._journal.stage_marks(marks.issuer(item, raw.issuer, retention) for item in raw.encrypted)
 
     def _charge(self, spending: Spending) -> None:
         request = self._context.request
@@ -234,7 +235,7 @@ class Run(Attempt):
             history = self._context.history
             calls = [call for record in history.through(self._record) for call in record.calls.values()][::-1]
             awaited = [call.name for call in calls if not call.is_settled]
-            found = history.state(self._record, finder.SERVER).get("found", ())
+            found = history.tool_state(self._record, finder.SERVER).get("found", ())
             self._offer.include(awaited, found, [call.name for call in calls])
 
     async def _tell_all(self, events: Sequence[Event]) -> None:
@@ -249,9 +250,9 @@ def _with_gap(tell: Tell) -> Tell:
 
     async def tell_after_gap(event: Event) -> None:
         nonlocal needs_gap
-        if needs_gap and isinstance(event, ChunkReceived) and event.has_text:
+        if needs_gap and isinstance(event, Delta) and event.text:
             needs_gap = False
-            await tell(ChunkReceived.of({"content": "\n\n"}))
+            await tell(Delta("\n\n"))
         await tell(event)
 
     return tell_after_gap

@@ -3,10 +3,11 @@
 import re
 import secrets
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from gateway.core.journal.sealed import SealedValues
+from gateway.core.journal.encryption import EncryptedValues
 from gateway.core.jsontext import Json, to_text
+from gateway.core.messages.message import Message
 from gateway.core.sign_in.links import LIFETIME, Person
 
 _ALPHABET = "23456789ABCDEFGHJKMNPQRSTUVWXYZ"  # none that looks like another
@@ -23,7 +24,7 @@ class Unclaimed(NamedTuple):
 
 
 class Codes:
-    def __init__(self, values: SealedValues) -> None:
+    def __init__(self, values: EncryptedValues) -> None:
         self._values = values
 
     async def issue(self, person: Person, unclaimed: Unclaimed) -> str:
@@ -52,13 +53,9 @@ class Codes:
         return server
 
 
-def replaced(value: Any, said: str) -> Any:
-    """With these words in the place of each code, in any text within a JSON value."""
-    if isinstance(value, dict):
-        return {key: replaced(inner, said) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [replaced(inner, said) for inner in value]
-    return said.join(PATTERN.split(value)) if isinstance(value, str) else value
+def replaced(message: Message, said: str) -> Message:
+    """With these words in the place of each code."""
+    return message.rewritten(lambda text: said.join(PATTERN.split(text)))
 
 
 def _name(person: Person) -> str:

@@ -3,7 +3,7 @@
 import secrets
 from typing import Any, NamedTuple
 
-from gateway.core.journal.sealed import SealedValues
+from gateway.core.journal.encryption import EncryptedValues
 from gateway.core.jsontext import Json
 
 LIFETIME = 600.0  # of a link, and of a code
@@ -18,7 +18,7 @@ class Invitation(NamedTuple):
 
 
 class Links:
-    def __init__(self, values: SealedValues, public_url: str) -> None:
+    def __init__(self, values: EncryptedValues, public_url: str) -> None:
         self.values = values
         self.public_url = public_url
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 from gateway.core.errors import GatewayError, excerpt
 from gateway.core.jsontext import Json
-from gateway.core.messages import text_of
-from gateway.core.own_words import own_words
+from gateway.core.messages.message import ASSISTANT, USER, Message
+from gateway.core.messages.own_words import own_words
 from gateway.core.policy.callers import Caller
 from gateway.core.request import RunRequest
 from gateway.core.sign_in import codes
@@ -89,17 +89,17 @@ class SignIns:
         await self._codes.note_as_claimed(person, code, unclaimed.server)
         return unclaimed.server
 
-    async def without_codes(self, request: RunRequest) -> list[Json]:
+    async def without_codes(self, request: RunRequest) -> list[Message]:
         """The messages as the model may see them. A code that the user has just sent is claimed."""
-        messages: list[Json] = list(request.body["messages"])
-        last_answer = max((at for at, one in enumerate(messages) if one["role"] == "assistant"), default=-1)
+        messages = list(request.ask.messages)
+        last_answer = max((at for at, one in enumerate(messages) if one.role == ASSISTANT), default=-1)
         for at, message in enumerate(messages):
-            if message["role"] == "user" and codes.PATTERN.search(text_of(message.get("content"))):
+            if message.role == USER and codes.PATTERN.search(message.text):
                 said = await self._hear(request, message) if at > last_answer else _A_CODE
                 messages[at] = codes.replaced(message, said)
         return messages
 
-    async def _hear(self, request: RunRequest, message: Json) -> str:
+    async def _hear(self, request: RunRequest, message: Message) -> str:
         """What the model is told in the code's place. A retry is told what the first try was."""
         words, caller = own_words(message, request.unwrap).strip(), request.caller
         found = codes.PATTERN.search(words)

@@ -10,7 +10,7 @@ from gateway.core.digests import digest
 from gateway.core.errors import GatewayError, excerpt
 from gateway.core.journal import marks
 from gateway.core.journal.journals import Journals
-from gateway.core.journal.store import Change, Count, Spent, StoreDown
+from gateway.core.journal.store import Change, Count, LimitReached, StoreDown
 from gateway.core.model import Model, Spending
 from gateway.core.policy.callers import Caller
 from gateway.core.policy.patterns import Names, matches
@@ -62,7 +62,7 @@ class Meter:
             return
         try:
             await journals.store.commit(Change(counts=list(counted)))
-        except Spent as reached:
+        except LimitReached as reached:
             raise OverQuota(list(counted.values())[reached.position]) from None
         except StoreDown:
             if needs_price:

@@ -1,10 +1,10 @@
 """`/admin/approvals`."""
 
+from gateway.apis.checks import optional
 from gateway.core.calls import operators
 from gateway.core.errors import bad_request
 from gateway.core.jsontext import Json
 from gateway.server.admin.admin_request import AdminRequest
-from gateway.server.shared.checks import optional
 
 MAX_REASON_CHARS = 2000
 

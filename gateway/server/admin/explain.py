@@ -2,19 +2,19 @@
 
 from msgspec.structs import replace
 
+from gateway.apis.checks import optional, require
 from gateway.config.access import ClientKey
 from gateway.core.audit import claims
 from gateway.core.calls.called import Called
 from gateway.core.calls.check import Circumstances, check
+from gateway.core.catalog.catalog import CatalogTool
 from gateway.core.errors import GatewayError, ToolFailure, bad_request, excerpt
 from gateway.core.jsontext import Json, to_text
 from gateway.core.policy.access import why_not_offered
 from gateway.core.policy.callers import Caller
 from gateway.core.policy.rules import Decision, Facts
 from gateway.core.policy.settings import ADMIN
-from gateway.core.tools.catalog import CatalogTool
 from gateway.server.admin.admin_request import AdminRequest
-from gateway.server.shared.checks import optional, require
 
 
 async def explain(request: AdminRequest) -> Json:

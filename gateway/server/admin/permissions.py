@@ -2,6 +2,7 @@
 
 from aiohttp import web
 
+from gateway.apis.checks import optional, require
 from gateway.config.loader import read_draft
 from gateway.core.audit import claims
 from gateway.core.audit.replay import Replay, report
@@ -10,7 +11,6 @@ from gateway.core.journal.store import StoreDown
 from gateway.core.jsontext import Json, dumps
 from gateway.core.policy.settings import Permissions
 from gateway.server.admin.admin_request import AdminRequest, moment_in
-from gateway.server.shared.checks import optional, require
 
 
 async def in_force(request: AdminRequest) -> Json:

@@ -1,12 +1,12 @@
 """`/admin/servers`, `/admin/setup` and `/admin/reload`: the configuration in force."""
 
+from gateway.apis.checks import optional
 from gateway.core.audit import pins
+from gateway.core.catalog.catalog import CatalogTool
 from gateway.core.errors import GatewayError, SetupError, excerpt
 from gateway.core.jsontext import Json
 from gateway.core.policy.rules import Policy
-from gateway.core.tools.catalog import CatalogTool
 from gateway.server.admin.admin_request import AdminRequest
-from gateway.server.shared.checks import optional
 
 
 async def list_servers(request: AdminRequest) -> Json:

@@ -5,26 +5,28 @@ from contextlib import closing
 from aiohttp import web
 from msgspec.structs import replace
 
+from gateway.apis.frames import KEEP_ALIVE, frame
+from gateway.apis.openai_errors import error_object
 from gateway.core.calls import cancelling
 from gateway.core.calls.direct import DirectRun
-from gateway.core.conversation import questions
-from gateway.core.conversation.fingerprints import caller_digest
-from gateway.core.conversation.retries import NO_SUCH_QUESTION
-from gateway.core.conversation.stored_images import StoredImages
+from gateway.core.catalog.catalog import CatalogTool
 from gateway.core.digests import digest
 from gateway.core.errors import HUNG_UP, GatewayError, Outcome
-from gateway.core.events import CallUpdated, Event
-from gateway.core.journal.record import Call
+from gateway.core.journal.call import Call
 from gateway.core.jsontext import Json, to_text
+from gateway.core.memory.fingerprints import caller_digest
+from gateway.core.memory.stored_images import StoredImages
+from gateway.core.messages.events import CallUpdated, Event
+from gateway.core.questions import questions
 from gateway.core.request import Consent, RunRequest
-from gateway.core.tools.catalog import CatalogTool
-from gateway.core.tools.results import BlobPart
+from gateway.core.results.path import BlobPart
+from gateway.core.retries.opening import NO_SUCH_QUESTION
 from gateway.server.mcp import messages
 from gateway.server.mcp.messages import Message, object_at
 from gateway.server.shared.bodies import json_response
 from gateway.server.shared.client_request import ClientRequest
 from gateway.server.shared.own_tools import OwnTools
-from gateway.server.shared.stream import KEEP_ALIVE, EventStream, frame
+from gateway.server.shared.stream import EventStream
 
 SESSION = "Mcp-Session-Id"
 _QUESTION = "approval"  # its name among a result's `inputRequests`
@@ -60,7 +62,7 @@ async def call(client: ClientRequest, tools: OwnTools, message: Message) -> web.
             if error.code == NO_SUCH_QUESTION:
                 raise message.error(messages.INVALID_PARAMS, error.message) from None
             client.failed(error)
-            return await send({"content": [_text(to_text(error.as_json()))], "isError": True})
+            return await send({"content": [_text(to_text(error_object(error)))], "isError": True})
 
 
 async def cancel(client: ClientRequest, tools: OwnTools, message: Message) -> None:

@@ -4,9 +4,9 @@ import secrets
 
 from aiohttp import web
 
+from gateway.core.catalog.catalog import CatalogTool
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json
-from gateway.core.tools.catalog import CatalogTool
 from gateway.server.mcp import calls, messages
 from gateway.server.mcp.messages import Message, RpcError, as_rpc_error
 from gateway.server.shared.bodies import error_response, json_response
@@ -19,7 +19,9 @@ _NOT_TO_BE_SHARED = {"ttlMs": 0, "cacheScope": "private"}  # the list is this ca
 
 
 def routes(service: Service) -> list[web.RouteDef]:
-    handler = client_route(service, "mcp", _serve, render=lambda error: error_response(as_rpc_error(error)))
+    handler = client_route(
+        service, "mcp", _serve, render=lambda error: error_response(as_rpc_error(error), RpcError.as_json)
+    )
     return [web.post(path, handler) for path in ("/mcp", "/mcp/", "/mcp/{agent:.+}")]
 
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from typing import Any
 
 from aiohttp import StreamReader, web
 from aiohttp.http_exceptions import HttpProcessingError
 
+from gateway.apis.openai_errors import error_body
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json, check_numbers, dumps, loads
 
@@ -57,8 +59,9 @@ def json_response(value: Any, status: int = 200) -> web.Response:
     return web.Response(body=dumps(value), status=status, headers={"Content-Type": "application/json"})
 
 
-def error_response(error: GatewayError) -> web.Response:
-    response = json_response(error.as_json() if error.body is None else error.body, error.status)
+def error_response(error: GatewayError, word: Callable[[Any], Any] = error_body) -> web.Response:
+    """`word` puts the error in the terms of the route's API."""
+    response = json_response(word(error), error.status)
     response.headers.update(error.headers)
     return response
 

@@ -6,24 +6,25 @@ from collections.abc import Awaitable, Callable, Mapping
 from aiohttp import web
 
 from gateway.config.access import ClientKey
-from gateway.core.conversation.fingerprints import caller_digest
 from gateway.core.errors import HUNG_UP, ClientGone, GatewayError, bad_request, excerpt
 from gateway.core.journal import marks
 from gateway.core.journal.leases import RETRY_WINDOW
 from gateway.core.journal.run_ids import new_run_id
 from gateway.core.journal.store import Change
 from gateway.core.jsontext import Json
+from gateway.core.memory.fingerprints import caller_digest
+from gateway.core.messages.request import ModelRequest
 from gateway.core.model import ACCOUNT_HEADERS
 from gateway.core.policy.callers import Caller, Scope
 from gateway.core.policy.settings import Agent
-from gateway.core.request import RunRequest, takes_prose
+from gateway.core.request import NO_CONVERSATION, DirectCall, RunRequest
 from gateway.core.usage.quotas import OverQuota
+from gateway.server.clients.sdk_tries import SdkTry
+from gateway.server.clients.threads import thread_in
 from gateway.server.shared import admission, gate
 from gateway.server.shared.admission import ANONYMOUS
 from gateway.server.shared.bodies import as_gateway_error, error_response, json_object, read_bytes
-from gateway.server.shared.conversation_headers import thread_in
 from gateway.server.shared.identity import identify
-from gateway.server.shared.sdk_tries import SdkTry
 from gateway.server.shared.service import Handler, Service
 
 RUN_ID = "x-gateway-run-id"
@@ -93,13 +94,15 @@ class ClientRequest:
     def request_by(
         self,
         caller: Caller,
-        body: Json,
+        wanted: ModelRequest | DirectCall,
         scope: Scope,
         agent: Agent | None = None,
-        *,
-        is_conversation: bool = False,
     ) -> RunRequest:
-        self.watcher.identified(caller, agent.model_id if agent else body.get("model", ""))
+        """The request for a model's answer or one tool's result, with all that the headers and the key add.
+        """
+        is_conversation = isinstance(wanted, ModelRequest)
+        ask = wanted if isinstance(wanted, ModelRequest) else NO_CONVERSATION
+        self.watcher.identified(caller, agent.model_id if agent else ask.model)
         if self.key.require_user and not caller.user:
             header = self.key.user_header or (None if is_conversation else "X-Gateway-User")
             where = f"the header {header}" if header else "the field `user`"
@@ -111,10 +114,11 @@ class ClientRequest:
             api=self.api,
             caller=caller,
             scope=scope,
-            body=body,
+            ask=ask,
+            call=wanted if isinstance(wanted, DirectCall) else None,
             headers=self.forwarded_headers(),
             agent=agent,
-            can_ask_user=is_conversation and takes_prose(body),
+            can_ask_user=is_conversation and ask.takes_prose,
             can_wait=is_conversation,
             thread=thread_in(headers),
             sdk_retries=self.sdk_try.count,
@@ -124,7 +128,7 @@ class ClientRequest:
             sums_usage=self.key.usage == "sum",
             idempotency_key=headers.get("Idempotency-Key") or None,
             quotas=self.key.quotas,
-            on_headers=self._keep_first_headers if body.get("stream") else self._keep_last_headers,
+            on_headers=self._keep_first_headers if ask.is_streamed else self._keep_last_headers,
         )
 
     def failed(self, error: Exception) -> GatewayError:

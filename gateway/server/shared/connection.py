@@ -29,7 +29,7 @@ class ClientConnection(web.RequestHandler):
         if self.transport is None:
             return
         if (unsent := self.transport.get_write_buffer_size()) < unsent_before:
-            self._stall_timer = self._loop.call_later(
+            self._stall_timer = asyncio.get_running_loop().call_later(
                 bodies.LONGEST_STALL, self._drop_unless_it_reads, unsent
             )
         else:

@@ -5,7 +5,7 @@ While a key lists two secrets, the store learns the first under the newer one, e
 
 from gateway.config.access import ClientKey
 from gateway.core.journal import marks
-from gateway.core.journal.sealed import Cipher
+from gateway.core.journal.encryption import Cipher
 from gateway.core.journal.store import Change, Store, StoreDown
 
 
@@ -25,19 +25,20 @@ class Lineage:
 
     async def _settle(self, key: ClientKey) -> str:
         found = await self._store.lookup([marks.lineage_key(proof) for proof in key.proofs.values()])
-        sealed = {
+        encrypted = {
             secret: found[at][""]
             for secret, proof in key.proofs.items()
             if (at := marks.lineage_key(proof)) in found
         }
         firsts = (
-            Cipher([secret]).open(key.name, value)[0] if value else secret for secret, value in sealed.items()
+            Cipher([secret]).decrypt(key.name, value)[0] if value else secret
+            for secret, value in encrypted.items()
         )
         first: str = next(filter(None, firsts), key.key[-1])
         new = [
-            marks.lineage(proof, "" if secret == first else Cipher([secret]).seal(key.name, first))
+            marks.lineage(proof, "" if secret == first else Cipher([secret]).encrypt(key.name, first))
             for secret, proof in key.proofs.items()
-            if secret not in sealed
+            if secret not in encrypted
         ]
         if new:
             await self._store.commit(Change(marks=new))

@@ -4,10 +4,10 @@ import asyncio
 
 from msgspec.structs import replace
 
+from gateway.core.catalog.catalog import CatalogTool
 from gateway.core.errors import GatewayError, excerpt
 from gateway.core.policy.callers import Caller, Scope
-from gateway.core.request import RunRequest
-from gateway.core.tools.catalog import CatalogTool
+from gateway.core.request import DirectCall, RunRequest
 from gateway.server.shared.client_request import ClientRequest
 
 
@@ -29,7 +29,7 @@ class OwnTools:
         """As the first agent that offers the tool."""
         offering = (pair for pair in self._scopes.items() if name in self._catalog.select(pair[1]))
         agent_id, scope = next(offering, ("", Scope(narrowed=())))
-        return self._client.request_by(self.caller(agent_id), {"name": name, "arguments": arguments}, scope)
+        return self._client.request_by(self.caller(agent_id), DirectCall(name, arguments), scope)
 
     def caller(self, agent_id: str = "") -> Caller:
         """A call's body is all arguments, so only its headers can name a user."""

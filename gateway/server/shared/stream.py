@@ -3,36 +3,18 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 from aiohttp import web
 from aiohttp.abc import AbstractStreamWriter
 
-from gateway.core.jsontext import dumps
 from gateway.core.tasks import watched
 from gateway.server.shared.client_request import ClientRequest
-
-DONE = b"data: [DONE]\n\n"
-KEEP_ALIVE = b": keep-alive\n\n"
 
 _HEADERS = {
     "Content-Type": "text/event-stream; charset=utf-8",
     "Cache-Control": "no-cache",
     "X-Accel-Buffering": "no",
 }
-_LINE_SEPARATORS = [(char.encode(), b"\\u%04x" % ord(char)) for char in "\x85\u2028\u2029"]
-
-
-def frame(value: Any) -> bytes:
-    return b"data: %b\n\n" % escaped(value)
-
-
-def escaped(value: Any) -> bytes:
-    data = dumps(value)
-    if not data.isascii():
-        for separator, escape in _LINE_SEPARATORS:  # some clients' line readers would cut the JSON there
-            data = data.replace(separator, escape)
-    return data
 
 
 class EventStream:

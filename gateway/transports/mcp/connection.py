@@ -11,7 +11,7 @@ from mcp import Client, MCPError, types
 from gateway.config.servers import McpServer
 from gateway.core.errors import SetupError
 from gateway.core.tasks import Tasks, watched
-from gateway.core.tools.types import Invocation
+from gateway.core.tool_server import Invocation
 from gateway.transports.mcp.opening import Authorization, Opener, explain
 from gateway.transports.mcp.shortcut import LeftToTheSdk, Shortcut
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from yarl import URL
 
 from gateway.core.jsontext import Json, object_in
-from gateway.core.tools.types import MAX_REPLY_BYTES
+from gateway.core.tool_server import MAX_REPLY_BYTES
 from gateway.http_client.channel import Channel, Response
 from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain, read_body
 from gateway.transports.mcp.exact_numbers import protected, protected_events

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json, given
-from gateway.core.tools.types import Hint, Listing, ToolSpec
+from gateway.core.tool_server import Hint, Listing, ToolSpec
 
 _MAX_PAGES = 1000
 _HINTS = {

@@ -21,7 +21,7 @@ from pydantic import ValidationError
 from gateway.config.servers import McpServer
 from gateway.core.errors import SetupError
 from gateway.core.jsontext import Json
-from gateway.core.tools.types import MAX_REPLY_BYTES
+from gateway.core.tool_server import MAX_REPLY_BYTES
 from gateway.transports.mcp.http import Carrier, NotSent
 from gateway.transports.mcp.listing import sift
 from gateway.transports.mcp.stdio import child_process

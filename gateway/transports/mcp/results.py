@@ -8,8 +8,8 @@ from mcp import types
 
 from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.jsontext import loads, loads_exactly, to_text
-from gateway.core.tools.results import text_of_parts
-from gateway.core.tools.types import Blob, Output, Part, part_of
+from gateway.core.results.path import text_of_parts
+from gateway.core.tool_server import Blob, Output, Part, part_of
 from gateway.transports.mcp.exact_numbers import STRUCTURED_TEXT
 
 _SHORTEST_REPEAT = 32

@@ -16,7 +16,7 @@ from gateway.core.digests import digest
 from gateway.core.errors import NOT_SENT, ServerBusy, ToolFailure
 from gateway.core.sign_in.links import Person
 from gateway.core.tasks import watched
-from gateway.core.tools.types import Invocation, Listing, Output, ToolServer
+from gateway.core.tool_server import Invocation, Listing, Output, ToolServer
 
 _MAX_REMEMBERED = 100_000  # owners whose sessions have ended
 _REPLACED = (

@@ -16,7 +16,7 @@ from mcp.shared.inbound import encode_header_value
 
 from gateway.core.jsontext import Json, dumps, loads
 from gateway.core.tasks import Tasks
-from gateway.core.tools.types import MAX_REPLY_BYTES, Invocation
+from gateway.core.tool_server import MAX_REPLY_BYTES, Invocation
 from gateway.http_client.channel import Response
 from gateway.http_client.client import TooLarge, explain, read_body
 from gateway.transports.mcp.exact_numbers import protected

@@ -18,7 +18,7 @@ from gateway.config.servers import McpServer
 from gateway.core.errors import SetupError
 from gateway.core.jsontext import given, loads
 from gateway.core.tasks import watched
-from gateway.core.tools.types import MAX_REPLY_BYTES
+from gateway.core.tool_server import MAX_REPLY_BYTES
 from gateway.transports.mcp.exact_numbers import protected
 
 _STDERR_TAIL = 1000

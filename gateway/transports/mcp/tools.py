@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from gateway.config.servers import McpServer
 from gateway.core.errors import Outcome, SetupError, ToolFailure
-from gateway.core.tools.types import Invocation, Listing, Output
+from gateway.core.tool_server import Invocation, Listing, Output
 from gateway.transports.mcp.connection import McpConnection
 from gateway.transports.mcp.http import NotSent
 from gateway.transports.mcp.listing import list_all

@@ -11,7 +11,7 @@ from yarl import URL
 from gateway.config.servers import OpenApiServer
 from gateway.core.errors import SetupError
 from gateway.core.jsontext import Json
-from gateway.core.tools.types import Listing, ToolSpec
+from gateway.core.tool_server import Listing, ToolSpec
 from gateway.transports.openapi import swagger
 from gateway.transports.openapi.configured import Configured
 from gateway.transports.openapi.operations import ToolBuilder, default_name

@@ -6,8 +6,8 @@ from urllib.parse import parse_qs
 
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json
-from gateway.core.tools.schema_walk import parts
-from gateway.core.tools.types import ToolSpec
+from gateway.core.schemas.walk import parts
+from gateway.core.tool_server import ToolSpec
 from gateway.transports.openapi import swagger
 from gateway.transports.openapi.configured import Configured
 from gateway.transports.openapi.request_bodies import as_sent, best_media_type, encodings_of, styled

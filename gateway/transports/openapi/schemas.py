@@ -6,7 +6,7 @@ from collections.abc import Iterator, Set
 from typing import Any
 
 from gateway.core.jsontext import Json, to_text
-from gateway.core.tools.schemas import NAMED_SUBSCHEMAS, SUBSCHEMAS
+from gateway.core.schemas.compiled import NAMED_SUBSCHEMAS, SUBSCHEMAS
 from gateway.transports.openapi.spec import Spec
 
 _OPENAPI_ONLY = frozenset(

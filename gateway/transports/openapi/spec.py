@@ -7,7 +7,7 @@ from urllib.parse import urljoin
 from gateway.config.document import Document
 from gateway.core.errors import SetupError, excerpt
 from gateway.core.jsontext import Json, loads
-from gateway.core.tools.schema_walk import resolve
+from gateway.core.schemas.walk import resolve
 from gateway.transports.openapi.files import MAX_BYTES, SpecFiles
 
 _MAX_FILES, _MAX_BYTES_IN_ALL = 10_000, 2 * MAX_BYTES

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from gateway.config.servers import OpenApiServer
 from gateway.core.errors import Outcome, ToolFailure
-from gateway.core.tools.types import Invocation, Listing, Output
+from gateway.core.tool_server import Invocation, Listing, Output
 from gateway.transports.endpoint import Endpoint
 from gateway.transports.openapi.files import SpecFiles
 from gateway.transports.openapi.listing import Lister, Route

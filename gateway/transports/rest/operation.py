@@ -11,7 +11,7 @@ from yarl import URL
 
 from gateway.core.errors import Outcome, ToolFailure, excerpt
 from gateway.core.jsontext import Json, with_whole_numbers
-from gateway.core.tools.types import Hint, Invocation, Output
+from gateway.core.tool_server import Hint, Invocation, Output
 from gateway.transports.endpoint import Endpoint
 from gateway.transports.rest.bodies import MERGE_PATCH, Body, essence
 from gateway.transports.rest.styles import Parameter, Place, as_query

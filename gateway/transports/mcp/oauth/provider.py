@@ -14,7 +14,7 @@ from mcp.client.oauth import (
 
 from gateway.config.servers import OAuth
 from gateway.core.errors import GatewayError
-from gateway.core.journal.sealed import SealedValues
+from gateway.core.journal.encryption import EncryptedValues
 from gateway.core.journal.store import StoreDown
 from gateway.core.jsontext import Json, to_text
 from gateway.core.sign_in.links import Invitation, Person
@@ -24,7 +24,7 @@ from gateway.transports.mcp.oauth.client import GATEWAY, OAuthClient, account_of
 class OAuthProvider:
     """The store holds, for every replica, when the gateway last signed in and any later refusal of a call."""
 
-    def __init__(self, name: str, settings: OAuth, client: OAuthClient, values: SealedValues) -> None:
+    def __init__(self, name: str, settings: OAuth, client: OAuthClient, values: EncryptedValues) -> None:
         self.is_for_users = settings.acts_as == "user"
         self.listing_refusal: Json | None = None  # the challenge, if this process was refused the list
         self.on_sign_in: Callable[[], None] = lambda: None

@@ -14,7 +14,7 @@ from gateway.core.journal.store import StoreDown
 from gateway.core.jsontext import Json
 from gateway.core.redaction import Credential, Redactor
 from gateway.core.sign_in.links import Invitation, Links, Person
-from gateway.core.tools.types import Data, Invocation, Listing, Output, Part, ToolServer
+from gateway.core.tool_server import Data, Invocation, Listing, Output, Part, ToolServer
 from gateway.transports.mcp.oauth.client import OAuthClient, account_of
 from gateway.transports.mcp.oauth.provider import OAuthProvider
 from gateway.transports.mcp.opening import Authorization

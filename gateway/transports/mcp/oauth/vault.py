@@ -2,13 +2,13 @@
 
 from mcp.client.oauth import StoreKey
 
-from gateway.core.journal.sealed import SealedValues
+from gateway.core.journal.encryption import EncryptedValues
 from gateway.core.sign_in.links import LIFETIME
 from gateway.core.sign_in.sign_ins import UNCLAIMED
 
 
 class Vault:
-    def __init__(self, values: SealedValues) -> None:
+    def __init__(self, values: EncryptedValues) -> None:
         self._values = values
 
     async def get(self, key: StoreKey, /) -> str | None:

@@ -1,0 +1,44 @@
+"""The Responses API at one upstream."""
+
+import re
+from typing import Any
+
+from gateway.apis.model_api import Encoded, ModelApi
+from gateway.apis.openai_errors import OPENAI, is_an_error_object
+from gateway.apis.reading import count_of
+from gateway.apis.responses.input_items import InputItems
+from gateway.apis.responses.items import own_request
+from gateway.apis.responses.prompt import encode_responses
+from gateway.apis.responses.reply import ResponsesDecoder
+from gateway.core.errors import UpstreamRefusal
+from gateway.core.model import Prompt
+
+
+class ResponsesApi(ModelApi):
+    is_lasting = True
+    _sends_reasoning = True
+
+    def encode(self, prompt: Prompt) -> Encoded:
+        items = InputItems(prompt, self.settings, self.issuer, sends_reasoning=self._sends_reasoning).all()
+        body = encode_responses(prompt, self.settings, items, wants_reasoning=self._sends_reasoning)
+        decoder = ResponsesDecoder(self.name, self.issuer, prompt, count_of(body, "max_output_tokens"))
+        searches = (
+            own_request(prompt.request) is None
+            and prompt.request.options.get("web_search_options") is not None
+        )
+        return Encoded("responses", body, decoder, dropped=["web_search"] if searches else [])
+
+    def read_refusal(self, body: Any) -> UpstreamRefusal | None:
+        return UpstreamRefusal(OPENAI, body) if is_an_error_object(body) else None
+
+    def after_refusal(self, prompt: Prompt, message: str) -> ModelApi | None:
+        if self._sends_reasoning and re.search("encrypted.content", message, re.IGNORECASE):
+            return _WithoutReasoning(self.name, self.settings)
+        return None
+
+
+class _WithoutReasoning(ResponsesApi):
+    """For a model that has no encrypted reasoning, or can't read it since the upstream's key changed."""
+
+    is_lasting = False
+    _sends_reasoning = False

@@ -1,1 +1,0 @@
-"""What ties a request to earlier ones: remembered answers, retries and replies to questions."""

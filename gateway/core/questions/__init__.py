@@ -1,0 +1,1 @@
+"""Asking the user for approval within a chat, and reading their reply."""

@@ -1,1 +1,0 @@
-"""Chat Completions as a model API. It is also the form that the loop itself works in."""
