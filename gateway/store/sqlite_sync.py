@@ -6,6 +6,7 @@ thread, and only for the commits that need it.
 """
 
 import asyncio
+import io
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,7 +19,7 @@ class Syncer:
 
     def __init__(self, database: Path) -> None:
         self._folder = database.resolve().parent
-        self._log = os.open(f"{database.resolve()}-wal", os.O_RDONLY)
+        self._log = io.FileIO(f"{database.resolve()}-wal")
         self._is_folder_synced = False
         self._thread = ThreadPoolExecutor(1, "sync")
         self._waiting: list[asyncio.Future[None]] = []
@@ -36,7 +37,7 @@ class Syncer:
 
     async def close(self) -> None:
         await asyncio.to_thread(self._thread.shutdown)
-        os.close(self._log)
+        self._log.close()
 
     def _begin(self) -> None:
         served, self._waiting = self._waiting, []
@@ -56,7 +57,7 @@ class Syncer:
             self._begin()
 
     def _sync(self) -> None:
-        _sync_file(self._log)
+        _sync_file(self._log.fileno())
         if not self._is_folder_synced:  # a new log's name must be on disk too
             folder = os.open(self._folder, os.O_RDONLY)
             try:

@@ -22,7 +22,7 @@ async def test_a_call_held_by_one_replica_is_decided_with_a_reason_on_another(
 ):
     one, other = [await serve(**sections | {"store": store}) for _ in range(2)]
     console = await open_console(other.url, "finance-secret")
-    asking = await held(one, model, account=2**64 + 1, note="a\u202eb" + MARKUP)
+    asking = await held(one, model, amount=2**64 + 1, order="a\u202eb" + MARKUP)
     await console.shows("18446744073709551617", "a\\u{202e}b" + MARKUP)
     await console.field("Reason (optional)").fill("Not this account.")
     await console.press("Deny")

@@ -139,8 +139,8 @@ def test_an_entry_that_is_repeated_counts_once():
 
 
 def test_a_call_with_no_result_is_never_replayed_as_unsent_if_it_was_sent():
-    assert "outcome_unknown" in replay(folded(started(1)).rounds[0], Trimming())[1]["content"]
-    assert "was not run" in replay(folded().rounds[0], Trimming())[1]["content"]
+    assert "outcome_unknown" in replay(folded(started(1)).rounds[0], Trimming())[1].text
+    assert "was not run" in replay(folded().rounds[0], Trimming())[1].text
 
 
 async def test_what_is_staged_comes_after_what_others_wrote_first(writers):

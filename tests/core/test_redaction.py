@@ -91,7 +91,7 @@ def test_however_it_is_quoted(middle, quoted):
     ],
 )
 def test_however_it_was_configured(server, secret):
-    assert redactor(**server).result(f"<{secret}>", "server") == "<[redacted]>"
+    assert redactor(**server).result(f"<{secret}>", "a") == "<[redacted]>"
 
 
 @pytest.mark.parametrize("pair", ["a:{}", "ab:{}", "abc:{}", "{}:"])

@@ -5,8 +5,6 @@ import json
 import time
 import uuid
 
-import pytest
-
 from tests.support.gateways import GatewayProcess, rule, rules
 from tests.support.people import as_user, key
 from tests.support.servers import calls, eventually, fails
@@ -108,8 +106,7 @@ async def test_the_admin_releases_one_claim(serve, store):
     assert entry["change"]["released"]["value"] == "7"
 
 
-@pytest.mark.parametrize("spelled", [str.upper, str.lower])
-async def test_a_claim_is_released_in_both_of_its_spellings(serve, tmp_path, spelled):
+async def test_a_claim_is_released_by_its_value_as_the_rules_saw_it(serve, tmp_path):
     source = (
         "import uuid\nfrom tool_servers import tool\n@tool\ndef pay(order: uuid.UUID) -> str: return 'paid'"
     )
@@ -120,7 +117,7 @@ async def test_a_claim_is_released_in_both_of_its_spellings(serve, tmp_path, spe
     )
     order = str(uuid.UUID(int=0xABCDEF)).upper()
     assert [(await gateway.tool("pay", order=order)).status for _ in range(2)] == [200, 403]
-    await gateway.admin("DELETE", "/admin/once", {"tool": "pay", "value": spelled(order)})
+    await gateway.admin("DELETE", "/admin/once", {"tool": "pay", "value": order.lower()})
     assert (await gateway.tool("pay", order=order)).status == 200
 
 

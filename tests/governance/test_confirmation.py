@@ -90,7 +90,7 @@ async def test_an_approved_call_waits_for_its_server_and_keeps_no_claim_meanwhil
     await shop.stop()
     await gateway.decide(*await gateway.waiting())
     await eventually(lambda: not gateway.service.snapshot().toolbox.servers[0].up)
-    await gateway.records(("refund", "approved", "pending"))
+    await gateway.records(("refund", "approved", None))
     await shop.start()
     await gateway.records(("refund", "done", "ok"))
     assert shop.names == ["refund"]

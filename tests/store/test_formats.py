@@ -11,6 +11,7 @@ from redis.asyncio import Redis
 
 from gateway.core.journal import codec, entries
 from gateway.core.journal.entries import CallAbandoned, ModelReplied, RunOpened
+from gateway.core.messages import message as typed_messages
 from gateway.core.messages.message import ASSISTANT, Message, Raw, Text
 from gateway.core.results.path import StoredPart
 from tests.store.recording import KEY, LONG, ORDER, SAMPLES, sections
@@ -91,15 +92,19 @@ async def test_an_old_claim_outlasts_a_rewriting_of_its_rule_and_can_be_released
     assert (await gateway.tool("repay", order=ORDER)).status == 200
 
 
-def test_the_stored_names_of_entries_never_change():
-    """A name may be added here. None may go."""
-    kinds = [kind for kind in vars(entries).values() if isinstance(kind, type) and issubclass(kind, Struct)]
-    stored = {
-        kind.__struct_config__.tag or kind.__name__: " ".join(sorted(kind.__struct_encode_fields__))
+def stored_names():
+    in_modules = [kind for module in (entries, typed_messages) for kind in vars(module).values()]
+    kinds = [kind for kind in in_modules if isinstance(kind, type) and issubclass(kind, Struct)]
+    return {
+        kind.__name__: " ".join([kind.__struct_config__.tag or "-", *sorted(kind.__struct_encode_fields__)])
         for kind in [*kinds, *get_args(StoredPart)]
         if not kind.__subclasses__()
     }
-    assert stored == json.loads((SAMPLES / "stored-names.json").read_text())
+
+
+def test_the_stored_names_of_entries_never_change():
+    """Each class's tag, and then its fields. A name may be added. One may go only with a new format."""
+    assert stored_names() == json.loads((SAMPLES / "stored-names.json").read_text())
 
 
 def test_what_only_a_newer_replica_knows_is_skipped():
