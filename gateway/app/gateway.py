@@ -34,6 +34,7 @@ from gateway.core.run.agents import REFRESH_EVERY, Agents
 from gateway.core.tasks import Tasks
 from gateway.core.usage.ledger import FLUSH_EVERY, Ledger
 from gateway.server.admin import routes as admin
+from gateway.server.files import routes as files
 from gateway.server.mcp import routes as mcp
 from gateway.server.runs import routes as api
 from gateway.server.runs import stored_histories as histories
@@ -152,7 +153,7 @@ class Gateway:
 
     async def _listen(self, stack: contextlib.AsyncExitStack) -> None:
         service, loop = self.service, asyncio.get_running_loop()
-        others = guarded(service, [*admin.routes(service), *sign_in.routes(service)])
+        others = guarded(service, [*admin.routes(service), *sign_in.routes(service), *files.routes(service)])
         others += guarded(service, probes.routes(service, self._metrics), waits_for_a_reload=False)
         self.app = make_app(service, [*api.routes(service), *mcp.routes(service), *others])
         runner = web.AppRunner(self.app, handler_cancellation=True, shutdown_timeout=0.1)

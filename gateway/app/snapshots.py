@@ -113,6 +113,7 @@ class SnapshotBuilder:
             sign_ins=SignIns(links, providers) if links else None,
             announce=webhook.announce if webhook else lambda _: None,
             newest=self.in_force,
+            public_url=settings.address,
             settings=settings,
             admin_key=admin_key,
             lineage=lineage,

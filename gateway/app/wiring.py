@@ -101,6 +101,10 @@ def _transport(name: str, settings: servers.Server, links: Links | None) -> Tool
             from gateway.transports.openapi.tools import OpenApiTools
 
             return OpenApiTools(name, settings)
+        case servers.Code():
+            from gateway.transports.sandbox.pool import MontySandbox
+
+            return MontySandbox(settings)
         case servers.McpServer():
             return _mcp_transport(name, settings, links)
     return _python_transport(settings)

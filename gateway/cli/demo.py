@@ -14,11 +14,12 @@ from gateway.config import Settings
 from gateway.config.fields import Address
 from gateway.telemetry.log import Log
 
-_SUM, _SMALL, _LARGE, _TOO_LARGE = QUESTIONS = (
+_SUM, _SMALL, _LARGE, _TOO_LARGE, _SCRIPT = QUESTIONS = (
     "What is 347 * 891?",
     "Refund 50 euros for order A7.",
     "Refund 500 euros for order B2.",
     "Refund 5000 euros for order C3.",
+    "What do the orders come to in each region?",
 )
 _RULES = [
     {"when": "args.euros > 1000", "action": "deny", "reason": "That is above the limit."},
@@ -33,6 +34,7 @@ _RULES = [
 _SETTINGS = {
     "tool_servers": {
         "math": {"type": "builtin", "name": "calculator"},
+        "code": {"type": "builtin", "name": "code"},
         "shop": {"type": "python", "module": "gateway.cli.demo_tools"},
     },
     "permissions": {"rules": [{"tool": "refund", **rule} for rule in _RULES]},
@@ -60,7 +62,7 @@ async def _demo(store: str, present: Callable[[Settings], Awaitable[None]]) -> N
 async def _play_the_script(settings: Settings) -> None:
     async with own_gateway(settings) as client:
         transcript = Transcript(client, "stand-in")
-        for line in (_SUM, _TOO_LARGE, _SMALL, "yes"):
+        for line in (_SUM, _SCRIPT, _TOO_LARGE, _SMALL, "yes"):
             show(f"\nYou: {line}", bold=True)
             await transcript.say(line)
 

@@ -11,6 +11,11 @@ from gateway.core.jsontext import Json, loads, to_text
 from gateway.server.shared.bodies import json_response
 
 _BYTES_A_TOKEN = 4
+_TOTALS = """\
+totals = {}
+for row in await list_orders():
+    totals[row["region"]] = totals.get(row["region"], 0) + row["euros"]
+totals"""
 
 
 @contextlib.asynccontextmanager
@@ -45,13 +50,15 @@ async def _models(_: web.Request) -> web.Response:
 
 
 def _choose_call(question: str) -> Json:
-    if found := re.fullmatch(r"What is (.+)\?", question):
+    if found := re.fullmatch(r"what is ([\d(].*?)\??", question, re.IGNORECASE):
         return _call("calculator", expression=found[1])
     if found := re.fullmatch(r"Refund (\d+) euros for order (\w+)\.", question):
         return _call("refund", order=found[2], euros=int(found[1]))
+    if "each region" in question.lower():
+        return _call("run_code", code=_TOTALS)
     if question.lower() == "no":
         return {"content": "All right, I have left it."}
-    return {"content": "I am a stand-in, and only know sums (`What is 6 * 7?`) and the demo's refunds."}
+    return {"content": "I am a stand-in, and only know sums (`What is 6 * 7?`) and the demo's questions."}
 
 
 def _call(name: str, **arguments: object) -> Json:
@@ -61,4 +68,4 @@ def _call(name: str, **arguments: object) -> Json:
 def _report(result: str) -> Json:
     if result.startswith('{"error"'):
         return {"content": f"I couldn't do that. {loads(result)['error']['message']}"}
-    return {"content": f"The tool says: {result}"}
+    return {"content": f"The tool says: {result.partition(chr(10))[0]}"}

@@ -7,7 +7,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, ValidationInfo, model_validator
 
 from gateway.config.fields import Headers, LocalPath, Url, check_url, is_private, resolve_path
-from gateway.core.policy.settings import Patterns, Seconds, Section, ServerOptions, Text, mistake
+from gateway.core.policy.settings import (
+    Patterns,
+    ScriptOptions,
+    Seconds,
+    Section,
+    ServerOptions,
+    Text,
+    mistake,
+)
 
 Folder = Annotated[LocalPath, Field(validate_default=True)]
 Method = Annotated[
@@ -114,6 +122,7 @@ class McpServer(RemoteServer, SelfDefaultingServer):
     idle_timeout: Seconds = 600
     max_sessions: PositiveInt = 50
     oauth: OAuth | None = None
+    resources: bool = False  # offer `list_resources` and `read_resource` too
 
     @property
     def is_per_user(self) -> bool:
@@ -175,7 +184,12 @@ class Shell(Builtin):
     cwd: Folder = Path()
 
 
-AnyBuiltin = Annotated[Calculator | Weather | Http | Filesystem | Shell, Field(discriminator="name")]
+class Code(Builtin, ScriptOptions):
+    name: Literal["code"]
+    max_concurrent_calls: PositiveInt = 16  # scripts, each in a process of its own
+
+
+AnyBuiltin = Annotated[Calculator | Weather | Http | Filesystem | Shell | Code, Field(discriminator="name")]
 Server = Annotated[
     HttpServer | McpServer | OpenApiServer | PythonServer | AnyBuiltin, Field(discriminator="type")
 ]

@@ -21,7 +21,7 @@ from gateway.config.fields import (
     is_private,
     resolve_path,
 )
-from gateway.config.servers import McpServer, Server
+from gateway.config.servers import Code, McpServer, Server
 from gateway.core.policy.settings import (
     ADMIN,
     Agent,
@@ -139,6 +139,9 @@ class Settings(Section):
         ]
         for name in settings.pasted.keys() & settings.tool_servers.keys():
             raise mistake(("mcpServers", name), "is also in `tool_servers`; rename one of the two")
+        runners = [name for name, server in settings.tool_servers.items() if isinstance(server, Code)]
+        if len(runners) > 1:
+            raise mistake(("tool_servers", runners[1]), "is a second `code` built-in; one serves all tools")
         settings._check_holders()
         settings._check_rules()
         settings._check_sign_ins()

@@ -17,6 +17,7 @@ upstreams:
 tool_servers:
   math: {type: builtin, name: calculator}
   weather: {type: builtin, name: weather}
+  code: {type: builtin, name: code}  # lets the model call many tools, or sift a large result, in one script
   # files:   {type: builtin, name: filesystem, root: ./workspace}
   # time:    {type: mcp, command: uvx, args: [mcp-server-time]}
   # wiki:    {type: mcp, url: "https://wiki.example.com/mcp", pin: true}

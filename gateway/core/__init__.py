@@ -3,6 +3,7 @@
 Each folder imports only those below it:
 
     run         the loop, the ways in which a run ends, and agents
+    scripts     Python that the model writes, as one more caller of tools
     audit       what an operator asks of the past
     calls       one call's way from being asked for to its result
     retries     how a request that comes again finds its run

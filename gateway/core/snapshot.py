@@ -35,6 +35,7 @@ class Snapshot:
     sign_ins: SignIns | None  # None: no server has `oauth`
     announce: Callable[[Json], None]  # told of each approval that waits for an operator
     newest: Callable[[], "Snapshot"]  # gives the one in force
+    public_url: str = ""  # where a user's browser reaches the gateway
     _holders: _Holders = field(default_factory=_Holders, init=False)
 
     def __enter__(self) -> Self:

@@ -10,12 +10,16 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_SIDE_THREAD = ThreadPoolExecutor(1, "computing")  # with more, the loop would get a smaller share of the GIL
+# One thread for large inputs and one for the rest, so that no small job waits behind a large one. With more
+# threads, the loop would get a smaller share of the GIL.
+_FOR_SMALL_JOBS, _FOR_LARGE_JOBS = (ThreadPoolExecutor(1, "computing") for _ in range(2))
+_LARGE = 200_000  # characters
 
 
-async def off_the_loop(compute: Callable[[], T]) -> T:
-    """For a computation on a large input, so that other requests are served meanwhile."""
-    return await asyncio.get_running_loop().run_in_executor(_SIDE_THREAD, compute)
+async def off_the_loop(compute: Callable[[], T], *, size: int = 0) -> T:
+    """For a computation on an input of about this size, so that other requests are served meanwhile."""
+    thread = _FOR_LARGE_JOBS if size > _LARGE else _FOR_SMALL_JOBS
+    return await asyncio.get_running_loop().run_in_executor(thread, compute)
 
 
 def watched(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

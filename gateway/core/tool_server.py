@@ -119,7 +119,14 @@ class Blob(NamedTuple):
     content: bytes
 
 
-Part = str | Data | Blob
+class Resource(NamedTuple):
+    """Says that the next part is the content of a named resource."""
+
+    uri: str
+    media_type: str | None
+
+
+Part = str | Data | Blob | Resource
 
 
 def part_of(value: Any) -> Part:

@@ -33,7 +33,7 @@ from gateway.core.journal.store import Mark
 from gateway.core.memory.rounds import Trimming, replay
 from gateway.core.messages.message import ASSISTANT, Message, ToolCall
 from gateway.core.policy.settings import Limits
-from gateway.core.results.path import Result, TextPart
+from gateway.core.results.parts import Result, TextPart
 from gateway.store.sqlite import SqliteStore
 
 RUN, REF = "run_1", "run_1-0-0-0"

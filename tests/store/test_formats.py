@@ -13,7 +13,7 @@ from gateway.core.journal import codec, entries
 from gateway.core.journal.entries import CallAbandoned, ModelReplied, RunOpened
 from gateway.core.messages import message as typed_messages
 from gateway.core.messages.message import ASSISTANT, Message, Raw, Text
-from gateway.core.results.path import StoredPart
+from gateway.core.results.parts import StoredPart
 from tests.store.recording import KEY, LONG, ORDER, SAMPLES, sections
 from tests.support.gateways import user
 from tests.support.processes import redis

@@ -17,7 +17,7 @@ from typing import Any
 from tool_servers.binary import Binary
 from tool_servers.kit import Tool, ToolError, tool
 
-MAX_FILE_BYTES = 4 * 1024 * 1024
+MAX_FILE_BYTES = 16 * 1024 * 1024
 MAX_ENTRIES = 2000
 _PROCESSES = Path("/proc")  # where the gateway's environment and memory can be read
 

@@ -65,6 +65,9 @@ class PastCalls:
         if (earlier := self._before_the_run(record, moment, {held.ref for held in waiting})) is None:
             return Called(None)
         may_run = [held.tool for held in waiting if held.is_deferred]
+        if call.parent is not None:
+            sent_before = (other for other in record.calls.values() if (other.started or math.inf) < moment)
+            return Called(earlier + tools_that_ran(sent_before), may_run)
         for reply in record.rounds:
             calls = list(reply.calls.values())
             if call in calls:
@@ -75,7 +78,7 @@ class PastCalls:
                 if other.approval and other.approval.deferred and (other.started or math.inf) > moment:
                     may_run.append(other.names.own)
                 elif other.ran:
-                    earlier.append(other.names.own)
+                    earlier += tools_that_ran([other, *other.inner])
         return Called(earlier, may_run)
 
     def _before_the_run(self, record: Record, moment: float, not_yet: set[str]) -> list[str] | None:

@@ -96,9 +96,10 @@ def _awaited(history: History, record: Record) -> dict[str, str]:
 
 def _alongside(call: Call, group: CallGroup, context: CallContext) -> list[str]:
     """The own names of the tools that the group's other calls name."""
-    names, offered = [], context.offer.tools
-    for other in group.calls:
-        name = offered[other.name].names.own if other.name in offered else other.report.tool
-        if name and other is not call:
+    names = []
+    for other in [*group.calls, *(group.outer.calls if group.outer else ())]:
+        tool = context.tool_of(other)
+        name = tool.names.own if tool else other.report.tool
+        if name and other is not call and other is not call.parent:
             names.append(name)
     return names

@@ -57,9 +57,15 @@ class Checked(Struct, frozen=True):
     @property
     def report(self) -> CheckReport:
         """What the journal keeps of this."""
-        names = self.tool.names
+        tool, arguments, rule = self.tool, self.arguments.shown, self.decision.rule
         return CheckReport(
-            names.server, names.own, self.arguments.shown, self.decision.rule, self.ruling, self.only_reads
+            tool.names.server,
+            tool.names.own,
+            arguments,
+            rule,
+            self.ruling,
+            self.only_reads,
+            tool.runs_scripts,
         )
 
 
@@ -67,7 +73,7 @@ async def check(tool: CatalogTool, written: str, policy: Policy, circumstances: 
     """Judge a call. Raises a ToolFailure if its arguments are invalid."""
     judge = partial(_judge, tool, written, policy, circumstances)
     is_small = len(written) < _SMALL_TEXT and sum(map(written.count, ",[{")) < _FEW_VALUES
-    return judge() if is_small else await off_the_loop(judge)
+    return judge() if is_small else await off_the_loop(judge, size=len(written))
 
 
 def _judge(tool: CatalogTool, written: str, policy: Policy, circumstances: Circumstances) -> Checked:

@@ -12,12 +12,14 @@ from gateway.core.calls.cancelling import unless_cancelled
 from gateway.core.calls.context import CallContext, CallGroup
 from gateway.core.calls.scheduler import CallScheduler
 from gateway.core.catalog.offer import Offer
+from gateway.core.errors import Outcome
 from gateway.core.journal import marks
 from gateway.core.journal.call import Call
 from gateway.core.journal.entries import CallRequested, RunAnswered
 from gateway.core.journal.facts import Certainty
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
+from gateway.core.journal.kept import Expired
 from gateway.core.memory import notes
 from gateway.core.memory.fingerprints import Fingerprints
 from gateway.core.memory.history import History
@@ -25,7 +27,7 @@ from gateway.core.memory.lookup import load_leaders
 from gateway.core.memory.threads import Thread, thread_id_of
 from gateway.core.messages.events import Tell
 from gateway.core.request import RunRequest
-from gateway.core.results.path import Result
+from gateway.core.results.parts import Result, Whole
 from gateway.core.retries.attempt import Attempt, ending_on_failure
 from gateway.core.retries.opening import open_journal, resume_at_question
 from gateway.core.snapshot import Snapshot
@@ -83,9 +85,17 @@ class DirectRun(Attempt):
         await journal.save()
         return call
 
+    async def whole_result(self, call: Call) -> Whole:
+        """A client gets all of a result. A repeated request reads it back from the store."""
+        try:
+            return await self._journals.kept.whole(call.leader or call)
+        except Expired:
+            message = "The call ran for an earlier request, and its result is no longer kept."
+            return Whole(Result.of_failure(Outcome.INVALID_OUTPUT, message))
+
     async def _settle(self, call: Call, tell: Tell | None) -> None:
         consent = self._context.request.consent
         enter_thread(self._journal, self._context)
         if consent is not None and consent.approved is not None:
-            await earlier.hear_the_user(self._journal, self._context, approved=consent.approved)
+            await earlier.hear_the_user(self._journal, self._context, None, approved=consent.approved)
         await CallScheduler(CallGroup(self._journal, [call]), self._context).settle(tell)

@@ -4,8 +4,10 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 
+from gateway.core.calls import own_calls
 from gateway.core.calls.check import Checked
 from gateway.core.calls.context import CallContext, CallGroup
+from gateway.core.calls.keeping import keep
 from gateway.core.calls.next_step import Step
 from gateway.core.calls.outage import Fallback, in_an_outage, situation_of
 from gateway.core.errors import NOT_SENT, Outcome, ToolFailure
@@ -18,6 +20,7 @@ from gateway.core.jsontext import Json
 from gateway.core.memory import threads
 from gateway.core.policy.settings import Quota
 from gateway.core.results.path import ResultPath
+from gateway.core.results.values import as_one_value
 from gateway.core.tool_server import Invocation
 from gateway.core.usage.quotas import Meter, spent
 
@@ -57,6 +60,9 @@ class Dispatch:
             if self._context.stop_starting_calls:
                 # The client left as we wrote, and its retry may have found no run.
                 await self._take_back(intent)
+                return
+            self._group.tell(self._call, "running")
+            if report.is_script:  # the lifecycle has it run from here
                 return
             await self._invoke(intent)
         finally:
@@ -98,7 +104,8 @@ class Dispatch:
         """Whether the call may change something, or any later decision will rest on it."""
         counts_for_a_rule = self._threads and self._context.snapshot.policy.ever_reads_called
         takes_something = self._claims or self._counts or self._call.approval
-        return bool(takes_something or counts_for_a_rule) or not self._checked.only_reads
+        is_to_be_replayed = self._checked.tool.runs_scripts or self._call.parent
+        return bool(takes_something or counts_for_a_rule or is_to_be_replayed) or not self._checked.only_reads
 
     async def _take_back(self, intent: CallStarted) -> None:
         """The intent is stored, but the call was not sent. It may be sent later."""
@@ -127,15 +134,17 @@ class Dispatch:
     async def _invoke(self, intent: CallStarted) -> None:
         """Call the tool, and stage its result."""
         call, tool = self._call, self._checked.tool
-        self._group.tell(call, "running")
         invocation, began = self._invocation(), time.perf_counter()
         state = None
         try:
-            output = await tool.server.call(invocation, read_only=intent.report.only_reads)
-            result, images = await self._results.of_output(output, tool.names, tool.checked.output_schema)
-            self._journal.stage_marks(marks.image(*image, self._retention) for image in images.items())
-            if result.outcome == Outcome.OK:
-                state = output.state
+            if tool.is_own:
+                whole, state = await own_calls.answer(call, invocation, self._journal, self._context)
+            else:
+                output = await tool.server.call(invocation, read_only=intent.report.only_reads)
+                output = output if call.parent is None else as_one_value(output)
+                whole = await self._results.of_output(output, tool.names, tool.checked.output_schema)
+                state = output.state if whole.result.outcome == Outcome.OK else None
+            result = await keep(whole, call, tool, self._journal, self._context)
         except ToolFailure as failure:
             if failure.outcome is Outcome.UNAVAILABLE and call.is_deferred:
                 await self._take_back(intent)

@@ -17,7 +17,7 @@ from gateway.core.journal.leases import BEAT
 from gateway.core.journal.store import ClaimHeld, StoreDown
 from gateway.core.policy import once
 from gateway.core.policy.rules import Decision
-from gateway.core.results.path import Result
+from gateway.core.results.parts import Result
 from gateway.core.snapshot import Snapshot
 
 _NOT_RECORDED = ToolFailure(
@@ -43,6 +43,10 @@ class CallLifecycle:
         call = self._call
         while not call.is_settled and not self._context.stop_starting_calls:
             self._seen = call.started, call.approval
+            if call.is_in_script:
+                assert self._context.run_script is not None
+                await self._context.run_script(call, self._group, self._context)
+                return
             try:
                 if call.is_sent and await self._wait_for_earlier_send():
                     continue
@@ -73,6 +77,8 @@ class CallLifecycle:
             decision, now = checked.decision, time.time()
             behind_question = not all(other.is_settled for other in self._before)
             step = next_step(call.state(now), call.approval, decision, behind_question=behind_question)
+            if step is Step.ASK and decision.approver == "user" and self._is_the_question_full():
+                step = Step.PAUSE  # it will be in the next one
             if step is Step.SEND:
                 await self._send(checked, snapshot)
 
@@ -94,19 +100,28 @@ class CallLifecycle:
             raise StoreDown
 
         approval_id = approvals.new_id()
+        provided = self._is_unmoved
         if decision.approver == "user":
-            approval_id = group.question_id = group.question_id or approval_id
+            approval_id, provided = group.question_id(approval_id), self._still_fits_the_question
             await earlier.close_questions_about(report, context)
         asked = approvals.entry_for(self._call, report, decision, approval_id, context.snapshot.limits)
         ask = approvals.ask if decision.wait else joining.ask_or_join
-        if await ask(self._journal, asked, self._is_unmoved, context):
+        if await ask(self._journal, asked, provided, context):
             group.tell(self._call, "waiting", waiting_for=decision.approver, reason=decision.reason)
 
     def _can_ask(self, decision: Decision) -> bool:
-        request = self._context.request
-        if decision.approver == "user":  # a question is an answer, and only the run's owner can give one
-            return request.can_ask_user and self._journal.is_owner
-        return request.can_wait or not decision.wait
+        if decision.approver == "user":
+            return self._context.can_ask_the_user_about(self._journal)
+        if decision.wait:
+            return self._context.request.can_wait
+        return not self._vetting.report.is_script  # which can't run with no request
+
+    def _is_the_question_full(self) -> bool:
+        asked = self._journal.record.awaiting_the_user
+        return len(asked) >= self._context.snapshot.limits.max_calls_per_round
+
+    def _still_fits_the_question(self) -> bool:
+        return self._is_unmoved() and not self._is_the_question_full()
 
     async def _send(self, checked: Checked, judged_by: Snapshot) -> None:
         call, is_held = self._call, self._vetting.is_held
@@ -163,7 +178,7 @@ class CallLifecycle:
 
         False if no result can come, and it may go again.
         """
-        call, tool = self._call, self._context.offer.tools.get(self._call.name)
+        call, tool = self._call, self._context.tool_of(self._call)
         result_may_come = await earlier.result_may_come(call, self._context)
         await self._journal.wait_for_change(BEAT if result_may_come else 0)
         if call.result is not None:

@@ -15,7 +15,7 @@ from gateway.core.journal.call import MAY_HAVE_RUN, Call, State
 from gateway.core.journal.leases import Pulse, pulses
 from gateway.core.journal.record import Record
 from gateway.core.journal.store import Store
-from gateway.core.results.path import Result
+from gateway.core.results.parts import Result
 from gateway.core.retries.opening import is_in_retry_window
 
 
@@ -73,6 +73,11 @@ class Trail:
         match state:
             case State.DONE | State.JOINED:
                 return Standing(Shown.DONE, call.result)
+            case State.IN_SCRIPT if self._can_go_on(record):
+                is_waiting = any(inner.state(self.now) is State.WAITING for inner in call.inner)
+                return Standing(Shown.WAITING if is_waiting else Shown.RUNNING)
+            case State.IN_SCRIPT | State.ABANDONED if call.report.is_script and call.started:
+                return Standing(Shown.DONE, call.result_for_the_model)
             case State.ABANDONED:
                 return Standing(Shown.ABANDONED)
             case State.SENT:

@@ -35,9 +35,9 @@ class Vetting:
     async def check(self, snapshot: Snapshot) -> Checked:
         """Raises a ToolFailure if the call doesn't get as far as the rules."""
         call, context = self._call, self._context
-        if call.report.server is None and (offered := context.offer.tools.get(call.name)):
+        if call.report.server is None and (offered := context.tool_of(call)):
             self.report = CheckReport(offered.names.server, offered.names.own)
-        tool = self._held_tool(snapshot) if self.is_held else context.offer.admit(call.name)
+        tool = self._held_tool(snapshot) if self.is_held else self._offered_tool()
         self._refuse_if_barred(tool, snapshot.limits)
 
         called = Called()
@@ -69,19 +69,22 @@ class Vetting:
         calls, limit = self._group.calls, limits.max_calls_per_round
         if any(changed.spec.name == tool.names.own for changed in tool.server.withheld):
             raise ToolFailure(Outcome.DENIED, "The tool has changed, and is withheld until it is accepted.")
-        if len(calls) > limit and self._call not in calls[:limit]:
+        if len(calls) > limit and self._call.parent is None and self._call not in calls[:limit]:
             raise ToolFailure(Outcome.DENIED, f"At most {limit} calls of one reply are run.")
         if any(other.is_deferred or other.leader_ref for other in self._before):
             raise ToolFailure(
                 Outcome.DENIED, "It was to run after a call that awaits approval, so it was not run."
             )
 
+    def _offered_tool(self) -> CatalogTool:
+        return self._context.offer.admit(self._call.name, in_a_script=self._call.parent is not None)
+
     def _held_tool(self, newest: Snapshot) -> CatalogTool:
         """The tool as the newest configuration has it, if the caller may still use it."""
-        call, offer = self._call, self._context.offer
-        if call.approval and call.name not in offer.tools:
+        call = self._call
+        if call.approval and self._context.tool_of(call) is None:
             raise ToolFailure(Outcome.DENIED, "The tool is no longer on offer.")
-        offered = offer.admit(call.name)
+        offered = self._offered_tool()
         tool = offered if offered.is_own else newest.toolbox.catalog.tools.get(call.name)
         if tool is None or (tool.names.server, tool.names.own) != (offered.names.server, offered.names.own):
             raise ToolFailure(Outcome.DENIED, "The tool or its server no longer exists.")

@@ -3,8 +3,10 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.core.catalog.checked import CheckedTool
 from gateway.core.catalog.naming import offered_names
@@ -12,15 +14,19 @@ from gateway.core.catalog.supervisor import SupervisedServer
 from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.jsontext import Json
 from gateway.core.model import OfferedTool
-from gateway.core.policy.callers import Scope
+from gateway.core.policy.callers import Scope, Use
 from gateway.core.policy.patterns import Names, matches_any
 from gateway.core.policy.rules import Policy
+from gateway.core.policy.settings import ScriptOptions
 from gateway.core.schemas.aliases import argument_aliases, explained, named_back, tool_alias, with_aliases
 from gateway.core.schemas.arguments import normalise, parse
 from gateway.core.schemas.defaults import without_optional_defaults
 from gateway.core.search.index import Index
 from gateway.core.search.shortlist import Shortlister
 from gateway.core.tool_server import Hint
+
+if TYPE_CHECKING:
+    from gateway.core.catalog.script_tools import ScriptTools
 
 
 class Arguments(Struct, frozen=True):
@@ -40,10 +46,17 @@ class CatalogTool:
     alias: str | None = None  # the model's name for it, where that is another
     is_own: bool = False  # it is part of the gateway itself, like `find_tools`, and needs no permission
 
+    description: str | None = None  # for the model, in place of the tool's own
+
     @functools.cached_property
     def for_model(self) -> OfferedTool:
         parameters = with_aliases(self.checked.offered_schema, self._argument_aliases)
-        return OfferedTool(self.alias or self.names.offered, self.checked.shown["description"], parameters)
+        description = self.description or self.checked.shown["description"]
+        return OfferedTool(self.alias or self.names.offered, description, parameters)
+
+    @functools.cached_property
+    def runs_scripts(self) -> bool:
+        return isinstance(self.server.options, ScriptOptions)
 
     @functools.cached_property
     def size(self) -> int | None:
@@ -129,6 +142,10 @@ class Catalog:
                     self.tools[name] = CatalogTool(all_names, server, checked, self.aliases.get(name))
             is_provisional |= not server.has_been_listed
         self._policy = policy
+        self.run_code = next((tool for tool in self.tools.values() if tool.runs_scripts), None)
+        options = (server.options for server in servers)
+        self._only_for_scripts = next((one.only for one in options if isinstance(one, ScriptOptions)), ())
+        self.for_scripts = functools.lru_cache(maxsize=256)(self._for_scripts)
         self.select = functools.lru_cache(maxsize=256)(self._select)
         self.all_within = functools.lru_cache(maxsize=256)(self._all_within)
 
@@ -140,6 +157,21 @@ class Catalog:
     @functools.cached_property
     def positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.tools)}
+
+    def _for_scripts(self, scope: Scope) -> "ScriptTools | None":
+        """None unless `run_code` is within the scope."""
+        if self.run_code is None or self.run_code.names.offered not in self.select(scope):
+            return None
+        from gateway.core.catalog.script_tools import ScriptTools
+
+        return ScriptTools(
+            self.run_code, *(self.select(replace(scope, use=use)) for use in (Use.PROGRAM, Use.MODEL))
+        )
+
+    def _is_for(self, use: Use, tool: CatalogTool) -> bool:
+        if use is Use.MODEL and matches_any(self._only_for_scripts, tool.names, restricts=True):
+            return False
+        return use is Use.ANY or not tool.runs_scripts
 
     def _all_within(self, scope: Scope, size: int) -> dict[str, CatalogTool] | None:
         """The scope's usable tools, or None if they take more than so many bytes."""
@@ -157,6 +189,7 @@ class Catalog:
             name: tool
             for name, tool in self.tools.items()
             if scope.admits(tool.names, plugin=tool.server.options.plugin)
+            and self._is_for(scope.use, tool)
             and self._policy.could_run(tool.names, scope.viewer)
         }
 

@@ -5,6 +5,8 @@ import contextlib
 import logging
 from collections.abc import Callable, Mapping
 
+from msgspec.structs import replace
+
 from gateway.core.catalog.checked import CheckedTool
 from gateway.core.errors import Outcome, ServerBusy, SetupError, ToolFailure, excerpt
 from gateway.core.jsontext import Json, to_text
@@ -19,6 +21,25 @@ LIST_TIMEOUT = 20.0
 _CHECKED_AT_ONCE = 128  # the schemas of a longer list wait until they are needed
 _MAX_ERROR_CHARS = 1500
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4.0
+
+
+class _TimeLimit:
+    """A call's `timeout`, which each report of progress starts again, up to the server's `max_timeout`."""
+
+    def __init__(self, options: ServerOptions, report: Callable[[Json], None]) -> None:
+        self.seconds = options.timeout
+        self.timeout = asyncio.timeout(options.timeout)
+        self._began = asyncio.get_running_loop().time()
+        self._options = options
+        self._report = report
+
+    def note_progress(self, progress: Json) -> None:
+        elapsed = asyncio.get_running_loop().time() - self._began
+        with contextlib.suppress(RuntimeError):  # the call has ended, or its time has just run out
+            seconds = min(elapsed + self._options.timeout, self._options.longest_call)
+            self.timeout.reschedule(self._began + seconds)
+            self.seconds = round(seconds, 1)
+        self._report(progress)
 
 
 class SupervisedServer:
@@ -94,11 +115,13 @@ class SupervisedServer:
 
     async def call(self, invocation: Invocation, *, read_only: bool = False) -> Output:
         """Send one call. Whatever goes wrong is a ToolFailure. Only a read is sent again, if it gets lost."""
+        limit = _TimeLimit(self.options, invocation.progress)
+        invocation = replace(invocation, progress=limit.note_progress)
         try:
-            async with asyncio.timeout(self.options.timeout):
+            async with limit.timeout:
                 return await (self._read(invocation) if read_only else self.transport.call(invocation))
         except TimeoutError:
-            message = f"The tool gave no answer within {self.options.timeout:g} s. It may have run."
+            message = f"The tool gave no answer within {limit.seconds:g} s. It may have run."
             raise ToolFailure(Outcome.TIMEOUT, message) from None
         except ToolFailure as failure:
             if failure.outcome is Outcome.UNAVAILABLE and not isinstance(failure, ServerBusy):

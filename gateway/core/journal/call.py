@@ -5,18 +5,21 @@
     NEW ---------+-------|----------------------+--> SENT --> DONE
                          +--> LAPSED, by the clock alone
 
+A script goes to IN_SCRIPT in place of SENT. Unlike a call that was sent, it can be taken up by any process.
+
 A call that is not sent ends as DONE with a refusal, as JOINED, or as ABANDONED. `_TRANSITIONS` has the whole
 table. An entry that comes in any other state is ignored, which is what makes a late or repeated one harmless.
 """
 
 import time
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from msgspec.structs import replace
 
-from gateway.core.errors import NOT_SENT, Outcome
+from gateway.core.errors import NOT_SENT, Outcome, excerpt
 from gateway.core.journal.entries import (
     Approval,
     ApprovalAsked,
@@ -32,11 +35,12 @@ from gateway.core.journal.entries import (
     CallStarted,
     CheckReport,
     QuestionShown,
+    ScriptAdvanced,
 )
 from gateway.core.jsontext import Json
 from gateway.core.policy.patterns import Names
 from gateway.core.policy.settings import Approver
-from gateway.core.results.path import Result
+from gateway.core.results.parts import Result, Whole
 
 NOT_RUN = Result.of_failure(Outcome.DENIED, "This call was not run.")
 MAY_HAVE_RUN = Result.of_failure(
@@ -47,6 +51,10 @@ PENDING = Result.of_failure(
     Outcome.PENDING,
     "This call awaits an operator's approval, and has no result yet. It runs by itself once it is approved. "
     "Tell the user so, and do not call it again.",
+)
+STILL_RUNNING = Result.of_failure(
+    Outcome.PENDING,
+    "This call is still running. You will see its result on a later turn. Do not call it again.",
 )
 _NOT_APPROVED = Result.of_failure(Outcome.DENIED, "The user did not approve this call.")
 _NOT_CHECKED = CheckReport()
@@ -59,13 +67,14 @@ class State(Enum):
     DECLINED = auto()
     LAPSED = auto()  # its approval was not given, or not used, in time
     SENT = auto()  # the intent to send it is stored, and no result is
+    IN_SCRIPT = auto()  # it is a script that has begun, and is running or paused
     DONE = auto()  # it has a result, which may be a refusal
     JOINED = auto()  # the same call was waiting already, and this one ends as that one does
     ABANDONED = auto()  # it never ran, and never will
 
 
 _UNSENT = frozenset({State.NEW, State.WAITING, State.APPROVED, State.DECLINED})
-_OPEN = _UNSENT | {State.SENT}
+_OPEN = _UNSENT | {State.SENT, State.IN_SCRIPT}
 
 # For each kind of entry: the states in which it counts, and the state that it leads to. With None, that
 # state follows from the call's approval.
@@ -76,11 +85,12 @@ _TRANSITIONS: dict[type[CallEntry], tuple[frozenset[State], State | None]] = {
     ApprovalWithdrawn: (frozenset({State.WAITING, State.APPROVED}), State.DECLINED),
     ApprovalRebound: (frozenset({State.WAITING, State.APPROVED}), None),
     CallStarted: (_OPEN, State.SENT),
-    CallNotSent: (frozenset({State.SENT}), None),
+    ScriptAdvanced: (frozenset({State.IN_SCRIPT}), State.IN_SCRIPT),
+    CallNotSent: (frozenset({State.SENT, State.IN_SCRIPT}), None),
     CallFinished: (_OPEN, State.DONE),
     CallRefused: (_OPEN, State.DONE),
     CallJoined: (_UNSENT, State.JOINED),
-    CallAbandoned: (_UNSENT, State.ABANDONED),
+    CallAbandoned: (_UNSENT | {State.IN_SCRIPT}, State.ABANDONED),
 }
 
 
@@ -99,6 +109,13 @@ class Call:
     seconds: float | None = None
     leader_ref: str | None = None  # of the call that it has joined
     leader: "Call | None" = None  # that call, once its run has been loaded
+    parent: "Call | None" = None  # the script that made it
+    steps: tuple[ScriptAdvanced, ...] = ()  # of a script
+    inner: "Sequence[Call]" = ()  # a script's calls
+    # The next three are known only to the request at hand, and are not stored.
+    whole: Whole | None = None  # its result as it came, for a client or a script that gets all of it
+    attachment: str = ""  # the text that a script gave to `save_file`
+    is_still_running: bool = False  # it was sent for an earlier turn, and we have stopped waiting for it
     _state: State = State.NEW  # as its entries have it, which don't know the time
 
     def state(self, now: float) -> State:
@@ -113,6 +130,8 @@ class Call:
         if self._state in sources and not self._is_stale(entry):
             self._take_in(entry)
             self._state = target or _state_of(self.approval)
+            if self._state is State.SENT and self.report.is_script:
+                self._state = State.IN_SCRIPT
 
     @property
     def is_settled(self) -> bool:
@@ -128,6 +147,11 @@ class Call:
     def is_sent(self) -> bool:
         """It is under way, unless its process has died."""
         return self._state is State.SENT
+
+    @property
+    def is_in_script(self) -> bool:
+        """It is a script that has begun, and has not ended."""
+        return self._state is State.IN_SCRIPT
 
     @property
     def is_deferred(self) -> bool:
@@ -175,6 +199,10 @@ class Call:
             return self.leader.result_for_the_model
         if self.result is not None:
             return self.result
+        if self.report.is_script and self.started is not None:
+            return Result.of_failure(Outcome.DENIED, f"The script was stopped. {account_of(self.inner)}")
+        if self.is_still_running:
+            return STILL_RUNNING
         if refusal := self.refusal(time.time()):
             return Result.of_failure(Outcome.DENIED, refusal)
         if self.is_deferred:
@@ -196,6 +224,7 @@ class Call:
             "outcome": Outcome.PENDING if self.is_deferred and self.is_unsent else self.outcome,
             "result": result and result.text,
             "seconds": self.seconds or 0,
+            "parent": self.parent and self.parent.ref,
         }
         if result is not None and result.images:
             shown["images"] = result.images
@@ -206,6 +235,8 @@ class Call:
         match entry:
             case ApprovalAsked():
                 return self.approval is not None and self.approval.id == entry.approval.id
+            case ScriptAdvanced():
+                return entry.step != len(self.steps)
             case CallNotSent():
                 return entry.started not in (None, self.started)
             case CallRefused():  # another process may have sent the call meanwhile
@@ -216,6 +247,10 @@ class Call:
         match entry:
             case CallStarted():
                 self.report, self.runner, self.started = self._updated(entry.report), entry.runner, entry.time
+            case ScriptAdvanced():
+                numbered = enumerate(entry.calls, len(self.inner))
+                made = [Call(f"{self.ref}-{at}", *call, parent=self) for at, call in numbered]
+                self.steps, self.inner = (*self.steps, entry), [*self.inner, *made]
             case CallFinished():
                 self.result, self.seconds, self.tool_state = entry.result, entry.seconds, entry.state
             case CallNotSent():
@@ -259,6 +294,28 @@ def _approval_after(approval: Approval, entry: CallEntry) -> Approval:
         case ApprovalRebound():
             return replace(approval, binds=entry.identity)
     return approval
+
+
+def account_of(calls: Sequence[Call]) -> str:
+    """Tells the model which of a script's calls ran, so that it doesn't repeat those that changed something.
+    """
+    changes = [
+        call for call in calls if call.may_have_changed_something or call.is_deferred or call.leader_ref
+    ]
+    lines = [f"{call.name} {excerpt(call.written)}: {_ending_of(call)}" for call in changes]
+    warning = ["These were made, in this order. Don't repeat them:"] if lines else []
+    return "\n".join([count_of_calls(calls), *warning, *lines])
+
+
+def count_of_calls(calls: Sequence[Call]) -> str:
+    counts = Counter((call.name, _ending_of(call)) for call in calls)
+    listed = ", ".join(f"{name} {count} {ending}" for (name, ending), count in counts.items())
+    return f"Calls: {listed or 'none'}."
+
+
+def _ending_of(call: Call) -> str:
+    was_considered = call.result or call.ran or call.is_deferred
+    return call.result_for_the_model.outcome if was_considered else "not run"
 
 
 def run_of(call_ref: str) -> str:

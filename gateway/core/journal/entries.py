@@ -13,7 +13,7 @@ from gateway.core.jsontext import Json, with_whole_numbers
 from gateway.core.messages.events import Answered
 from gateway.core.messages.message import Message
 from gateway.core.policy.settings import ADMIN, Action, Approver
-from gateway.core.results.path import Result
+from gateway.core.results.parts import Result
 
 
 class Entry(Struct, omit_defaults=True, tag_field="type"):
@@ -150,6 +150,7 @@ class CheckReport(Struct, frozen=True, omit_defaults=True):
     rule: str | None = None
     ruling: Ruling | None = None
     only_reads: bool = False  # the call changes nothing
+    is_script: bool = False  # the call is a script, which the gateway runs itself
 
     def identity(self) -> str:
         """The same for the same call, in which 5.0 is 5, though `true` is not 1."""
@@ -223,6 +224,18 @@ class CallStarted(CallEntry, tag="started"):
     report: CheckReport = field(name="findings")
     runner: str  # the process
     time: float
+
+
+class ScriptAdvanced(CallEntry, tag="advanced"):
+    """A script was given some results, and then made more calls. These are all that its replay needs.
+
+    A script's calls are numbered from 0, in the order in which it made them.
+    """
+
+    step: int  # it counts only as the script's next step
+    fed: list[list[int]]  # whose results it was given: each inner list at once
+    calls: list[tuple[str, str]]  # the name and the arguments of each new call
+    pending: list[int] = field(default_factory=list)  # those of `fed` that had no result yet
 
 
 class CallNotSent(CallEntry, tag="not_sent"):

@@ -11,6 +11,7 @@ from gateway.core.journal.backlog import Backlog
 from gateway.core.journal.changes import Changes
 from gateway.core.journal.entries import RunEnded, RunOpened
 from gateway.core.journal.journal import Journal
+from gateway.core.journal.kept import Kept
 from gateway.core.journal.leases import BEAT, Lease
 from gateway.core.journal.run_ids import first_run_id
 from gateway.core.journal.store import Change, Count, Found, Mark, Store, StoreDown
@@ -23,6 +24,7 @@ _RUNS_AT_ONCE = 200
 class Journals:
     def __init__(self, store: Store, retention: float) -> None:
         self.store = store
+        self.kept = Kept(store)
         self.retention = retention
         self.work = Tasks()  # calls that outlive their clients, and the recording of how runs ended
         self._backlog = Backlog()

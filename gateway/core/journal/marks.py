@@ -240,9 +240,13 @@ def image_key(image: str) -> str:
     return f"image:{image}"
 
 
-def image(image: str, data_url: str, seconds: float) -> Mark:
-    """A tool's image under its digest, so that it is stored once however many results hold it."""
-    return Mark(image_key(image), "", data_url, seconds)
+def file_key(token: str) -> str:
+    return f"file:{token}"
+
+
+def file(token: str, header: Json, seconds: float) -> Mark:
+    """Says what a stored file is. `kept` has its bytes."""
+    return Mark(file_key(token), "", to_text(header), seconds)
 
 
 def issuer_key(encrypted: str) -> str:

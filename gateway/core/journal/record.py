@@ -74,6 +74,8 @@ class Record:
     usage: Json | None = None  # of the hidden rounds
     answer: RunAnswered | None = None
     ending: RunEnded | None = None
+    _asking: dict[str, Call] = field(default_factory=dict)  # those that await the user
+    _kept_bytes: dict[str, int] = field(default_factory=dict)  # for each call that has something stored apart
 
     @property
     def delivered(self) -> bool:
@@ -103,7 +105,14 @@ class Record:
 
     @property
     def awaiting_the_user(self) -> list[Call]:
-        return [call for call in self.calls.values() if call.awaits("user")]
+        return sorted(self._asking.values(), key=lambda call: list(map(int, call.ref.split("-")[1:])))
+
+    def make_room(self, call: Call, size: int, limit: int) -> bool:
+        """Count so many more bytes as kept for a call, unless that would take the run past the limit."""
+        if sum(self._kept_bytes.values()) + size > limit:
+            return False
+        self._kept_bytes[call.ref] = self._kept_bytes.get(call.ref, 0) + size
+        return True
 
     @property
     def facts(self) -> ConversationFacts:
@@ -136,8 +145,17 @@ class Record:
             self.cancelled = entry.attempt
 
     def _apply_to_call(self, call: Call, entry: CallEntry) -> None:
+        calls_before = len(call.inner)
         call.apply(entry)
-        self.resumable |= call.is_sent or call.awaits("operator")
+        for inner in call.inner[calls_before:]:
+            self._add_call(inner)
+        self.resumable |= call.is_sent or call.is_in_script or call.awaits("operator")
+        if call.awaits("user"):
+            self._asking[call.ref] = call
+        else:
+            self._asking.pop(call.ref, None)
+        if call.result is not None and call.result.bytes_apart:
+            self._kept_bytes.setdefault(call.ref, call.result.bytes_apart)
         if call.outcome in _WITHOUT_A_RESULT and call.may_have_changed_something:
             self.unsure |= {call.report.identity()}
 

@@ -42,6 +42,10 @@ class Turn:
     match: Match
     reply: UsersReply | None = None  # to its question
     note: str | None = None  # for the model, after its rounds
+    question: str | None = None  # the id of the approval that it asks for
+    # A script may ask several times. The last question stands for the run, and these are the indexes of the
+    # earlier ones and of the user's yes to each.
+    superseded: tuple[int, ...] = ()
 
     @property
     def record(self) -> Record:

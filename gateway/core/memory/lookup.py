@@ -24,7 +24,7 @@ from gateway.core.memory.unanswered import UnansweredRuns
 from gateway.core.messages.message import ASSISTANT, USER
 from gateway.core.messages.own_words import last_spoken
 from gateway.core.policy.settings import QuestionWording
-from gateway.core.questions.replies import verdict_of
+from gateway.core.questions.replies import Verdict, verdict_of
 from gateway.core.request import RunRequest
 
 UNRECOGNISED = "none"  # beside the values of Match, in the count of answers
@@ -90,16 +90,30 @@ class HistoryLookup:
         if unknown := len(self._prints.exact.answers) - len(answers):
             matches[UNRECOGNISED] = unknown
         history.matches = matches
+        questions = sorted(index for index, known in answers.items() if known.match is Match.QUESTION)
+        last_questions = {journal.record.id: at for at in questions if (journal := answers[at].journal)}
         for index, (match, journal) in answers.items():
             if match is Match.HISTORY:
                 history.runs[index] = journal.record.id if journal else ""
             if journal is None:
                 continue
-            reply = self._reply_to(index) if match is Match.QUESTION else None
-            history.turns.append(Turn(index, journal, match, reply))
-            if reply and reply.index == last_spoken(self._visible, len(self._visible)):
-                history.replied_to = history.turns[-1]
+            if match is not Match.QUESTION:
+                history.turns.append(Turn(index, journal, match))
+            elif index == last_questions[journal.record.id]:
+                history.turns.append(turn := self._question_at(index, journal))
+                if turn.reply and turn.reply.index == last_spoken(self._visible, len(self._visible)):
+                    history.replied_to = turn
         return history
+
+    def _question_at(self, index: int, journal: Journal) -> Turn:
+        superseded = []
+        for earlier in self._prints.exact.questions:
+            known = self._recogniser.answers.get(earlier)
+            if earlier < index and known is not None and known.journal is journal:
+                reply = self._reply_to(earlier)
+                superseded += [earlier, reply.index] if reply and reply.verdict is Verdict.YES else [earlier]
+        question = self._prints.exact.questions[index]
+        return Turn(index, journal, Match.QUESTION, self._reply_to(index), None, question, tuple(superseded))
 
     def _evidence(self, found: Found, turns: list[Turn]) -> Evidence:
         answers = self._recogniser.answers

@@ -145,8 +145,13 @@ class Recogniser:
 
     def _is_intact(self, index: int, journal: Journal) -> bool:
         """Whether the message is the very question that this run asked its user, with its calls unedited."""
-        record = journal.record
-        is_ours = record.answer is not None and record.answer.question == self._questions[index]
-        if not record.rounds:  # a direct call's question is asked in a dialog, and answered there
+        record, question = journal.record, self._questions[index]
+        if not record.rounds or record.answer is None:  # a direct call's question is answered in a dialog
             return False
-        return is_ours and questions.shows(self._visible[index], record.awaiting_the_user)
+        asked = [call for call in record.calls.values() if call.approval and call.approval.id == question]
+        is_ours = record.answer.question == question or any(
+            call.approval and call.approval.approver == "user" for call in asked
+        )
+        return is_ours and questions.shows(
+            self._visible[index], [call for call in asked if call.awaits("user")]
+        )

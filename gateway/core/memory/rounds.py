@@ -1,22 +1,21 @@
 """A hidden round as the model is shown it again, whole or with less in it."""
 
-import bisect
-import itertools
 import math
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.core.errors import Outcome
 from gateway.core.journal.call import NOT_RUN, Call
+from gateway.core.journal.kept import result_id
 from gateway.core.journal.record import Round
 from gateway.core.messages.message import TOOL, Content, Image, Message, Text, ToolResult
-from gateway.core.results.path import BlobPart, Result, StoredPart
+from gateway.core.results.parts import BlobPart, Result, StoredPart
 from gateway.core.schemas.arguments import replayable
 
-FORGOTTEN = "[This older result was left out to save room. Call the tool again if you need it.]"
-SHORTENED = "\n[truncated to fit the model's context]"
+FORGOTTEN = "[This older result was left out to save room. read_result has it as {}.]"
+SHORTENED = "\n[truncated to fit the model's context; read_result has all of it as {}]"
 
 _CHARS_AN_IMAGE = 6000  # about what its tokens would be as text
 _SHORT_ARGUMENTS = 200  # these stay when their result is forgotten: they say what was done
@@ -42,9 +41,9 @@ def replay(
             results.append(client_results.get(asked.id) or _result_message(asked.id, NOT_RUN))
         elif call.ref in trimming.forgotten:
             arguments = arguments if len(arguments) <= _SHORT_ARGUMENTS else "{}"
-            results.append(_forgotten(asked.id, call.result_for_the_model))
+            results.append(_forgotten(asked.id, call))
         else:
-            results.append(_result_message(asked.id, call.result_for_the_model, trimming.longest))
+            results.append(_shortened(asked.id, call, trimming.longest))
         calls.append(replace(asked, arguments=arguments) if asked.kind == "function" else asked)
     for note in reply.notes:
         results[-1] = with_note(results[-1], note)
@@ -57,37 +56,27 @@ def with_note(message: Message, note: str) -> Message:
     return Message(TOOL, [message.result.with_note(note)])
 
 
-def too_old(calls: Sequence[Call], max_chars: int) -> set[str]:
-    """The refs of the oldest calls, which must be forgotten for the rest to fit.
-
-    A change to a prompt's beginning makes the provider's cache cold, so room is made half a limit at a time.
-    """
-    totals = list(
-        itertools.accumulate(len(call.written) + size_of(call.result_for_the_model) for call in calls)
-    )
-    if not totals or (excess := totals[-1] - max_chars) <= 0:
-        return set()
-    step = max(max_chars // 2, 1)
-    needed = bisect.bisect_left(totals, excess) + 1
-    # A little past the step, so that the last turn before the next step needs no more.
-    wanted = bisect.bisect_right(totals, math.ceil(excess / step) * step + step // 4)
-    return {call.ref for call in calls[: max(needed, wanted)]}
-
-
 def size_of(result: Result) -> int:
     return len(result.text) + len(result.images) * _CHARS_AN_IMAGE
 
 
-def _forgotten(call_id: str, result: Result) -> Message:
-    if size_of(result) <= len(FORGOTTEN):
+def _forgotten(call_id: str, call: Call) -> Message:
+    result, stand_in = call.result_for_the_model, FORGOTTEN.format(result_id(call.ref))
+    if size_of(result) <= len(stand_in):
         return _result_message(call_id, result)
-    return Message(TOOL, [ToolResult(call_id, FORGOTTEN)])
+    return Message(TOOL, [ToolResult(call_id, stand_in)])
 
 
-def _result_message(call_id: str, result: Result, longest: float = math.inf) -> Message:
+def _shortened(call_id: str, call: Call, longest: float) -> Message:
+    result = call.result_for_the_model
+    if longest == math.inf or size_of(result) <= longest:
+        return _result_message(call_id, result)
+    text = result.text[: int(longest)] + SHORTENED.format(result_id(call.ref))
+    return Message(TOOL, [ToolResult(call_id, text, failed=result.outcome != Outcome.OK)])
+
+
+def _result_message(call_id: str, result: Result) -> Message:
     failed = result.outcome != Outcome.OK
-    if longest < math.inf and size_of(result) > longest:
-        return Message(TOOL, [ToolResult(call_id, result.text[: int(longest)] + SHORTENED, failed=failed)])
     parts = list(map(_as_content, result.parts)) if result.images else None
     return Message(TOOL, [ToolResult(call_id, result.text, parts, failed)])
 

@@ -1,11 +1,12 @@
 """The images of gateway tools that a run's prompts hold."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from gateway.core.journal import marks
 from gateway.core.journal.journals import Journals
+from gateway.core.journal.store import StoreDown
 from gateway.core.messages.message import TOOL, Image, Message
 
 
@@ -19,16 +20,14 @@ class StoredImages:
     async def loaded_into(self, messages: list[Message]) -> list[Message]:
         """The messages, with each stored image's data in its place."""
         wanted = {at: names for at, message in enumerate(messages) if (names := _images_in(message))}
-        urls = await self.named(name for names in wanted.values() for name in names)
+        urls = await self._named(name for names in wanted.values() for name in names)
         return [_with_urls(message, urls) if at in wanted else message for at, message in enumerate(messages)]
 
-    async def named(self, digests: Iterable[str]) -> Mapping[str, str]:
+    async def _named(self, names: Iterable[str]) -> Mapping[str, str]:
         """The data URLs of these images, and of those that were read before."""
-        missing = set(digests) - self._data_urls.keys()
-        if missing and (found := await self._journals.find(list(map(marks.image_key, missing)))):
-            self._data_urls |= {
-                image: found[key][""] for image in missing if (key := marks.image_key(image)) in found
-            }
+        with contextlib.suppress(StoreDown):
+            for name in set(names) - self._data_urls.keys():
+                self._data_urls[name] = await self._journals.kept.image(name) or ""
         return self._data_urls
 
 

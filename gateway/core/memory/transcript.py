@@ -1,16 +1,17 @@
 """What the model is to see: the client's history with the hidden rounds put back, and then the run's own."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from gateway.core.journal.call import Call
 from gateway.core.journal.entries import RunAnswered
 from gateway.core.journal.record import Round
 from gateway.core.jsontext import Json
 from gateway.core.memory.fingerprints import without_thinking
+from gateway.core.memory.forgetting import Forgetting
 from gateway.core.memory.history import History, Match, Turn
-from gateway.core.memory.rounds import Trimming, replay, size_of, too_old, with_note
+from gateway.core.memory.rounds import Trimming, replay, size_of, with_note
 from gateway.core.messages.message import ASSISTANT, TOOL, Message, Part, Raw, Reasoning, ToolCall, paragraphs
 from gateway.core.questions.replies import Verdict
 
@@ -24,13 +25,30 @@ class Transcript:
     def __init__(self, history: History, rounds: Sequence[Round], max_restored_chars: int) -> None:
         """`rounds` are those of the run that are settled."""
         self._history = history
-        self._rounds = list(rounds)
-        self._trimming = Trimming(too_old(self._calls_read(), max_restored_chars) if history.turns else ())
+        self._rounds: list[Round] = []
+        self._forgetting = Forgetting(max_restored_chars)
+        self._trimming = Trimming(self._forgetting.forgotten)
+        earlier = [reply for turn in history.turns for reply in turn.record.rounds]
+        self._has_a_preview = any(map(_has_a_preview, earlier))
+        self._unread = earlier.pop() if earlier and self._ends_unread() else None  # it must stay whole
+        self._forgetting.add(call for reply in earlier for call in reply.calls.values())
         self.messages = self._build()
+        for reply in rounds:
+            self.add(reply)
+
+    @property
+    def names_a_result(self) -> bool:
+        """Whether the model is shown a result's id in place of some of its text."""
+        return self._has_a_preview or bool(self._forgetting.forgotten) or self._trimming.longest < math.inf
 
     def add(self, reply: Round) -> None:
         self._rounds.append(reply)
-        self.messages += replay(reply, self._trimming)
+        self._has_a_preview |= _has_a_preview(reply)
+        now_read, self._unread = self._unread, reply
+        if now_read is not None and self._forgetting.add(now_read.calls.values()):
+            self.messages = self._build()
+        else:
+            self.messages += replay(reply, self._trimming)
 
     def shorten(self) -> bool:
         """Cut the longest of the gateway's results. False if none is long enough for that to help."""
@@ -59,18 +77,17 @@ class Transcript:
             messages += replay(reply, self._trimming)
         return messages
 
-    def _calls_read(self) -> list[Call]:
-        """The earlier turns' calls, oldest first, but for those whose results the model has yet to read."""
-        history = self._history
-        rounds = [reply for turn in history.turns for reply in turn.record.rounds]
-        latest = next((turn for turn in reversed(history.turns) if turn.record.rounds), None)
-        if latest is not None and (not latest.has_answer or _ends_in_round(latest)):
-            after = history.visible[latest.index + 1 :]
-            if not any(
-                message.role == ASSISTANT and not _holds_calls_of(latest, message) for message in after
-            ):
-                rounds.pop()
-        return [call for reply in rounds for call in reply.calls.values()]
+    def _ends_unread(self) -> bool:
+        """Whether the model has yet to read the results of the earlier turns' last round."""
+        latest = next(turn for turn in reversed(self._history.turns) if turn.record.rounds)
+        if latest.has_answer and not _ends_in_round(latest):
+            return False
+        after = self._history.visible[latest.index + 1 :]
+        return not any(one.role == ASSISTANT and not _holds_calls_of(latest, one) for one in after)
+
+
+def _has_a_preview(reply: Round) -> bool:
+    return any(call.result_for_the_model.kept for call in reply.calls.values())
 
 
 class _Restoration:
@@ -83,6 +100,7 @@ class _Restoration:
         self._before: dict[int, list[Message]] = {}
         self._instead: dict[int, list[Message]] = {}
         for turn in history.turns:
+            self._instead |= {index: [] for index in turn.superseded}
             if not turn.has_answer:
                 self._restore_unanswered(turn)
             elif turn.index not in self._instead:

@@ -1,5 +1,7 @@
 """Who is asking, and which tools they may be offered."""
 
+from enum import Enum, auto
+
 from msgspec import Struct
 
 from gateway.core.policy.patterns import Names, matches_any
@@ -29,6 +31,14 @@ class Caller(Struct, frozen=True):
         return self.key_name, self.credential, self.user, *self.aliases
 
 
+class Use(Enum):
+    """Who is to call the tools. It matters only where there are scripts."""
+
+    ANY = auto()
+    PROGRAM = auto()  # a client, directly; or a script. Neither can start a script.
+    MODEL = auto()  # the model's own list, beside `run_code`. It lacks the tools that are only for scripts.
+
+
 class Scope(Struct, frozen=True):
     """The lists that a tool must pass to be offered."""
 
@@ -37,6 +47,7 @@ class Scope(Struct, frozen=True):
     excluded: Patterns = ()
     plugins: Patterns = ()
     viewer: Caller | None = None  # as much of the caller as `deny` rules look at
+    use: Use = Use.ANY
 
     @classmethod
     def of(

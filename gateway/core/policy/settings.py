@@ -78,7 +78,9 @@ def mistake(key: str | tuple[str | int, ...], problem: str) -> PydanticCustomErr
 class Limits(Section):
     max_rounds: PositiveInt = 25
     max_calls_per_round: PositiveInt = 64
-    max_result_chars: PositiveInt = 100_000
+    max_result_chars: PositiveInt = 40_000
+    max_kept_bytes: NonNegativeInt = 64 * 1024 * 1024
+    file_link_hours: float = Field(default=24, ge=0, le=876_000)
     max_restored_chars: NonNegativeInt = 200_000
     max_request_bytes: PositiveInt = 32 * 1024 * 1024
     max_runs_in_flight: PositiveInt = 4096
@@ -144,7 +146,9 @@ class QuestionWording(Section):
 class ServerOptions(Section):
     """What every kind of tool server takes."""
 
-    timeout: Seconds = 30
+    timeout: Seconds = 30  # without an answer or any progress
+    max_timeout: Seconds = 600
+    max_result_chars: PositiveInt | None = None  # None: as in `limits`
     prefix: str = ""
     plugin: bool = False
     pin: bool = False
@@ -152,6 +156,10 @@ class ServerOptions(Section):
     requires_confirmation: Patterns = ()
     max_concurrent_calls: PositiveInt = 64
     refresh: Seconds = 5
+
+    @property
+    def longest_call(self) -> float:
+        return max(self.timeout, self.max_timeout)
 
     @property
     def sends_defaults(self) -> bool:
@@ -162,6 +170,15 @@ class ServerOptions(Section):
     def is_per_user(self) -> bool:
         """Whether a call goes out in its user's own session, or under their own sign-in."""
         return False
+
+
+class ScriptOptions(ServerOptions):
+    """Of the server that runs the model's scripts."""
+
+    only: Patterns = ()  # the tools that are left out of the model's list, to be called from scripts
+    max_calls: PositiveInt = 1000
+    cpu_seconds: Seconds = 10
+    memory_mb: int = Field(default=256, ge=16)
 
 
 class Quota(Section):

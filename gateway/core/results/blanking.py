@@ -11,7 +11,10 @@ from gateway.core.jsontext import loads
 from gateway.core.policy.regexes import Regex
 from gateway.core.redaction import BLANK
 
-_SECONDS = 2.0  # of CPU
+_SECONDS, _SECONDS_A_CHARACTER = (
+    5.0,
+    2e-5,
+)  # of CPU for each pattern, some twenty times what the usual one needs
 _SECONDS_AT_ONCE, _LONGEST_AT_ONCE = 0.02, 16_384
 _DEEPEST = 4  # strings within strings
 _OPENING = re.compile(rb"[{\[]")
@@ -24,14 +27,20 @@ _LEAD_IN = re.compile(rb'(?m)^([^\n:"]*:) ')
 Span = tuple[int, int]
 
 
+class TooSlow(Exception):
+    """A pattern's matches overlap so much that finding them all takes time in the square of the text."""
+
+
 class Blanker:
-    """Every pattern sees the text as it came, so one's match can't hide part of another's.
+    """Every pattern sees the text as it came, so one's match can't hide part of another's."""
 
-    Once its time is spent it blanks all that it has not searched, so no pattern is ever skipped.
-    """
+    def __init__(self, patterns: Sequence[Regex], size: int, seconds: float | None = None) -> None:
+        """`size` is how much text it will be given.
 
-    def __init__(self, patterns: Sequence[Regex], seconds: float = _SECONDS) -> None:
+        Past its time, which grows with that, it raises TooSlow.
+        """
         self._patterns = patterns
+        seconds = seconds or len(patterns) * (_SECONDS + size * _SECONDS_A_CHARACTER)
         self._deadline = time.thread_time() + seconds
 
     def text(self, text: str) -> str:
@@ -48,7 +57,7 @@ class Blanker:
             spans += self._search(pattern, data)
             if starts:
                 on_own_line = self._spans(pattern, on_new_lines)
-                spans += (span for span in on_own_line if span[0] in starts or self._is_late)
+                spans += (span for span in on_own_line if span[0] in starts)
         return _blanked(text, spans)
 
     def _search(self, pattern: Regex, data: bytes, depth: int = 0) -> list[Span]:
@@ -62,8 +71,7 @@ class Blanker:
         strings = _BETWEEN_QUOTES.finditer(data) if start is None else _STRING.finditer(data, start)
         may_run_on = start is not None and bool(whole)
         for string in strings if pattern.is_anchored or may_run_on else _with_escapes(strings, data):
-            if self._is_late:
-                return [*whole, *within, (string.start(), len(data))]
+            self._mind_the_time()
             spans = _as_written(self._search(pattern, _unescaped(string["text"]), depth + 1), string)
             within += spans
             if start is not None and not string["colon"]:
@@ -87,23 +95,22 @@ class Blanker:
         return [*kept, *self._spans(pattern, bytes(rest))]
 
     def _spans(self, pattern: Regex, data: bytes) -> Iterator[Span]:
-        searched, matches = 0, pattern.spans(data)
-        while not self._is_late:
-            if (span := next(matches, None)) is None:
-                return
-            begin, searched = span
-            if begin < searched:
-                yield span
-        yield searched, len(data)
+        for begin, end in pattern.spans(data):
+            self._mind_the_time()
+            if begin < end:
+                yield begin, end
 
-    @property
-    def _is_late(self) -> bool:
-        return time.thread_time() >= self._deadline
+    def _mind_the_time(self) -> None:
+        if time.thread_time() >= self._deadline:
+            raise TooSlow
 
 
 def blanked_at_once(text: str, patterns: Sequence[Regex]) -> str:
     """For progress and the log, which can't wait for a thread, and so get little text and little time."""
-    return Blanker(patterns, _SECONDS_AT_ONCE).message(text) if len(text) <= _LONGEST_AT_ONCE else BLANK
+    if len(text) <= _LONGEST_AT_ONCE:
+        with contextlib.suppress(TooSlow):
+            return Blanker(patterns, len(text), _SECONDS_AT_ONCE).message(text)
+    return BLANK
 
 
 def _blanked(text: str, spans: list[Span]) -> str:

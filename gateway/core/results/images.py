@@ -18,9 +18,14 @@ _SIGNATURES = {
 }
 
 
-def as_data_url(content: bytes) -> str | None:
-    """None unless this is an image that every provider takes."""
-    for media_type, signature in _SIGNATURES.items():
-        if signature.match(content) and len(content) <= MAX_IMAGE_BYTES:
-            return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
-    return None
+def image_type(content: bytes) -> str | None:
+    """The media type of an image that every provider and every browser takes, and that can hold no script."""
+    return next((kind for kind, signature in _SIGNATURES.items() if signature.match(content)), None)
+
+
+def is_for_models(content: bytes) -> bool:
+    return image_type(content) is not None and len(content) <= MAX_IMAGE_BYTES
+
+
+def as_data_url(image: bytes) -> str:
+    return f"data:{image_type(image)};base64,{base64.b64encode(image).decode()}"

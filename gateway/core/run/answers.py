@@ -16,6 +16,8 @@ from gateway.core.model import Reply
 from gateway.core.questions import questions
 from gateway.core.questions.open_markup import closing_of
 
+_NO_USAGE = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+
 
 class Conclusion(NamedTuple):
     answer: Answered
@@ -69,7 +71,7 @@ class Answers:
         rounds, latest = self._record.rounds, self._record.rounds[-1]
         envelope = reply.envelope.for_another_message() if reply else Envelope()
         if waiting := self._record.awaiting_the_user:
-            question = self._question_about(waiting)
+            question = self._question_about(waiting, self._journal)
             entry = RunAnswered("stop", len(rounds), self._record.usage, question=questions.id_in(question))
             return self._end(Answered(question, "stop", latest.usage, envelope), entry, hidden=rounds)
         if not latest.client_calls:
@@ -81,16 +83,21 @@ class Answers:
             answer, RunAnswered("tool_calls", len(rounds), self._record.usage), hidden=rounds[:-1]
         )
 
+    def with_next_question(self, earlier: Journal) -> Conclusion:
+        """The user's yes has let an earlier run's script go on, and that needs approval again."""
+        question = self._question_about(earlier.record.awaiting_the_user, earlier)
+        entry = RunAnswered("stop", 0, _NO_USAGE, question=questions.id_in(question))
+        return self._end(Answered(question, "stop", _NO_USAGE), entry, hidden=())
+
     def with_client_calls(self, calls: list[ToolCall]) -> Conclusion:
         """The client's calls that waited for an approval. No model is asked."""
-        usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
-        answer = Answered(Message(ASSISTANT, list(calls)), "tool_calls", usage)
-        return self._end(answer, RunAnswered("tool_calls", 0, usage), hidden=())
+        answer = Answered(Message(ASSISTANT, list(calls)), "tool_calls", _NO_USAGE)
+        return self._end(answer, RunAnswered("tool_calls", 0, _NO_USAGE), hidden=())
 
-    def _question_about(self, calls: list[Call]) -> Message:
+    def _question_about(self, calls: list[Call], journal: Journal) -> Message:
         snapshot = self._context.snapshot
         for call in calls:  # the user's time runs from now, however long the reply's other calls took
-            self._journal.stage(QuestionShown(call.ref, new_deadline(call, snapshot.limits)))
+            journal.stage(QuestionShown(call.ref, new_deadline(call, snapshot.limits)))
         closing = closing_of(self.streamed_prefix(self._record.rounds))
         return Message.saying(ASSISTANT, paragraphs(closing, questions.word(calls, snapshot.wording)))
 

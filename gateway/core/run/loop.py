@@ -20,10 +20,12 @@ from gateway.core.calls.admission import admit
 from gateway.core.calls.called import enter_thread
 from gateway.core.calls.context import CallContext, CallGroup
 from gateway.core.calls.scheduler import CallScheduler
-from gateway.core.catalog import finder
+from gateway.core.catalog import own_tools
 from gateway.core.catalog.offer import Offer
+from gateway.core.catalog.own_tools import READ_RESULT
 from gateway.core.errors import GatewayError
 from gateway.core.journal import marks
+from gateway.core.journal.call import Call
 from gateway.core.journal.entries import ModelReplied, NoteAdded, RunContinued
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
@@ -94,7 +96,7 @@ class Run(Attempt):
                 history.visible = await snapshot.sign_ins.without_codes(request)
             if request.quotas:
                 await admit(request, journal, snapshot, journals)
-        context = CallContext(request, snapshot, journals, watcher, offer, history)
+        context = CallContext(request, snapshot, journals, watcher, offer, history, run_script=_run_script)
         return cls(journal, context, Memory(journal.record, history, prints, keys), traits)
 
     async def answer(self, tell: Tell | None = None) -> Answered:
@@ -107,7 +109,11 @@ class Run(Attempt):
                 await self._tell_all(self._answers.missed_rounds())
                 self._say_when_they_ran()
             await self._take_up_the_conversation()
-            if waiting := self._context.history.waiting_client_calls():
+            replied_to = self._context.history.replied_to
+            if replied_to and replied_to.verdict is Verdict.YES and replied_to.record.awaiting_the_user:
+                answer, missed = self._answers.with_next_question(replied_to.journal)
+                await replied_to.journal.save()
+            elif waiting := self._context.history.waiting_client_calls():
                 answer, missed = self._answers.with_client_calls(waiting)
             else:
                 answer, missed = await self._go_round()
@@ -142,7 +148,9 @@ class Run(Attempt):
         turn = self._context.history.replied_to
         if turn is None or turn.verdict is Verdict.OTHER or turn.record.rounds[-1].is_settled:
             return
-        await earlier.hear_the_user(turn.journal, self._context, approved=turn.verdict is Verdict.YES)
+        await earlier.hear_the_user(
+            turn.journal, self._context, turn.question, approved=turn.verdict is Verdict.YES
+        )
         await self._settle_calls(turn.journal)
 
     async def _go_round(self) -> Conclusion:
@@ -161,7 +169,6 @@ class Run(Attempt):
                 transcript.add(rounds[-1])
                 self._offer.relax()
                 self._offer_again()
-
             reply = await self._ask_until_it_fits(transcript, is_last=is_last)
             calls = reply.message.calls
             client_positions = [at for at, call in enumerate(calls) if self._offer.is_clients(call)]
@@ -181,14 +188,17 @@ class Run(Attempt):
         """Ask the model. If the upstream refuses the prompt as too long, ask again with shorter results."""
         for _ in range(_MAX_SHORTENINGS):
             try:
-                return await self._ask_model(transcript.messages, is_last=is_last)
+                return await self._ask_model(transcript, is_last=is_last)
             except GatewayError as error:
                 if not (error.prompt_is_too_long and transcript.shorten()):
                     raise
-        return await self._ask_model(transcript.messages, is_last=is_last)
+        return await self._ask_model(transcript, is_last=is_last)
 
-    async def _ask_model(self, messages: list[Message], *, is_last: bool) -> Reply:
-        request, watcher = self._context.request, self._context.watcher
+    async def _ask_model(self, transcript: Transcript, *, is_last: bool) -> Reply:
+        request, watcher, messages = self._context.request, self._context.watcher, transcript.messages
+        if transcript.names_a_result:
+            self._offer.include_reader()
+            self._offer_again()
         tools, choice = self._offer.for_round(is_last=is_last)
         if self._images is not None:
             messages = await self._images.loaded_into(messages)
@@ -227,7 +237,12 @@ class Run(Attempt):
             self._journal.stage_counts(Meter(request.quotas, request.caller).charges(spending))
 
     def _settle_calls(self, journal: Journal) -> Awaitable[None]:
-        return CallScheduler(CallGroup.of_latest_round(journal), self._context).settle(self._tell)
+        group = CallGroup.of_latest_round(journal)
+        if journal is not self._journal or not journal.is_first_attempt:  # another request made these calls
+            reader = self._offer.own(READ_RESULT).names.offered
+            if any(call.name == reader for call in group.calls):
+                self._offer.include_reader()
+        return CallScheduler(group, self._context).settle(self._tell)
 
     def _offer_again(self) -> None:
         """Where not all tools fit, those that the conversation awaits, found or used stay on offer."""
@@ -235,13 +250,20 @@ class Run(Attempt):
             history = self._context.history
             calls = [call for record in history.through(self._record) for call in record.calls.values()][::-1]
             awaited = [call.name for call in calls if not call.is_settled]
-            found = history.tool_state(self._record, finder.SERVER).get("found", ())
+            found = history.tool_state(self._record, own_tools.SERVER).get("found", ())
             self._offer.include(awaited, found, [call.name for call in calls])
 
     async def _tell_all(self, events: Sequence[Event]) -> None:
         if self._tell is not None:
             for event in events:
                 await self._tell(event)
+
+
+async def _run_script(script: Call, group: CallGroup, context: CallContext) -> None:
+    """A gateway with no `code` built-in never imports what runs scripts."""
+    from gateway.core.scripts.runner import run_script
+
+    await run_script(script, group, context)
 
 
 def _with_gap(tell: Tell) -> Tell:

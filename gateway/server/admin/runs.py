@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from gateway.core.audit.views import describe, in_full
 from gateway.core.calls.trail import Trail
 from gateway.core.errors import GatewayError, Outcome, bad_request, excerpt
-from gateway.core.journal import marks
 from gateway.core.journal.run_ids import first_run_id
 from gateway.core.jsontext import Json
 from gateway.server.admin.admin_request import AdminRequest
@@ -53,8 +52,7 @@ async def get_run(request: AdminRequest) -> Json:
 
 
 async def get_image(request: AdminRequest) -> Json:
-    key = marks.image_key(request.http.match_info["digest"])
-    for url in (await request.journals.store.lookup([key])).get(key, {}).values():
+    if url := await request.journals.kept.image(request.http.match_info["digest"]):
         return {"url": url}
     raise GatewayError(404, "This image is no longer stored.")
 

@@ -15,13 +15,13 @@ from gateway.core.errors import HUNG_UP, GatewayError, Outcome
 from gateway.core.journal.call import Call
 from gateway.core.jsontext import Json, to_text
 from gateway.core.memory.fingerprints import caller_digest
-from gateway.core.memory.stored_images import StoredImages
 from gateway.core.messages.events import CallUpdated, Event
 from gateway.core.questions import questions
 from gateway.core.request import Consent, RunRequest
-from gateway.core.results.path import BlobPart
+from gateway.core.results.parts import Whole
 from gateway.core.retries.opening import NO_SUCH_QUESTION
 from gateway.server.mcp import messages
+from gateway.server.mcp.content import content_of, text_block
 from gateway.server.mcp.messages import Message, object_at
 from gateway.server.shared.bodies import json_response
 from gateway.server.shared.client_request import ClientRequest
@@ -51,7 +51,7 @@ async def call(client: ClientRequest, tools: OwnTools, message: Message) -> web.
                 if made.awaits("user"):
                     response = await send(_question(made))
                 else:
-                    response = await send(await _result(made, client, run.earlier_call_note))
+                    response = await send(_result(await run.whole_result(made), run.earlier_call_note))
                 run.delivered()
             return response
         except cancelling.Cancelled:
@@ -62,7 +62,7 @@ async def call(client: ClientRequest, tools: OwnTools, message: Message) -> web.
             if error.code == NO_SUCH_QUESTION:
                 raise message.error(messages.INVALID_PARAMS, error.message) from None
             client.failed(error)
-            return await send({"content": [_text(to_text(error_object(error)))], "isError": True})
+            return await send({"content": [text_block(to_text(error_object(error)))], "isError": True})
 
 
 async def cancel(client: ClientRequest, tools: OwnTools, message: Message) -> None:
@@ -128,23 +128,9 @@ def _question(made: Call) -> Json:
     }
 
 
-async def _result(made: Call, client: ClientRequest, note: str | None) -> Json:
-    result = made.result_for_the_model
-    images, content = await StoredImages(client.journals).named(result.images), []
-    for part in result.parts:
-        if isinstance(part, BlobPart) and (url := images.get(part.image or "")):
-            media_type, _, data = url.removeprefix("data:").partition(";base64,")
-            content.append({"type": "image", "mimeType": media_type, "data": data})
-        else:
-            content.append(_text(part.text))
-    content = content or [_text(result.text)]
-    if note is not None:
-        content.append(_text(note))
-    return {"content": content, "isError": result.outcome != Outcome.OK}
-
-
-def _text(text: str) -> Json:
-    return {"type": "text", "text": text}
+def _result(whole: Whole, note: str | None) -> Json:
+    content = content_of(whole) + ([text_block(note)] if note else [])
+    return {"content": content, "isError": whole.result.outcome != Outcome.OK}
 
 
 class _Progress:

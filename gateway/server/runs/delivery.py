@@ -86,9 +86,10 @@ class Delivery:
     def _step_of(self, call: Json) -> bytes:
         """One step of a gateway call, in each of the ways in which this client wants to see it."""
         frames = []
-        if self._client.key.show_calls:
+        is_for_people = call["parent"] is None or call["status"] == "waiting"  # a script may make a thousand
+        if self._client.key.show_calls and is_for_people:
             frames.append(self._encoder.piece(narrate(call)))
-        if self._status_line is not None:
+        if self._status_line is not None and call["parent"] is None:
             frames += map(self._encoder.aside, self._status_line.after(call))
         if self._request.traced:
             frames.append(self._encoder.aside({"gateway": {"calls": [call]}}))

@@ -4,9 +4,10 @@ from aiohttp import web
 
 from gateway.core.calls.direct import DirectRun
 from gateway.core.errors import Outcome
-from gateway.core.results.path import Result
+from gateway.core.results.parts import BlobPart, ResourcePart, Result, Whole
 from gateway.server.shared.bodies import json_response
 from gateway.server.shared.client_request import ClientRequest
+from gateway.server.shared.inert import inert_headers
 from gateway.server.shared.own_tools import OwnTools
 
 _STATUSES: dict[str, int] = {
@@ -31,7 +32,7 @@ async def call_tool(client: ClientRequest) -> web.StreamResponse:
     with await DirectRun.open(request, client.snapshot, client.journals, client.watcher) as run:
         client.run_id = run.id
         call = await run.answer(_status_of)
-        response = await client.send(_response(call.result_for_the_model))
+        response = await client.send(_response(await run.whole_result(call)))
         run.delivered()
     return response
 
@@ -40,7 +41,12 @@ def _status_of(result: Result) -> int:
     return _STATUSES.get(result.outcome, 502)
 
 
-def _response(result: Result) -> web.Response:
-    result = result.without_notes()
+def _response(whole: Whole) -> web.Response:
+    result = whole.result.without_notes()
+    match [part for part in result.parts if not isinstance(part, ResourcePart)]:
+        case [BlobPart(media_type=media_type, file=str(token))]:
+            return web.Response(
+                body=whole.files[token], headers=inert_headers(media_type, whole.files[token])
+            )
     kind, body = "application/json" if result.is_json else "text/plain", result.text.encode(errors="replace")
     return web.Response(body=body, status=_status_of(result), content_type=kind, charset="utf-8")

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gateway.core.catalog.catalog import CatalogTool
 from gateway.core.errors import GatewayError, excerpt
-from gateway.core.policy.callers import Caller, Scope
+from gateway.core.policy.callers import Caller, Scope, Use
 from gateway.core.request import DirectCall, RunRequest
 from gateway.server.shared.client_request import ClientRequest
 
@@ -16,7 +16,8 @@ class OwnTools:
         """A key's tools or, with an id, that agent's. Raises unless the key may use the agent."""
         self._client = client
         self._catalog = client.snapshot.toolbox.catalog
-        self._scopes = _scopes(client) if agent_id is None else {agent_id: _scope_of_agent(client, agent_id)}
+        scopes = _scopes(client) if agent_id is None else {agent_id: _scope_of_agent(client, agent_id)}
+        self._scopes = {agent: replace(scope, use=Use.PROGRAM) for agent, scope in scopes.items()}
 
     async def usable(self) -> list[CatalogTool]:
         tools: dict[CatalogTool, None] = {}

@@ -12,6 +12,7 @@ from gateway.config.servers import McpServer
 from gateway.core.errors import SetupError
 from gateway.core.tasks import Tasks, watched
 from gateway.core.tool_server import Invocation
+from gateway.transports.mcp import resources
 from gateway.transports.mcp.opening import Authorization, Opener, explain
 from gateway.transports.mcp.shortcut import LeftToTheSdk, Shortcut
 
@@ -54,6 +55,8 @@ class McpConnection:
         assert self._client is not None
         self.calls += 1
         try:
+            if self._settings.resources and invocation.tool in (resources.LIST, resources.READ):
+                return await resources.call(self._client, invocation)
             if self._shortcut is None or not is_ordinary:
                 return await _through_the_sdk(self._client, invocation)
             try:

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json, given
 from gateway.core.tool_server import Hint, Listing, ToolSpec
+from gateway.transports.mcp import resources
 
 _MAX_PAGES = 1000
 _HINTS = {
@@ -22,8 +23,10 @@ _STRICTEST_REVISION = "2025-11-25"
 _problems: ContextVar[list[str]] = ContextVar("problems")
 
 
-async def list_all(client: Client, wanted: Callable[[str], bool]) -> Listing:
-    tools: list[ToolSpec] = []
+async def list_all(client: Client, wanted: Callable[[str], bool], *, with_resources: bool) -> Listing:
+    tools = [tool for tool in resources.TOOLS if with_resources and wanted(tool.name)]
+    if with_resources and client.server_capabilities.tools is None:
+        return Listing(tools)
     problems: list[str] = []
     _problems.set(problems)
     cursors: list[str | None] = [None]

@@ -9,7 +9,7 @@ from mcp import types
 from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.jsontext import loads, loads_exactly, to_text
 from gateway.core.results.path import text_of_parts
-from gateway.core.tool_server import Blob, Output, Part, part_of
+from gateway.core.tool_server import Blob, Output, Part, Resource, part_of
 from gateway.transports.mcp.exact_numbers import STRUCTURED_TEXT
 
 _SHORTEST_REPEAT = 32
@@ -88,10 +88,14 @@ def _parts_of(block: types.ContentBlock) -> list[Part]:
         case types.ResourceLink():
             link = "a data: URL" if str(block.uri).startswith("data:") else block.uri
             return [f"[link: {block.name}, {link}]" + (f" {block.description}" if block.description else "")]
-    resource = block.resource
+    return parts_of_resource(block.resource)
+
+
+def parts_of_resource(resource: types.TextResourceContents | types.BlobResourceContents) -> list[Part]:
+    heading = Resource(str(resource.uri), resource.mime_type)
     if isinstance(resource, types.TextResourceContents):
-        return [f"[resource: {resource.uri}]", resource.text]
-    return [f"[resource: {resource.uri}]", _blob(resource.mime_type, resource.blob)]
+        return [heading, resource.text]
+    return [heading, _blob(resource.mime_type, resource.blob)]
 
 
 def _blob(media_type: str | None, encoded: str) -> Part:

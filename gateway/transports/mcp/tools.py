@@ -80,7 +80,7 @@ class McpTools:
         connection = self._current()
         client = await connection.client()
         try:
-            listing = await list_all(client, self._is_wanted)
+            listing = await list_all(client, self._is_wanted, with_resources=self._settings.resources)
         except (MCPError, ValidationError, asyncio.CancelledError) as error:
             cancelled = isinstance(error, asyncio.CancelledError)
             reason = "it stopped answering" if cancelled else explain(error)
