@@ -1,4 +1,4 @@
-"""Names for the model alone, where some provider would refuse a tool's or an argument's real one.
+"""Aliases that the model is shown for tools and arguments whose real names some provider would refuse.
 
 Rules, clients, tools and the audit trail know only the real names.
 """
@@ -16,7 +16,11 @@ _ACCEPTABLE_ARGUMENT = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
 def tool_alias(name: str, taken: Container[str]) -> str:
-    """Gemini refuses a name that starts with a digit."""
+    """The name under which a tool is offered to the model.
+
+    Gemini refuses a name that starts with a digit, so such a name gets a leading underscore. If the alias
+    would be too long or is `taken`, it is cut to fit and ends in a hash of the real name.
+    """
     if not name[0].isdigit():
         return name
     alias = f"_{name}"
@@ -24,7 +28,10 @@ def tool_alias(name: str, taken: Container[str]) -> str:
 
 
 def argument_aliases(names: Collection[str]) -> dict[str, str]:
-    """An alias for each name that needs one. Anthropic refuses `filter[state]` and `$top`."""
+    """Maps each argument name that a provider would refuse to an alias.
+
+    Anthropic, for example, refuses `filter[state]` and `$top`.
+    """
     aliases, taken = {}, {name.casefold() for name in names}
     for name in sorted(names):
         if not _ACCEPTABLE_ARGUMENT.fullmatch(name):
@@ -37,7 +44,7 @@ def argument_aliases(names: Collection[str]) -> dict[str, str]:
 
 
 def with_aliases(schema: Json, aliases: Mapping[str, str]) -> Json:
-    """A tool's parameters as the model is shown them."""
+    """A copy of a tool's parameter schema, with its top-level arguments renamed to their aliases."""
 
     def renamed(value: Any) -> Any:
         if isinstance(value, list):
@@ -53,7 +60,10 @@ def with_aliases(schema: Json, aliases: Mapping[str, str]) -> Json:
 
 
 def named_back(arguments: Json, aliases: Mapping[str, str]) -> Json:
-    """The arguments under their real names. A real name is taken too, but not beside its alias."""
+    """The arguments with each alias replaced by its real name.
+
+    The model may use a real name too. Giving both a name and its alias raises a ToolFailure.
+    """
     for name, alias in aliases.items():
         if name in arguments and alias in arguments:
             raise ToolFailure(
@@ -64,7 +74,7 @@ def named_back(arguments: Json, aliases: Mapping[str, str]) -> Json:
 
 
 def explained(failure: ToolFailure, aliases: Mapping[str, str]) -> ToolFailure:
-    """A failure that names an argument, with what the model knows it as."""
+    """The failure, with a note that gives the alias of each renamed argument that its message mentions."""
     notes = [
         f" `{name}` is offered as `{alias}`." for name, alias in aliases.items() if name in failure.message
     ]

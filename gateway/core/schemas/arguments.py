@@ -1,6 +1,7 @@
-"""From the text that a model wrote to the one value that is validated, judged, shown and run.
+"""Turns the text that a model wrote as a call's arguments into one value.
 
-Nothing is completed or guessed: each leniency here has exactly one reading.
+That same value is validated, judged by the rules, shown to people and run. Nothing is completed or guessed: a
+mistake is forgiven only if it can be read in exactly one way.
 """
 
 import contextlib
@@ -26,6 +27,11 @@ _REPAIR_PASSES = 4  # a string may spell an object that holds another such strin
 
 
 def parse(text: str) -> Json:
+    """Read a call's arguments as a JSON object, or raise a ToolFailure that says what is wrong.
+
+    A Markdown code fence and an object that was encoded twice are accepted. Empty text and null mean no
+    arguments. Repeated keys, and numbers that a float would round, are refused.
+    """
     source = text.strip()
     if fenced := _FENCED.fullmatch(source):
         source = fenced[1]
@@ -43,7 +49,11 @@ def parse(text: str) -> Json:
 
 
 def replayable(text: str, *, has_been_parsed: bool = False) -> str:
-    """The arguments as they go back to the model: always a JSON object, since servers parse history."""
+    """The text of a call's arguments, as it is sent back to the model in later rounds.
+
+    Model servers parse the calls in a history, so this is always a JSON object. Text that can't be parsed
+    becomes `{}`.
+    """
     is_bare = text.lstrip(" \t\r\n").startswith("{") and text.endswith("}")
     if is_bare and has_been_parsed:
         return text
@@ -62,10 +72,12 @@ class Normalised(NamedTuple):
 def normalise(
     arguments: Json, schema: Schema, null_removes: Callable[[str], bool] = lambda _: False
 ) -> Normalised:
-    """Fill in defaults and mend what has one reading, in place; then raise unless the value is valid.
+    """Fill in defaults and repair unambiguous mistakes, in place. Raise a ToolFailure if still invalid.
 
-    Models write null for "not given", so one that the schema refuses is dropped. But not within an argument
-    for which `null_removes` holds: dropping it there would report a change that was never made.
+    Where the schema refuses a string that spells a number, boolean, list or object, it becomes that value.
+    Models write null for "not given", so a null that the schema refuses is dropped. It is kept within an
+    argument for which `null_removes` is true: null there asks to remove a field, so dropping it would report
+    a change that was never made.
     """
     is_flat = _CONTAINERS.isdisjoint(map(type, arguments.values()))
     if (
@@ -74,13 +86,14 @@ def normalise(
         and arguments.keys() <= schema.properties
         and schema.validator.is_valid(arguments)
     ):
-        return Normalised(arguments)  # as most are
+        return Normalised(arguments)  # the common case: nothing to fill in or repair
     defaulted = fill_defaults(arguments, schema)
     if not schema.validator.is_valid(arguments):
         for _ in range(_REPAIR_PASSES):
             if not _repair(arguments, schema, null_removes):
                 break
-        # Before defaults go in again, so that a null can't turn into a required property's default.
+        # Validate before filling in defaults again, so that a dropped null can't turn into a required
+        # property's default.
         _refuse([*schema.problems(arguments), *islice(_case_clashes(arguments, schema), _MAX_CLASHES)])
         defaulted |= fill_defaults(arguments, schema)
     _refuse(list(islice(_case_clashes(arguments, schema), _MAX_CLASHES)))
@@ -165,6 +178,7 @@ _parse_strictly = parser(object_pairs_hook=_without_repeats, parse_float=_exact_
 
 
 def _repair(arguments: Json, schema: Schema, null_removes: Callable[[str], bool]) -> bool:
+    """Make one pass of the repairs that `normalise` describes. Returns whether anything changed."""
     changed = False
     mistyped = {
         fault.path for fault in schema.faults(arguments) if fault.keyword in ("type", "enum", "const")
@@ -184,7 +198,11 @@ def _repair(arguments: Json, schema: Schema, null_removes: Callable[[str], bool]
 
 
 def _case_clashes(arguments: Json, schema: Schema) -> Iterator[str]:
-    """Go and .NET servers would read `Amount` as `amount`, behind the back of the schema and the rules."""
+    """Yields a problem for each undeclared key that differs from a declared one only in case.
+
+    Go and .NET servers would read `Amount` as `amount`, although neither the schema nor the rules had checked
+    it under that name.
+    """
     for path, value, declared in objects_in(arguments, schema.source, possible=True):
         if undeclared := value.keys() - declared.properties.keys():
             folded = {name.casefold(): name for name in declared.properties}

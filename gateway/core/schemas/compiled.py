@@ -26,11 +26,15 @@ _WHOLE = "urn:tool-gateway:schema"
 
 
 class Schema:
+    """A compiled JSON Schema, which says whether a value is valid and where it is not."""
+
     def __init__(self, source: Json) -> None:
         """Compile, or raise a ValueError that says what is broken. No `$ref` is ever fetched."""
         if not isinstance(source, dict):
             raise ValueError("a schema must be a JSON object")
-        self.skipped_patterns: list[str] = []  # JavaScript takes more than any other engine does
+        # Patterns that don't compile here, and so are not checked. JavaScript accepts patterns that other
+        # engines refuse.
+        self.skipped_patterns: list[str] = []
         try:
             self.validator = _compile(source)
         except ValueError:
@@ -65,7 +69,10 @@ class Schema:
         return jsonschema_rs.Registry([(_WHOLE, self.source)], retriever=_refuse_to_fetch)
 
     def _compile_part(self, part: Any) -> jsonschema_rs.Validator:
-        """Its references lead into the whole schema. One that can't stand apart from it takes any value."""
+        """A validator for one subschema, whose references still lead into the whole schema.
+
+        If the subschema can't be compiled separately, the validator accepts any value.
+        """
         written = dumps(part)
         with contextlib.suppress(ValueError, jsonschema_rs.ReferencingError):
             alone = {"allOf": [loads_own(written.replace(b'"$ref":"#', b'"$ref":"%b#' % _WHOLE.encode()))]}
@@ -76,7 +83,10 @@ class Schema:
 
 
 class _UniqueItems:
-    """The validator's own compares each pair of integers that round to the same float."""
+    """Checks `uniqueItems` in linear time, in place of the validator's own check.
+
+    That one is slow for integers that round to the same float, because it compares every pair of them.
+    """
 
     def __init__(self, _schema: Json, is_required: bool, _path: Any) -> None:
         self._is_required = is_required
@@ -115,6 +125,7 @@ def _refuse_to_fetch(uri: str) -> NoReturn:
 
 
 def _without_unusable_patterns(node: Any, skipped: list[str]) -> Any:
+    """A copy of a schema without the patterns that don't compile. Those are added to `skipped`."""
     if isinstance(node, list):
         return [_without_unusable_patterns(inner, skipped) for inner in node]
     if not isinstance(node, dict):

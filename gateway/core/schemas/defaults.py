@@ -1,4 +1,4 @@
-"""A schema's defaults: filled in so that rules can judge them, and left out again of what is sent."""
+"""Fills in a schema's defaults so that rules can judge them, and removes them before a call is sent."""
 
 import copy
 from collections.abc import Set

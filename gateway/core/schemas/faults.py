@@ -21,13 +21,18 @@ _NAMING = {"$defs", "definitions", "$id", "$anchor"}
 
 
 class Fault(NamedTuple):
+    """One way in which a value breaks its schema: the place, the keyword that fails, and a message."""
+
     path: Path
     keyword: str
     message: str = ""
     missing: str | None = None  # the property, if the keyword is `required`
 
     def __str__(self) -> str:
-        """A message starts with the value, which may be long, and ends with what is wrong with it."""
+        """The path and the message.
+
+        A long message is cut in the middle, since it starts with the value and ends with what is wrong.
+        """
         text = self.message if len(self.message) <= 400 else f"{self.message[:100]}...{self.message[-300:]}"
         return f"`{'.'.join(map(str, self.path))}`: {text}" if self.path else text
 
@@ -38,14 +43,19 @@ class Fault(NamedTuple):
 
 
 class FaultFinder:
+    """Finds the faults of a value lazily, by validating one level of it at a time."""
+
     def __init__(self, source: Json, whole: Validator, compile_part: Callable[[Any], Validator]) -> None:
         self._source = source
         self._whole = whole
         self._compile_part = compile_part
-        self._validators: dict[tuple[int, str], Validator] = {}  # by the id of a part, and what of it
+        self._validators: dict[tuple[int, str], Validator] = {}  # by a subschema's id and `what`
 
     def faults(self, value: Any, *, within_choices: bool) -> Iterator[Fault]:
-        """With `within_choices`, also those by which each branch of a failing `anyOf` or `oneOf` fails."""
+        """Yields each fault of the value, from the top down.
+
+        With `within_choices`, it also yields the faults of each branch of a failing `anyOf` or `oneOf`.
+        """
         if self._whole.is_valid(value):
             return
         walk, has_found = Walk(value, self._source), False
@@ -59,7 +69,10 @@ class FaultFinder:
             yield from _flattened(self._whole.iter_errors(value), (), within_choices)
 
     def _at(self, place: Place, applying: list[Json], within_choices: bool) -> Iterator[Fault]:
-        """The faults of one level. Adds to `applying` the parts that say what lies below it."""
+        """Yields the faults at one place, without looking into its children.
+
+        The subschemas that apply there are added to `applying`, from which the walk finds the children's.
+        """
         path, value = place.path, place.value
         pending: list[Any] = place.nodes[::-1]
         if path and isinstance(path[-1], int):  # most items of a long list are right
@@ -82,7 +95,10 @@ class FaultFinder:
             pending += (*part.get("allOf", ()), resolve(self._source, part.get("$ref")))
 
     def _validator(self, part: Any, what: str) -> Validator:
-        """For `all` of a part, its `own` level, or one keyword of it."""
+        """A cached validator for a subschema, or for a piece of it.
+
+        `what` is "all" for the whole subschema, "own" for its top level alone, or the name of one keyword.
+        """
         if (validator := self._validators.get((id(part), what))) is None:
             piece = part if what == "all" else _own_level(part) if what == "own" else {what: part[what]}
             validator = self._validators[id(part), what] = self._compile_part(piece)
@@ -90,7 +106,7 @@ class FaultFinder:
 
 
 def _own_level(part: Json) -> Json:
-    """Without what the walk follows by itself."""
+    """A copy of a subschema that checks only its own level, since the walk visits the rest separately."""
     own = _without(part, *_FOLLOWED, *_NEEDS_THE_WHOLE, *_NAMING)
     if "properties" in own:
         own["properties"] = {name: _emptied(node) for name, node in own["properties"].items()}

@@ -30,7 +30,10 @@ class _Outline(NamedTuple):
 
 
 def mend(source: Json) -> Json:
-    """Raises a ValueError if the schema doesn't describe an object."""
+    """The copy of a tool's schema that the model is offered, with references written out as space allows.
+
+    Raises a ValueError if the schema doesn't describe an object.
+    """
     mended, level = _written_out(source, _top_of(source), ("#",))
     if len(dumps(mended)) > MAX_BYTES:
         _shorten_descriptions(mended, level)
@@ -54,7 +57,7 @@ def mend(source: Json) -> Json:
 
 
 def _top_of(source: Json) -> Json:
-    """One object with the properties of every branch."""
+    """The schema's top level as one plain object schema, which has the properties of all its branches."""
     merged, _ = _merged(source, source, ("#",))
     if "type" in merged and "object" not in _types(merged):
         raise ValueError("its parameters are not an object")
@@ -67,7 +70,7 @@ def _top_of(source: Json) -> Json:
 
 
 def _written_out(source: Json, node: Json, trail: tuple[str, ...]) -> tuple[Json, list[_Outline]]:
-    """A copy of a node, in which each subschema is an outline."""
+    """A copy of one level of a schema, and the outlines that stand for its subschemas in that copy."""
     outlines = []
 
     def outlined(inner: Any) -> Any:
@@ -89,7 +92,10 @@ def _written_out(source: Json, node: Json, trail: tuple[str, ...]) -> tuple[Json
 
 
 def _merged(source: Json, node: Json, trail: tuple[str, ...]) -> tuple[Json, tuple[str, ...]]:
-    """The node with what it refers to. Of a schema that holds itself, that is only a summary."""
+    """The node merged with what its `$ref` leads to, and the trail with those references added.
+
+    A reference that is already on the trail is recursive, so only its type and description are merged in.
+    """
     merged = {key: value for key, value in node.items() if key not in _DROPPED}
     for _ in range(_MAX_CHAINED_REFERENCES):
         if not isinstance(target := resolve(source, reference := node.get("$ref")), dict):
@@ -101,7 +107,10 @@ def _merged(source: Json, node: Json, trail: tuple[str, ...]) -> tuple[Json, tup
 
 
 def _shorten_descriptions(mended: Json, outlines: list[_Outline]) -> None:
-    """For a tool whose own arguments are already too much. Half of the room goes to their descriptions."""
+    """Cut descriptions in place, for a schema whose top level alone is larger than `MAX_BYTES`.
+
+    The arguments' descriptions share half of `MAX_BYTES` equally.
+    """
     described = [outline for outline in outlines if isinstance(outline.copy.get("description"), str)]
     for outline in described:
         shorter = excerpt(outline.copy["description"], MAX_BYTES // 2 // len(described))
@@ -115,6 +124,7 @@ def _summary(node: Json) -> Json:
 
 
 def _acceptable(copy: Json) -> Json:
+    """Give an object schema its `properties` and an array schema its `items`, which providers insist on."""
     if "object" in _types(copy):
         copy.setdefault("properties", {})
     if "array" in _types(copy):

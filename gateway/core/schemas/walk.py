@@ -10,6 +10,8 @@ Path = tuple[str | int, ...]  # the keys and indexes that lead to a place in a v
 
 
 class Place(NamedTuple):
+    """One position within a value, and the subschemas for it."""
+
     path: Path
     value: Any
     nodes: list[Json]  # the subschemas that its parent's schemas give for it
@@ -24,7 +26,10 @@ class Declared(NamedTuple):
 
 
 class Walk:
-    """Goes through a value from the top, and into only those places that are entered."""
+    """Iterates over the places in a value, depth first.
+
+    The children of a place are visited only if the caller passes that place to `enter`.
+    """
 
     def __init__(self, value: Any, schema: Json, wanted: Callable[[Any], bool] = lambda _: True) -> None:
         self._wanted = wanted
@@ -38,7 +43,10 @@ class Walk:
                 yield place
 
     def enter(self, place: Place, applying: list[Json]) -> None:
-        """Its children come next: those that it has now."""
+        """Visit this place's children next. `applying` lists the subschemas that apply to the place.
+
+        An object's items are noted now, so keys that the caller adds afterwards are not visited.
+        """
         if isinstance(place.value, dict):
             self._pending.append(self._children(place.path, list(place.value.items()), applying))
         elif isinstance(place.value, list):
@@ -57,7 +65,10 @@ class Walk:
 
 
 def objects_in(value: Any, schema: Json, *, possible: bool = False) -> Iterator[tuple[Path, Json, Declared]]:
-    """Each object within the value that the schema speaks of. `possible` is as for `parts`."""
+    """Yields each object in the value that the schema describes, with its path and what is declared for it.
+
+    With `possible`, branches of the schema that only may apply count too, as in `parts`.
+    """
     walk = Walk(value, schema, lambda child: isinstance(child, dict | list))
     known: dict[tuple[int, ...], Declared] = {}
     for place in walk:
