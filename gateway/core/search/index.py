@@ -15,7 +15,8 @@ from gateway.core.schemas.walk import parts
 
 _K1, _B = 1.2, 0.75
 _NAME_WEIGHT = 3
-# A search reads the rarest terms, and each one's strongest tools, whatever the catalogue's size.
+# A search reads only the query's rarest terms, and for each term only the tools that match it best. That
+# bounds its work, whatever the catalogue's size.
 _MAX_QUERY_TERMS, _MAX_TOOLS_A_TERM = 200, 300
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, kana, Han, Hangul
@@ -31,7 +32,10 @@ thank thanks that then there try very wait well what why works wrong yeah yes yo
 
 
 def terms(text: str) -> list[str]:
-    """Words without their endings; in scripts that don't space words, characters and their pairs."""
+    """Splits a text into search terms: its words, stemmed, and without the most common ones.
+
+    Scripts that put no spaces between words give each character and each pair of adjacent characters.
+    """
     text = _CAMEL.sub(" ", unicodedata.normalize("NFKC", text)).casefold()
     words = [word for word in _WORD.findall(text) if not _COMMON.fullmatch(word)]
     found: list[str] = Stemmer("english", 0).stemWords(words)
@@ -41,12 +45,18 @@ def terms(text: str) -> list[str]:
 
 
 def is_small_talk(text: str) -> bool:
-    """Some tool of a large catalogue has every word, yet "Thanks, that looks good" asks for none."""
+    """Whether a message is only a short remark that needs no tool, such as "Thanks, that looks good".
+
+    In a large catalogue nearly every word matches some tool, so a search alone can't tell.
+    """
     return len(text) < 100 and set(terms(text)) <= set(terms(_SMALL_TALK))
 
 
 def tool_terms(name: str, description: str, parameters: Json) -> Counter[str]:
-    """The schema has not been checked yet, and may be anything."""
+    """Counts the search terms in a tool's name, description and parameters. The name weighs the most.
+
+    The parameters' schema has not been checked yet, so a malformed one is read only as far as it can be.
+    """
     texts = [name] * _NAME_WEIGHT + [description]
     with contextlib.suppress(AttributeError, TypeError):
         for part in parts(parameters, parameters, possible=True):
@@ -56,6 +66,8 @@ def tool_terms(name: str, description: str, parameters: Json) -> Counter[str]:
 
 
 class Index:
+    """A search index of tools, built from each tool's name and its `tool_terms`."""
+
     def __init__(self, documents: Mapping[str, Counter[str]]) -> None:
         lengths = {name: document.total() for name, document in documents.items()}
         average = sum(lengths.values()) / (len(lengths) or 1) or 1
