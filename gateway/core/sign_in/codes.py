@@ -1,4 +1,7 @@
-"""The codes by which users claim their sign-ins. One works once, and five wrong ones void all of a user's."""
+"""The codes by which users claim their sign-ins.
+
+A code works once. Five wrong codes from a user void all the codes that were waiting for that user.
+"""
 
 import re
 import secrets
@@ -11,7 +14,7 @@ from gateway.core.messages.message import Message
 from gateway.core.sign_in.links import LIFETIME, Person
 
 _ALPHABET = "23456789ABCDEFGHJKMNPQRSTUVWXYZ"  # none that looks like another
-# Not within a longer name, such as a host's.
+# Matches a code, unless it is part of a longer name such as a host's.
 PATTERN = re.compile(
     rf"(?<![\w/.-])GW-[{_ALPHABET}]{{4}}-[{_ALPHABET}]{{4}}(?![\w/-])", re.IGNORECASE | re.ASCII
 )
@@ -19,11 +22,15 @@ _MAX_WRONG = 5
 
 
 class Unclaimed(NamedTuple):
+    """A finished sign-in whose user has not sent its code yet."""
+
     server: str
     account: str  # where its tokens wait
 
 
 class Codes:
+    """Issues and redeems codes, which are kept encrypted in the store for each user."""
+
     def __init__(self, values: EncryptedValues) -> None:
         self._values = values
 
@@ -34,6 +41,10 @@ class Codes:
         return code
 
     async def redeem(self, person: Person, given: str) -> Unclaimed | None:
+        """Use up a code and return its sign-in.
+
+        A wrong code gives None, and counts as a wrong try against each of the user's waiting codes.
+        """
         code = given.strip().upper()
 
         def after(stored: Json | None) -> Json | None:
@@ -46,6 +57,7 @@ class Codes:
         return Unclaimed(*entry["unclaimed"]) if entry else None
 
     async def note_as_claimed(self, person: Person, code: str, server: str) -> None:
+        """Remember which server a used code was for, so that a retried request gets the same answer."""
         await self._values.put(f"{_name(person)} {code.upper()}", server, LIFETIME)
 
     async def server_claimed_by(self, person: Person, code: str) -> str | None:
@@ -54,7 +66,7 @@ class Codes:
 
 
 def replaced(message: Message, said: str) -> Message:
-    """With these words in the place of each code."""
+    """The message with each sign-in code replaced by the text `said`."""
     return message.rewritten(lambda text: said.join(PATTERN.split(text)))
 
 

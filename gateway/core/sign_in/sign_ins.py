@@ -1,4 +1,4 @@
-"""The steps of a sign-in. OAuth itself is each server's `Provider`'s affair."""
+"""The steps of a sign-in. OAuth itself is left to each tool server's `Provider`."""
 
 import secrets
 from collections.abc import Mapping
@@ -15,22 +15,27 @@ from gateway.core.sign_in.links import LIFETIME, Invitation, Links, Person, invi
 
 UNCLAIMED = "unclaimed "  # begins the name of an account whose tokens wait for a code
 
-_LONGEST_MESSAGE_WITH_A_CODE = 200  # a longer one only quotes it, unless it begins with it
+# A longer message is taken to be only quoting a code, unless it begins with the code.
+_LONGEST_MESSAGE_WITH_A_CODE = 200
 _A_CODE = "(a sign-in code)"
 
 
 class Provider(Protocol):
-    """One server's sign-in. What goes wrong is a GatewayError. An `account` of None is the gateway's own."""
+    """The OAuth side of signing in to one tool server.
+
+    Its methods raise a GatewayError when they fail. An `account` names where the tokens are kept, and None
+    means the gateway's own account.
+    """
 
     is_for_users: bool
 
     async def needs_login(self) -> bool: ...
 
     async def invitation(self) -> tuple[Invitation, Json]:
-        """For the gateway's own sign-in; and what its operator may need to know to register it."""
+        """An invitation for the gateway's own sign-in, and what an operator may need to register it."""
 
     async def begin(self, invitation: Invitation, account: str | None, browser: str) -> tuple[str, str]:
-        """The provider's page, and the `state` that the callback will carry."""
+        """Start a sign-in. Returns the URL of the provider's page, and the `state` of its callback."""
 
     async def finish(self, callback_url: str, account: str | None, browser: str) -> None: ...
 
@@ -38,12 +43,16 @@ class Provider(Protocol):
 
 
 class Finished(NamedTuple):
+    """A sign-in whose callback has come. `person` and `code` are None if it was the gateway's own."""
+
     server: str
     person: Person | None
     code: str | None
 
 
 class SignIns:
+    """Leads sign-ins to all tool servers through their steps: link, provider's page, callback and code."""
+
     def __init__(self, links: Links, providers: Mapping[str, Provider]) -> None:
         self.public_url = links.public_url
         self.takes_codes = any(provider.is_for_users for provider in providers.values())
@@ -55,11 +64,12 @@ class SignIns:
         return {server: await provider.needs_login() for server, provider in self._providers.items()}
 
     async def login(self, server: str) -> Json:
+        """Make a link by which an operator signs the gateway in. Returns it with the provider's details."""
         invitation, about = await self._provider(server).invitation()
         return {"url": await self._links.make(invitation), **about}
 
     async def follow(self, link: str, browser: str) -> str:
-        """Where the browser is to go."""
+        """Use up a link and begin its sign-in. Returns the provider's URL, to which the browser is sent."""
         if (invitation := await self._links.use(link)) is None:
             raise GatewayError(410, "This link has been used, or is over 10 minutes old. Ask for a new one.")
         account = UNCLAIMED + secrets.token_hex(16) if invitation.person else None
@@ -68,6 +78,7 @@ class SignIns:
         return url
 
     async def finish(self, callback_url: str, state: str, browser: str) -> Finished:
+        """Handle the provider's callback, which must come from the browser that began the sign-in."""
         if (flow := await self._links.values.take(f"flow {state} {browser}")) is None:
             cause = "This sign-in has ended, or was begun in another browser or with cookies off."
             raise GatewayError(400, f"{cause} Ask for a new link.")
@@ -78,7 +89,7 @@ class SignIns:
         )
 
     async def claim(self, caller: Caller, code: str) -> str:
-        """Gives the name of the server that the user is now signed in to."""
+        """Redeem a user's code, which gives them the tokens of its sign-in. Returns the server's name."""
         if not caller.is_verified:
             raise GatewayError(400, "A token or the key's `user_header` must name the user.", param="user")
         person = caller.key_name, caller.user
@@ -90,7 +101,10 @@ class SignIns:
         return unclaimed.server
 
     async def without_codes(self, request: RunRequest) -> list[Message]:
-        """The messages as the model may see them. A code that the user has just sent is claimed."""
+        """The request's messages, with a note for the model in place of each sign-in code that a user sent.
+
+        A code that the user has sent since the last answer is also claimed.
+        """
         messages = list(request.ask.messages)
         last_answer = max((at for at, one in enumerate(messages) if one.role == ASSISTANT), default=-1)
         for at, message in enumerate(messages):
@@ -100,7 +114,10 @@ class SignIns:
         return messages
 
     async def _hear(self, request: RunRequest, message: Message) -> str:
-        """What the model is told in the code's place. A retry is told what the first try was."""
+        """Try to claim the code in a message, and return the note that the model sees in its place.
+
+        If an earlier attempt at this request has claimed the code, the note still says that it worked.
+        """
         words, caller = own_words(message, request.unwrap).strip(), request.caller
         found = codes.PATTERN.search(words)
         if found is None or (found.start() and len(words) > _LONGEST_MESSAGE_WITH_A_CODE):
