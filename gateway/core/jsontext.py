@@ -68,7 +68,10 @@ def is_spelled_by(number: float, text: str) -> bool:
 
 
 def with_infinities_as_text(value: Any) -> Any:
-    """With "Infinity", "-Infinity" or "NaN" for each such float, which JSON would write as null."""
+    """A copy of the value in which infinite and NaN floats are the strings "Infinity", "-Infinity", "NaN".
+
+    Otherwise they would be written to JSON as null.
+    """
     if isinstance(value, dict):
         return {name: with_infinities_as_text(item) for name, item in value.items()}
     if isinstance(value, list):
@@ -79,7 +82,10 @@ def with_infinities_as_text(value: Any) -> Any:
 
 
 def loads_own(data: bytes | str) -> Any:
-    """Parse what we stored. It wraps values that may be as deep as the limit, so it may be deeper."""
+    """Parse JSON that the gateway wrote itself, without the depth limit of `loads`.
+
+    What we store wraps values that may already be as deep as that limit.
+    """
     try:
         return from_json(data, cache_strings="keys")
     except ValueError:
@@ -87,7 +93,10 @@ def loads_own(data: bytes | str) -> Any:
 
 
 def parser(**hooks: Any) -> Callable[[str], Any]:
-    """The slow parser, with the hooks of `json.loads` and the same limits as the fast one."""
+    """Makes a parse function from the standard library's slower parser, with the same limits as `loads`.
+
+    `hooks` are those of `json.loads`, such as `parse_float`.
+    """
     hooks = {"parse_constant": _refuse_constant, "parse_float": _finite} | hooks
     decode = json.JSONDecoder(**hooks).decode
     hooks.setdefault("parse_int", _short_integer)  # slow, so it is used only where it may be needed
@@ -106,7 +115,10 @@ def parser(**hooks: Any) -> Callable[[str], Any]:
 
 
 def check_numbers(value: Any) -> None:
-    """Raise a ValueError for what `loads` lets through and can't be written back: `1e999` would be null."""
+    """Raise a ValueError if the value holds an infinite float, or an integer with too many digits.
+
+    `loads` lets these through, but they can't be written back: `1e999`, for example, would become null.
+    """
     try:
         if b"null" not in orjson.dumps(value):
             return
@@ -132,7 +144,10 @@ def to_text(value: Any) -> str:
 
 
 def _dumps_slowly(value: Any, *, sort: bool) -> bytes:
-    """For what orjson refuses. The standard library knows no Fragment, so each is put in afterwards."""
+    """Serialise what orjson refuses, such as an integer past 64 bits, with the standard library.
+
+    That library knows no Fragment, so each is written as a placeholder and put in afterwards.
+    """
     slot = secrets.token_hex(16)
     fragments: list[bytes] = []
 
@@ -170,6 +185,7 @@ def _is_too_deep(value: Any) -> bool:
 
 
 def _levels(value: Any) -> Iterator[list[Any]]:
+    """Yields the nodes of a value as one list for each depth, beginning with the value itself."""
     level = [value]
     while level:
         yield level
@@ -178,7 +194,7 @@ def _levels(value: Any) -> Iterator[list[Any]]:
 
 
 def with_whole_numbers(value: Any) -> Any:
-    """With 5 in place of each 5.0."""
+    """A copy of the value in which each whole float below 2**53 in size is an integer: 5.0 becomes 5."""
     if isinstance(value, dict):
         return {name: with_whole_numbers(item) for name, item in value.items()}
     if isinstance(value, list):
@@ -195,5 +211,5 @@ def object_in(text: str) -> Json:
 
 
 def given(fields: Mapping[str, Any], *names: str) -> Json:
-    """Those of the named fields that have a value; with no names, all that have."""
+    """A dict of the named fields that are present and not None. With no names, all fields are considered."""
     return {name: fields[name] for name in names or fields if fields.get(name) is not None}

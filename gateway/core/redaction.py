@@ -23,12 +23,16 @@ class Reach(Enum):
 
 
 class Credential(NamedTuple):
+    """A secret value, and where it is to be blanked."""
+
     value: str
     reach: Reach = Reach.EVERYWHERE
     server: str | None = None  # the tool server that it was configured for
 
 
 class _Matcher(NamedTuple):
+    """Finds one credential in a text, in any of its quoted spellings."""
+
     anchor: str  # no quoting changes this part, and looking for it is far cheaper than the pattern
     pattern: re.Pattern[str]
 
@@ -39,7 +43,10 @@ class _Matcher(NamedTuple):
 
 
 class Redactor:
-    """It never forgets a credential: runs under way may still use one that a reload has replaced."""
+    """Replaces known credentials with `[redacted]` in errors, log lines and tools' results.
+
+    It never forgets a credential, because runs under way may still use one that a reload has replaced.
+    """
 
     def __init__(self, credentials: Iterable[Credential] = ()) -> None:
         self._known: set[Credential] = set()
@@ -60,15 +67,18 @@ class Redactor:
         self._in_results = {server: in_results_of(server) for server in (None, *servers)}
 
     def error(self, text: str) -> str:
-        """For a failure's message or a line of the log. Redact before cutting, or half a secret is left."""
+        """Blank every known credential in a failure's message or a line of the log.
+
+        Call this before shortening the text, or half a secret may be left.
+        """
         return _blank(text, self._in_errors)
 
     def result(self, text: str, server: str | None = None) -> str:
-        """For what a tool server has said, other than in a failure."""
+        """Blank the credentials in a tool server's successful output, as far as their `Reach` covers it."""
         return _blank(text, self._in_results.get(server) or self._in_results[None])
 
     def result_value(self, value: Any, server: str | None = None) -> Any:
-        """Like `result`, for a JSON value, which stays one."""
+        """Like `result`, but for the keys, strings and integers of a JSON value. Returns a JSON value."""
         if isinstance(value, dict):
             return {self.result(key, server): self.result_value(item, server) for key, item in value.items()}
         if isinstance(value, list):
@@ -90,7 +100,11 @@ def _matchers_of(known: Credential) -> list[_Matcher]:
 
 
 def _in_base64(value: str) -> Iterator[_Matcher]:
-    """As HTTP Basic holds it, beside a name that we may not know. Its spelling depends on where it begins."""
+    """Yields matchers for a credential within base64, as in an HTTP Basic header.
+
+    There it is encoded together with a name that we may not know. Base64 works in groups of three bytes, so
+    the credential has three spellings, depending on where it begins.
+    """
     if len(data := value.encode(errors="replace")) in _LENGTHS_IN_BASIC:
         for rest in (data, data[1:], data[2:]):
             middle = base64.b64encode(rest[: len(rest) - len(rest) % 3]).decode()
