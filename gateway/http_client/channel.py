@@ -16,10 +16,14 @@ from yarl import URL
 from gateway.http_client.client import NotHttp, open_session, proxy_for
 from gateway.http_client.pool import Loan, Pool
 
-_LISTS = {"Cookie": "; ", "Anthropic-Beta": ","}  # a request adds to these; of others, the standing one wins
+# Headers that hold lists, with their separators. A request's value is appended to the channel's. For any
+# other header, the channel's value wins.
+_LISTS = {"Cookie": "; ", "Anthropic-Beta": ","}
 
 
 class Response(Struct, frozen=True):
+    """A response whose headers have arrived. Its body is still to be read from `content`."""
+
     status: int
     headers: Mapping[str, str]
     content: aiohttp.StreamReader
@@ -27,8 +31,10 @@ class Response(Struct, frozen=True):
 
 
 class Channel:
+    """Sends HTTP requests to one server, over connections that are kept open between requests."""
+
     def __init__(self, url: str, headers: Mapping[str, str], *, ca_file: Path | None = None) -> None:
-        """These headers go with every request, and win over the request's own. Cookies are joined."""
+        """`headers` go with every request, and win over the request's own. Those in `_LISTS` are joined."""
         base = URL(url)
         self.headers = {name.title(): value for name, value in headers.items()}
         self._session = open_session(url, ca_file=ca_file)
@@ -50,7 +56,10 @@ class Channel:
     async def send(
         self, method: str, url: URL, data: bytes | aiohttp.FormData | None, headers: Mapping[str, str]
     ) -> Response:
-        """Once, and without following a redirect. Header names must be title-cased."""
+        """Send a request once, without following redirects. Header names must be title-cased.
+
+        The caller must `release` the response.
+        """
         own, headers = headers, {**headers, **self.headers}
         for name, separator in _LISTS.items():
             if name in own and name in self.headers:

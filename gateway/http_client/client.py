@@ -15,13 +15,16 @@ from tool_servers.no_resend import send_only_once
 
 CONNECT_TIMEOUT = 10.0
 MAX_HEADER_BYTES = 256 * 1024  # a tool's state travels in a header
-# Below the 5 s of uvicorn and Node, or a call could be sent on a connection that is being closed.
+# How many seconds an idle connection is kept. It is below the 5 s after which uvicorn and Node close theirs,
+# or else a call could be sent on a connection that is being closed.
 KEEPALIVE = 4.0
 
 NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
 
 class TooLarge(Exception):
+    """A response's body is larger than its reader allows."""
+
     def __init__(self, limit: int) -> None:
         super().__init__(f"the reply is larger than {limit >> 20} MiB")
 
@@ -31,7 +34,10 @@ class NotHttp(aiohttp.ClientError):
 
 
 def open_session(url: str, *, ca_file: Path | None = None) -> aiohttp.ClientSession:
-    """A session for one server. The proxy is looked up once: `trust_env` costs a thread hop a request."""
+    """Open a session for one server. It keeps no cookies, and never resends a request.
+
+    The proxy is looked up once, here, because aiohttp's `trust_env` would use a thread for every request.
+    """
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEPALIVE, ssl=trust(ca_file))
     return aiohttp.ClientSession(
         connector=connector,
@@ -44,7 +50,7 @@ def open_session(url: str, *, ca_file: Path | None = None) -> aiohttp.ClientSess
 
 
 async def read_body(content: aiohttp.StreamReader, limit: int) -> bytes:
-    """The whole body, decompressed, or TooLarge as soon as it passes the limit."""
+    """Read the whole body, decompressed. Raises TooLarge as soon as it passes `limit` bytes."""
     pieces, size = [], 0
     while (size := size + len(piece := await content.readany())) <= limit:
         pieces.append(piece)
@@ -54,7 +60,10 @@ async def read_body(content: aiohttp.StreamReader, limit: int) -> bytes:
 
 
 def explain(error: BaseException) -> str:
-    """The cause in a few words. aiohttp's own wording may hold the URL, and with it a credential."""
+    """Says in a few words why a request failed.
+
+    aiohttp's own message is not used, because it may hold the URL, and with it a credential.
+    """
     match error:
         case aiohttp.ClientConnectorCertificateError():
             return f"its certificate is not trusted: {getattr(error.certificate_error, 'verify_message', '')}"
@@ -77,6 +86,7 @@ def explain(error: BaseException) -> str:
 
 
 def proxy_for(url: URL) -> str | None:
+    """The proxy that the environment names for a URL, or None if the URL is to be reached directly."""
     proxies = getproxies_environment()
     if url.scheme not in proxies or proxy_bypass_environment(f"{url.host}:{url.port}", proxies):
         return None
@@ -87,7 +97,10 @@ def proxy_for(url: URL) -> str | None:
 
 
 def _is_in_a_range(host: str, no_proxy: str) -> bool:
-    """The standard library knows names alone, where curl and Go take `10.0.0.0/8` too."""
+    """Whether the host is an IP address within one of the ranges in `no_proxy`, such as `10.0.0.0/8`.
+
+    curl and Go accept such ranges, but the standard library matches only names.
+    """
     for entry in no_proxy.split(","):
         with contextlib.suppress(ValueError):
             if ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip(), strict=False):
@@ -96,6 +109,7 @@ def _is_in_a_range(host: str, no_proxy: str) -> bool:
 
 
 def trust(ca_file: Path | None) -> ssl.SSLContext | bool:
+    """The value for aiohttp's `ssl`, which trusts the system's certificates and any in `ca_file`."""
     if ca_file is None:
         return True
     context = ssl.create_default_context()

@@ -16,6 +16,8 @@ from gateway.http_client.client import KEEPALIVE, MAX_HEADER_BYTES
 
 
 class Pool:
+    """Opens connections to one server, and keeps the idle ones for `KEEPALIVE` seconds."""
+
     def __init__(self, session: aiohttp.ClientSession, origin: URL) -> None:
         assert session.connector is not None
         self._loop = asyncio.get_running_loop()
@@ -45,7 +47,7 @@ class Pool:
         return connection
 
     def keep(self, connection: Connection) -> None:
-        """A connection with bytes still to come is closed instead."""
+        """Take a connection back for reuse. If it can't be reused, as with bytes still to come, close it."""
         if not _can_be_reused(connection):
             connection.close()
             return
@@ -66,7 +68,10 @@ class Pool:
 
 
 class Loan:
-    """One request's use of a connection. Only the first `release` counts: another may have it by the next."""
+    """One request's use of a connection from the pool.
+
+    Only the first `release` has an effect, since another request may have the connection by the second.
+    """
 
     __slots__ = ("_connection", "_pool")
 
