@@ -17,7 +17,7 @@ MERGE_PATCH = "application/merge-patch+json"
 
 
 class Encoding(NamedTuple):
-    """Of one field of a form."""
+    """How one field of a form or a multipart body is encoded."""
 
     styled: Parameter | None = None
     media_type: str | None = None  # counts only with no style
@@ -26,6 +26,8 @@ class Encoding(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Body:
+    """How an operation's request body is encoded, and whether one must always be sent."""
+
     media_type: str = JSON_TYPE
     required: bool = False
     encodings: Mapping[str, Encoding] = field(default_factory=dict)
@@ -40,7 +42,7 @@ class Body:
         return value.encode() if is_text else dumps(value)
 
     def fields(self, name: str, value: Any) -> Iterator[tuple[str, str]]:
-        """What one property becomes in a form."""
+        """The names and percent-encoded values that one property becomes in a form. A null gives none."""
         styled, media_type, _ = self.encodings.get(name, Encoding())
         unstyled = Parameter(name, "body", JSON) if "json" in (media_type or "") else Parameter(name, "body")
         return iter(()) if value is None else (styled or unstyled).fields(value)
@@ -61,5 +63,5 @@ class Body:
 
 
 def essence(media_type: str) -> str:
-    """Without parameters such as the charset."""
+    """A media type in lower case, without parameters such as the charset."""
     return media_type.partition(";")[0].strip().lower()

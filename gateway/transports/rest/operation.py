@@ -25,6 +25,8 @@ Placed = Mapping[Place, list[tuple[Parameter, Any]]]
 
 @dataclass(frozen=True, slots=True)
 class Operation:
+    """An HTTP method and a path template, with the place in the request where each argument goes."""
+
     method: str
     path: str
     parameters: Mapping[str, Parameter] = field(default_factory=dict)  # by argument
@@ -36,6 +38,7 @@ class Operation:
         return frozenset([Hint.DESTRUCTIVE] if self.method == "DELETE" else [])
 
     def is_in_a_merge_patch(self, argument: str) -> bool:
+        """Whether the argument is sent in a JSON Merge Patch, where null means "remove this field"."""
         parameter = self.parameters.get(argument)
         place = parameter.place if parameter else self.others
         return place in ("body", "whole body") and essence(self.body.media_type) == MERGE_PATCH
@@ -53,6 +56,7 @@ class Operation:
         return arguments
 
     async def send(self, endpoint: Endpoint, invocation: Invocation) -> Output:
+        """Build the request from a call's arguments, send it, and return the answer as the tool's output."""
         # A schema takes `2.0` for an integer; servers don't.
         arguments = with_whole_numbers(invocation.arguments)
         placed: Placed = defaultdict(list)
@@ -100,7 +104,11 @@ class Operation:
         return "".join(pieces)
 
     def _other_field_in(self, parameter: Parameter, value: Json) -> str | None:
-        """An exploded object's keys become fields, behind the back of rules on arguments of those names."""
+        """The name of another parameter that this object would set when it is sent, or None.
+
+        The keys of an exploded object become fields of their own. Such a field would bypass the rules about
+        the argument of the same name.
+        """
         if parameter.place in ("query", "cookie"):
             fields = parameter.fields(value)
         elif parameter.name in self.body.encodings:

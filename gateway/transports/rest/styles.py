@@ -17,11 +17,15 @@ JSON = "json"  # any value as JSON
 
 _OPERATORS = {"label": ".", "matrix": ";"}  # of RFC 6570
 _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C", "tabDelimited": "%09"}
-_RESERVED = ":/?@!$'()*,;"  # but for those that would change what the rest of a query means
+# The reserved characters that `allows_reserved` leaves unencoded. Those that would change the meaning of the
+# rest of a query, such as `&`, are always encoded.
+_RESERVED = ":/?@!$'()*,;"
 
 
 @dataclass(frozen=True, slots=True)
 class Parameter:
+    """One input of a request: its name, where it goes, and how its value is spelled there."""
+
     name: str
     place: Place
     style: str = PLAIN
@@ -29,7 +33,7 @@ class Parameter:
     allows_reserved: bool = False
 
     def in_path(self, value: Any) -> str:
-        """Percent-encoded, so that it stays within one segment."""
+        """The value as it is written in a path, percent-encoded so that it stays within one segment."""
         value = self._flat(value)
         if self.style not in _OPERATORS and isinstance(value, str):
             return quote(value, safe=",")
@@ -43,7 +47,7 @@ class Parameter:
         return value if isinstance(value, str) else ",".join(value)
 
     def fields(self, value: Any) -> Iterator[tuple[str, str]]:
-        """The names and percent-encoded values that it makes in a query, a cookie or a form."""
+        """The names and percent-encoded values that a value becomes in a query, a cookie or a form."""
         if self.style == "deepObject" and self.place == "body" and value in ([], {}):
             yield self.name, ""  # which is how Stripe is told to clear it
         elif self.style == "deepObject":
@@ -75,11 +79,15 @@ def as_text(value: Any) -> str:
 
 
 def as_query(fields: list[tuple[str, str]]) -> str:
+    """Joins fields into a query string. Their values must be percent-encoded already."""
     return "&".join(f"{quote(name, safe='$')}={encoded}" for name, encoded in fields)
 
 
 def _in_brackets(name: str, value: Any) -> Iterator[tuple[str, str]]:
-    """OpenAPI defines one level. Stripe, Rails and PHP read them all the way down."""
+    """Flattens a nested value into fields with names such as `a[b][0]`, for the style `deepObject`.
+
+    OpenAPI defines only one level of this, but Stripe, Rails and PHP read any depth.
+    """
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _in_brackets(f"{name}[{key}]", item)
