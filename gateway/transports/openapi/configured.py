@@ -13,6 +13,8 @@ _OWN_HEADERS = re.compile(
 
 
 class Configured:
+    """Knows which headers, query parameters and cookies a tool server's settings already supply."""
+
     def __init__(self, settings: OpenApiServer, base_url: str) -> None:
         url, headers = URL(base_url), {name.lower(): value for name, value in settings.headers.items()}
         self._names = {
@@ -25,10 +27,14 @@ class Configured:
         return (name.lower() if place == "header" else name) in self._names.get(place, ())
 
     def is_ours_to_set(self, place: str, name: str) -> bool:
+        """Whether a parameter is kept from the model, because the operator or the gateway sets it."""
         return self.is_set(place, name) or (place == "header" and bool(_OWN_HEADERS.fullmatch(name)))
 
     def missing_credentials(self, security: list[Json], schemes: Json) -> str | None:
-        """What an operation's `security` asks for, if none of its alternatives is there."""
+        """Describes the credentials that an operation's `security` asks for and the settings lack.
+
+        Returns None if it asks for nothing, or if one of its alternatives is fully configured.
+        """
         alternatives = []
         for requirement in security:
             places = dict.fromkeys(_place_of(schemes.get(name) or {}) for name in requirement)

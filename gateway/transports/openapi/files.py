@@ -16,7 +16,10 @@ _FETCH_TIMEOUT = aiohttp.ClientTimeout(total=20)
 
 
 class SpecFiles:
-    """Files are named by URI. Make it in the event loop, and read in another thread."""
+    """Reads the files of one spec by their URIs, from the disk or over HTTP.
+
+    Create it in the event loop, but call `read` from another thread: it blocks while the loop fetches.
+    """
 
     def __init__(self, settings: OpenApiServer) -> None:
         self.url = URL(settings.spec).with_fragment(None) if "://" in settings.spec else None
@@ -31,7 +34,7 @@ class SpecFiles:
             await self._session.close()
 
     def label(self, uri: str) -> str:
-        """Its name in a message, with no credential."""
+        """A file's name for use in messages. It leaves out the parts of a URL that may hold a credential."""
         parts = urlsplit(uri)
         place = "" if parts.scheme == "file" else f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
         return excerpt(place + unquote(parts.path))
@@ -58,7 +61,11 @@ class SpecFiles:
         return data
 
     async def _fetch(self, url: URL) -> bytes:
-        """With no `url`, the API may be elsewhere. So `query`, which logs keep, is sent only on demand."""
+        """Download one file, with the configured credentials only if its host may be the API's.
+
+        If the settings have no `url`, the API may be on another host. The configured `query`, which servers
+        keep in their logs, is then sent only after a 401 or a 403.
+        """
         settings, label = self._settings, self.label(str(url))
         may_be_the_api = settings.url is None or URL(settings.url).origin() == url.origin()
         headers, query = (settings.headers, settings.query) if may_be_the_api else ({}, {})

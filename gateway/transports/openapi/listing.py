@@ -24,11 +24,15 @@ _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError
 
 
 class Route(NamedTuple):
+    """Where and how the calls of one tool are sent."""
+
     base_url: str
     operation: Operation
 
 
 class Lister:
+    """Turns the operations of one spec into tools, and collects each tool's route in `routes`."""
+
     def __init__(self, spec: Spec, spec_url: URL | None, settings: OpenApiServer) -> None:
         self.routes: dict[str, Route] = {}  # by the tool's name
         self._spec = spec
@@ -39,7 +43,7 @@ class Lister:
         self._without_credentials: dict[str, list[str]] = defaultdict(list)  # tools, by what they lack
 
     def listing(self) -> Listing:
-        """Raises a SetupError if the spec as a whole is of no use."""
+        """The spec's tools, and the problems found. Raises a SetupError if the whole spec is unusable."""
         tools = []
         for path, method, item in self._operations():
             label = f"{method.upper()} {path}"

@@ -24,10 +24,13 @@ _WHOLE_ONLY = frozenset({"not", "if", "patternProperties", "minProperties", "dep
 
 
 def default_name(method: str, path: str) -> str:
+    """The tool's name for an operation with no `operationId`: `get_pets_id` for `GET /pets/{id}`."""
     return "_".join([method, *re.findall(r"\w+", path)])
 
 
 class ToolBuilder:
+    """Builds the tool for one operation. It collects state as it goes, so each operation needs a new one."""
+
     def __init__(self, spec: Spec, converter: Converter, configured: Configured) -> None:
         self._spec = spec
         self._converter = converter
@@ -45,7 +48,11 @@ class ToolBuilder:
     def build(
         self, name: str, method: str, path: str, item: Json, operation: Json
     ) -> tuple[ToolSpec, Operation]:
-        """Raises whatever a malformed operation trips."""
+        """The tool, and the `Operation` that sends its calls. `item` is the spec's entry for the path.
+
+        The operation's shape is not checked first, so a malformed one may raise a KeyError, a TypeError or
+        the like.
+        """
         parameters, body = self._inputs(path, item, operation)
         in_path = parse_qs(path.partition("#")[0].partition("?")[2], keep_blank_values=True)
         for parameter in sorted(parameters, key=lambda one: _PLACES.index(one["in"])):
@@ -70,7 +77,10 @@ class ToolBuilder:
         return tool, request
 
     def _inputs(self, path: str, item: Json, operation: Json) -> tuple[list[Json], Json]:
-        """The parameters, of which an operation's own replace its path's; and the request's body."""
+        """The operation's parameters and its request body, in the form of OpenAPI 3.
+
+        A parameter that the operation declares replaces the same one declared for its path.
+        """
         follow = self._spec.follow
         listed = [
             follow(one) for holder in (item, operation) for one in follow(holder.get("parameters")) or ()
@@ -90,7 +100,10 @@ class ToolBuilder:
         return [*in_path.values(), *(one for one in listed if one["in"] != "path")], body
 
     def _add(self, parameter: Parameter, schema: Any, *, required: bool) -> str:
-        """Of two inputs with one name, the later takes its place as a prefix: `id` and `body_id`."""
+        """Add one argument to the tool, and return its name.
+
+        If the name is taken, the parameter's place is put before it: a second `id` becomes `body_id`.
+        """
         argument = parameter.name
         while argument.casefold() in self._taken:
             argument = f"{parameter.place.split()[-1]}_{argument}"
@@ -115,6 +128,7 @@ class ToolBuilder:
         self._add(parameter, schema, required=place == "path" or bool(declared.get("required")))
 
     def _add_body(self, body: Json) -> Body:
+        """Add the body's properties as arguments, or one argument `body` if it can't be split up."""
         media_type, required = best_media_type(list(body["content"])), bool(body.get("required"))
         content, kind = self._spec.follow(body["content"][media_type]) or {}, essence(media_type)
         schema = self._converter.convert(content.get("schema", {}), used := set[str]())
@@ -154,7 +168,7 @@ class ToolBuilder:
 
 
 def _with_items(definitions: Json, schemas: list[Any]) -> list[Json]:
-    """The parts of a property's schemas, and of their items'."""
+    """The subschemas that apply to a property and, if it is an array, to its items."""
     own = list(parts(definitions, {"allOf": schemas}))
     return own + [part for one in own for part in parts(definitions, one.get("items"))]
 

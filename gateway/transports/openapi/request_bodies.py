@@ -10,7 +10,10 @@ _PREFERRED = (JSON_TYPE, MERGE_PATCH)
 
 
 def best_media_type(offered: list[str]) -> str:
-    """A JSON Patch is a list of steps, so it is the last kind of JSON to take."""
+    """Chooses which of an operation's media types to send: JSON if possible, then a form, then multipart.
+
+    A JSON Patch is a list of steps, so it is the last choice among the kinds of JSON.
+    """
 
     def rank(media_type: str) -> tuple[bool, ...]:
         kind = essence(media_type)
@@ -21,7 +24,11 @@ def best_media_type(offered: list[str]) -> str:
 
 
 def as_sent(media_type: str, *, is_text: bool) -> str:
-    """A structured value goes as JSON, and says so. Google's specs name only the types of an upload."""
+    """The Content-Type under which a body is sent, given the media type that the spec names.
+
+    A structured value is sent as JSON, so it is labelled as JSON if the spec's type doesn't suit that. A
+    wildcard is replaced too. Google's specs, for example, name only the media types of an upload.
+    """
     kind = essence(media_type)
     if "*" not in kind and (is_text or kind in (FORM, MULTIPART) or "json" in kind or "yaml" in kind):
         return media_type
@@ -29,7 +36,11 @@ def as_sent(media_type: str, *, is_text: bool) -> str:
 
 
 def encodings_of(declared: Json, properties: dict[str, list[Json]]) -> dict[str, Encoding]:
-    """`properties` has the parts of each property's schema, and of its items'."""
+    """How each field of a form is encoded, by the field's name.
+
+    `declared` is the spec's `encoding` object. `properties` gives the subschemas that apply to each field and
+    to its items.
+    """
     return {
         name: _encoding(name, declared.get(name) or {}, properties.get(name, []))
         for name in declared.keys() | properties.keys()
@@ -37,6 +48,7 @@ def encodings_of(declared: Json, properties: dict[str, list[Json]]) -> dict[str,
 
 
 def styled(name: str, place: Any, declared: Json) -> Parameter:
+    """A Parameter with the declared `style`, `explode` and `allowReserved`, or OpenAPI's defaults."""
     style = declared.get("style") or ("simple" if place in ("path", "header") else "form")
     return Parameter(
         name, place, style, declared.get("explode", style == "form"), bool(declared.get("allowReserved"))

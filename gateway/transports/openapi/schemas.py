@@ -40,9 +40,10 @@ class Converter:
         return dict(sorted(definitions.items()))
 
     def convert(self, node: Any, used: set[str], read_only: Set[str] = frozenset()) -> Any:
-        """Adds to `used` the names of the definitions that the schema refers to.
+        """Convert one of the spec's schemas to JSON Schema, without its read-only properties.
 
-        `read_only` has the properties that the other branches of its `allOf` declare so.
+        The names of the definitions that it refers to are added to `used`. `read_only` names the properties
+        that other branches of an enclosing `allOf` declare to be read-only.
         """
         if isinstance(node, list):
             return [self.convert(inner, used, read_only) for inner in node]
@@ -78,7 +79,7 @@ class Converter:
         return self._names[reference]
 
     def _is_read_only(self, declared: Any) -> bool:
-        """The nearest schema that says decides."""
+        """Whether a property is `readOnly`. The nearest of its schemas that has the keyword decides."""
         said = (branch["readOnly"] for branch in self._branches(declared) if "readOnly" in branch)
         return bool(next(said, False))
 
@@ -102,7 +103,7 @@ class Converter:
 
 
 def _without_slips(node: Json) -> Json:
-    """Hand-written specs have these, and their meaning is plain."""
+    """A copy of a schema without the common mistakes of hand-written specs, whose meaning is plain."""
     schema = {key: value for key, value in node.items() if value is not None or key in ("default", "const")}
     if not isinstance(schema.get("description", ""), str):
         del schema["description"]
@@ -116,7 +117,7 @@ def _without_slips(node: Json) -> Json:
 
 
 def _mend_required(schema: Json, original: Json, read_only: Set[str]) -> None:
-    """The server fills in what is `readOnly`, so a request need not have it even if it is `required`."""
+    """Remove the read-only properties from `required`, in place, since the server fills those in."""
     if isinstance(required := schema.get("required"), list):
         left_out = {
             *read_only,
@@ -128,6 +129,7 @@ def _mend_required(schema: Json, original: Json, read_only: Set[str]) -> None:
 
 
 def _modernise_bounds(schema: Json) -> None:
+    """Rewrite the older boolean `exclusiveMinimum` and `exclusiveMaximum` as numbers, in place."""
     for exclusive, inclusive in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and inclusive in schema:
             schema[exclusive] = schema.pop(inclusive)

@@ -15,10 +15,14 @@ _MAX_CHAINED_REFERENCES = 32
 
 
 class Spec:
-    """Raises a SetupError if the first file can't be used, and a ValueError for a reference that can't."""
+    """A parsed OpenAPI 3 or Swagger 2.0 document, whose references can be followed.
+
+    Creating it raises a SetupError if the first file can't be used. Following a broken reference raises a
+    ValueError.
+    """
 
     def __init__(self, files: SpecFiles, digests: dict[str, bytes]) -> None:
-        """`digests` is given that of each file that is read, for `has_changed`."""
+        """The digest of each file that is read is added to `digests`, for `has_changed` to compare later."""
         self.label = files.label(files.root)
         self._files = files
         self._digests = digests
@@ -42,6 +46,7 @@ class Spec:
         raise ValueError("its references go round in a circle")
 
     def target(self, reference: str) -> Any:
+        """What one reference points at, without following any reference that is found there."""
         file, _, pointer = reference.partition("#")
         document = self._document(uri := urljoin(self._files.base, file)) if file else self.root
         if (target := resolve(document, f"#{pointer}")) is None:
@@ -72,6 +77,10 @@ class Spec:
 
 
 def has_changed(files: SpecFiles, digests: dict[str, bytes]) -> bool:
+    """Read the files again, and say whether any differs from its digest.
+
+    Raises a SetupError if a remote file that could be read before now can't be.
+    """
     for uri, digest in digests.items():
         try:
             now = hashlib.sha256(files.read(uri)).digest()
@@ -85,7 +94,7 @@ def has_changed(files: SpecFiles, digests: dict[str, bytes]) -> bool:
 
 
 def _with_whole_references(node: Any, uri: str) -> Any:
-    """A reference starts at the file that holds it."""
+    """A copy of a document in which each `$ref` is absolute, resolved against the document's own `uri`."""
     if isinstance(node, list):
         return [_with_whole_references(inner, uri) for inner in node]
     if not isinstance(node, dict):

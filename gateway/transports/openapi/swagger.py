@@ -8,13 +8,17 @@ _NOT_OF_THE_SCHEMA = ("name", "in", "required", "collectionFormat", "allowEmptyV
 
 
 def servers_of(root: Json, own_scheme: str) -> list[Json]:
-    """With no `host`, the API is where its spec is."""
+    """OpenAPI 3's `servers`, made from Swagger's `schemes`, `host` and `basePath`.
+
+    With no `host` the URL is relative, which means that the API is on the spec's own host.
+    """
     schemes = root.get("schemes") or [own_scheme]
     origin = f"{'https' if 'https' in schemes else schemes[0]}://{root['host']}" if root.get("host") else ""
     return [{"url": origin + "/" + root.get("basePath", "").removeprefix("/")}]
 
 
 def parameters_and_body(listed: list[Json], consumes: list[str]) -> tuple[list[Json], Json]:
+    """Splits Swagger's list of parameters into OpenAPI 3's `parameters` and `requestBody`."""
     parameters = [_parameter(one) for one in listed if one["in"] not in ("body", "formData")]
     if fields := [one for one in listed if one["in"] == "formData"]:
         return parameters, _form(fields, consumes)
