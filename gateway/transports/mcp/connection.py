@@ -22,6 +22,8 @@ _PING_TIMEOUT = 5.0
 
 
 class McpConnection:
+    """A connection that begins to open as soon as it is created. Once it has ended, it never reopens."""
+
     def __init__(
         self, settings: McpServer, authorization: Authorization | None, changed: Callable[[], None]
     ) -> None:
@@ -45,13 +47,17 @@ class McpConnection:
         return self._client is not None and self.ended is None
 
     async def client(self) -> Client:
+        """Wait until the connection has opened, and return the SDK's client. Raises if it has ended."""
         await self._settled.wait()
         if self._client is None or self.ended is not None:
             raise self._unauthorized or SetupError(self.ended)
         return self._client
 
     async def call(self, invocation: Invocation, *, is_ordinary: bool) -> types.CallToolResult:
-        """It must be open. Raises the SDK's errors."""
+        """Call a tool over this connection, which must be open. Raises the SDK's errors.
+
+        Only a call that `is_ordinary` may take the `Shortcut`. Any other goes through the SDK.
+        """
         assert self._client is not None
         self.calls += 1
         try:
@@ -110,7 +116,10 @@ class McpConnection:
                 self._changed()
 
     async def _retire_if_hung(self, client: Client) -> None:
-        """A call has timed out. Any answer to a ping, even a refusal, shows that only that call was slow."""
+        """Ping the server after a call was cancelled or timed out, and retire it if no answer comes.
+
+        Any answer, even a refusal, shows that only that one call was slow.
+        """
         try:
             with contextlib.suppress(MCPError, ValueError):
                 await asyncio.wait_for(client.session.send_ping(), min(self._settings.timeout, _PING_TIMEOUT))
@@ -129,7 +138,10 @@ class McpConnection:
             self._changed()  # listing from here would block the task that reads the answer
 
     async def _listen(self, client: Client) -> None:
-        """From 2026-07-28, changes are sent only on request. Without them the list is still polled."""
+        """Subscribe to changes in the list of tools, which from revision 2026-07-28 are sent only on request.
+
+        A failure is ignored, since the list is still polled.
+        """
         with contextlib.suppress(Exception):
             async with client.listen(tools_list_changed=True) as changes:
                 async for _ in changes:

@@ -19,7 +19,9 @@ from gateway.transports.mcp.exact_numbers import protected, protected_events
 
 SESSION_HEADER, _VERSION_HEADER = "Mcp-Session-Id", "Mcp-Protocol-Version"
 
-_PROBE = b'{"jsonrpc":"2.0","id":0,"method":"tools/list"}'  # which has worked in every session that has calls
+# A request that tests whether a session still exists. A session in which tools are called has answered it
+# before.
+_PROBE = b'{"jsonrpc":"2.0","id":0,"method":"tools/list"}'
 _SOME_REQUEST = httpx2.Request("POST", "/")  # httpx wants one to name in its errors
 _MAX_REFUSAL_BYTES = 1024 * 1024
 _OF_ONE_MESSAGE = re.compile("Mcp-(Method|Name|Param-)")
@@ -35,11 +37,17 @@ _OF_THE_CONNECTION = (
 
 
 class NotSent(httpx2.ConnectError):
-    """A message never left. A failed GET is not this: it may be resuming a call that did."""
+    """A POST failed to connect, so its message surely never reached the server.
+
+    A failed GET never raises this, because it may be resuming a call that did reach the server.
+    """
 
 
 class Carrier(httpx2.AsyncBaseTransport):
-    """For one connection, whose cookies it keeps: with them a balancer ties the session to one node."""
+    """The httpx transport of one MCP connection.
+
+    It keeps the connection's cookies, since a load balancer may use them to tie the session to one node.
+    """
 
     def __init__(self, url: str, ca_file: Path | None, stream_ended: Callable[[], None]) -> None:
         # Where the SDK's last message of the session went, after any redirect, and with which headers.
@@ -70,7 +78,11 @@ class Carrier(httpx2.AsyncBaseTransport):
         return httpx2.Response(response.status, headers=httpx2.Headers(kept, encoding="utf-8"), json=error)
 
     async def send(self, method: str, url: URL, data: bytes | None, headers: Mapping[str, str]) -> Response:
-        """A session that the server has lost is always a 404, as the specification has it."""
+        """Send a request, and report a session that the server has lost as a 404, as the spec requires.
+
+        Some servers answer 400 instead. So after a 400, a probe is sent to see whether the session still
+        works.
+        """
         response = await self._send(method, url, data, headers)
         if response.status == 400 and method == "POST" and SESSION_HEADER in headers:
             with contextlib.suppress(httpx2.RequestError):
@@ -108,7 +120,10 @@ def _as_httpx(response: Response, ended: Callable[[], None] | None = None) -> ht
 
 
 async def read_refusal(response: Response) -> Json:
-    """A JSON-RPC error that has the status in its message, and the server's own words if it gave any."""
+    """Read and release a failed response, and return it as a JSON-RPC error object.
+
+    The error's message has the HTTP status, and the server's own message if it gave one.
+    """
     error = None
     try:
         with contextlib.suppress(aiohttp.ClientError, OSError, TooLarge):
@@ -127,7 +142,10 @@ def _kept_headers(response: Response) -> list[tuple[str, str]]:
 
 
 async def _whole_lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
-    """A stream in pieces that end where a line does. It may last for days, so only a line is bounded."""
+    """Yields a stream in pieces that end at a line break, and at last whatever is left.
+
+    A stream may last for days, so the limit is on the size of a line and not on the total.
+    """
     unfinished = bytearray()
     while piece := await content.readany():
         end = max(piece.rfind(b"\n"), piece.rfind(b"\r")) + 1

@@ -33,18 +33,22 @@ _OURSELVES = {"name": "tool-gateway", "version": "1"}
 
 
 class Authorization(NamedTuple):
+    """The hooks by which OAuth takes part in a connection's HTTP requests."""
+
     auth: httpx2.Auth
     on_request: Callable[[httpx2.Request], Awaitable[None]]  # sees each one as it goes out
     refusal: type[Exception]  # what `auth` raises
 
 
 class Opened(NamedTuple):
+    """An open connection: the SDK's client and, over streamable HTTP only, its carrier."""
+
     client: Client
     carrier: Carrier | None  # of streamable HTTP
 
     @property
     def envelope(self) -> Json | None:
-        """What each request says of its client, in the revisions that have no handshake."""
+        """The client's details that each request must carry, or None if the session had a handshake."""
         if self.client.session.discover_result is None:
             return None
         return {
@@ -55,13 +59,15 @@ class Opened(NamedTuple):
 
 
 class Opener(NamedTuple):
+    """Opens a connection to one MCP server, trying each transport that its settings allow."""
+
     settings: McpServer
     authorization: Authorization | None
     on_message: MessageHandlerFnT
     lost: Callable[[str], None]  # is told why a child or an event stream has ended
 
     async def open(self, stack: contextlib.AsyncExitStack) -> Opened:
-        """Closing the stack closes the connection."""
+        """Connect to the server. The connection stays open until `stack` is closed."""
         if self.settings.url is None:
             return await self._shake_hands(stack, "stdio")
         order: list[Transport] = (
@@ -86,7 +92,11 @@ class Opener(NamedTuple):
         raise SetupError("; ".join(f"over `{transport}`, {reason}" for transport, reason in reasons.items()))
 
     async def _is_modern(self) -> bool:
-        """Every revision knows `tools/list`. Only the new ones give a result a type, or have this error."""
+        """Whether the server speaks revision 2026-07-28 or later.
+
+        The probe is a `tools/list`, which every revision knows. Only the new revisions put a `resultType` in
+        the result, or answer with the error "unsupported protocol version".
+        """
         answers: list[Json] = []
 
         async def keep(message: Any, send: Callable[[Any], Awaitable[Json]]) -> Json:
@@ -103,6 +113,7 @@ class Opener(NamedTuple):
         return any("resultType" in answer for answer in answers)
 
     async def _shake_hands(self, stack: contextlib.AsyncExitStack, transport: Transport) -> Opened:
+        """Connect with the older revisions' handshake. If the server refuses it, let the SDK negotiate."""
         try:
             return await self._enter(stack, transport, "legacy")
         except Exception as error:
@@ -117,7 +128,11 @@ class Opener(NamedTuple):
     async def _enter(
         self, stack: contextlib.AsyncExitStack, transport: Transport, mode: str, middleware: Any = sift
     ) -> Opened:
-        """The gateway keeps the lists and checks the results itself, for every kind of server alike."""
+        """Open the SDK's client over one transport. It is added to `stack` only if that succeeds.
+
+        The SDK's cache and its validation of results are turned off. The gateway keeps the lists of tools and
+        checks the results itself, in the same way for every kind of server.
+        """
         async with contextlib.AsyncExitStack() as attempt:
             streams, carrier = self._streams(attempt, transport)
             client = Client(
@@ -156,7 +171,7 @@ class Opener(NamedTuple):
 
 
 def explain(error: BaseException) -> str:
-    """The cause in a few words, with no URL in them."""
+    """Says in a few words, and without any URL, why a connection or a request failed."""
     error = _innermost(error)
     if isinstance(error, ConnectionClosedError) and isinstance(error.__cause__, httpx2.HTTPError):
         error = error.__cause__

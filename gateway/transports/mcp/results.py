@@ -17,6 +17,7 @@ _REPEAT = "[the binary data that comes with this result]"
 
 
 def to_output(result: types.CallToolResult) -> Output:
+    """Convert an MCP result to a tool's output, or raise a ToolFailure if the result is an error."""
     structured = result.structured_content
     parts = [part for block in result.content for part in _parts_of(block)]
     texts = [block.text for block in result.content if isinstance(block, types.TextContent) and block.text]
@@ -46,7 +47,10 @@ def _for_the_model(result: types.CallToolResult, encoded: list[str]) -> Any:
 
 
 def _base64_in(blocks: Sequence[types.ContentBlock]) -> list[str]:
-    """Of the binary parts. Very short data might be in an innocent text by chance, and costs nothing."""
+    """The base64 data of a result's binary parts, so that copies of it can be removed from the text.
+
+    Very short data is left out: it might appear in a text by chance, and a copy of it costs next to nothing.
+    """
     encoded = []
     for block in blocks:
         if isinstance(block, types.ImageContent | types.AudioContent):
@@ -65,7 +69,11 @@ def _without_repeats(text: str, encoded: list[str]) -> str:
 
 
 def _is_held_in(texts: list[str], structured: Any) -> bool:
-    """Servers should repeat it as text. SDKs wrap a lone value in an object, and split a list into blocks."""
+    """Whether the text blocks already say what the structured content says.
+
+    Servers are meant to repeat it as text. The two may still differ in form, since SDKs wrap a lone value in
+    an object, and split a list into one block for each item.
+    """
     values = [_value_of(text) for text in texts]
     said = [*texts, *values, texts, values, "\n".join(texts)]
     wrapped = list(structured.values()) if isinstance(structured, dict) and len(structured) == 1 else []

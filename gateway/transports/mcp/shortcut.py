@@ -28,17 +28,26 @@ _ids = itertools.count(1_000_000_000)  # the SDK counts from 1
 
 
 class LeftToTheSdk(Exception):
-    """The server has not run the call: it wants it made again, in a way that the SDK knows."""
+    """The call has not been run, and must be made through the SDK instead.
+
+    The server may have redirected it, refused its headers, or asked for it again with `request_state`.
+    """
 
     def __init__(self, request_state: str | None = None) -> None:
         self.request_state = request_state
 
 
 class Shortcut:
+    """Sends the tool calls of one MCP session directly, without going through the SDK."""
+
     def __init__(
         self, carrier: Carrier, envelope: Json | None, changed: Callable[[], None], tasks: Tasks
     ) -> None:
-        """`envelope` is what each request says of its client from 2026-07-28 on, and None before."""
+        """`envelope` is the client's details, which each request carries from revision 2026-07-28 on.
+
+        It is None for earlier revisions. `changed` is called when the server says that its tools have
+        changed.
+        """
         self._carrier = carrier
         self._envelope = envelope
         self._changed = changed
@@ -58,7 +67,8 @@ class Shortcut:
         except httpx2.RequestError as error:
             raise ConnectionClosedError(types.CONNECTION_CLOSED, str(error)) from error
         except asyncio.CancelledError:
-            if self._envelope is None:  # later, hanging up says it
+            # From revision 2026-07-28 on, closing the connection is enough to cancel a call.
+            if self._envelope is None:
                 self._tell({"method": "notifications/cancelled", "params": {"requestId": number}})
             raise
         return _result_of(answer)
@@ -87,7 +97,10 @@ class Shortcut:
             response.release()
 
     async def _follow(self, response: Response, invocation: Invocation) -> Json:
-        """Read events until the answer. A server that numbers them may stop, to be asked for the rest."""
+        """Read an event stream until the call's answer comes, and return that message.
+
+        A server that gives its events ids may end the stream early. It is then asked for the rest.
+        """
         last_id, pause = "", _PAUSE_BEFORE_RESUMING
         while True:
             try:
@@ -116,6 +129,7 @@ class Shortcut:
         raise httpx2.ReadError("its event stream ended")
 
     def _attend_to(self, message: Json, invocation: Invocation) -> None:
+        """Handle a request or a notification that the server sends before the call's answer."""
         method, params = message["method"], message.get("params")
         if "id" in message:  # we offer no sampling, roots or elicitation
             refusal = {"error": {"code": types.METHOD_NOT_FOUND, "message": "Method not found"}}
@@ -126,6 +140,8 @@ class Shortcut:
             self._changed()
 
     def _tell(self, message: Json) -> None:
+        """Send a message in the background, and ignore a failure to deliver it."""
+
         async def send() -> None:
             with contextlib.suppress(httpx2.RequestError):
                 (await self._post(message, {})).release()
@@ -134,7 +150,7 @@ class Shortcut:
 
 
 def _message_in(data: bytes | str) -> Json:
-    """What is no message becomes one with no result, which is not valid."""
+    """Parse a JSON-RPC message. Anything but a JSON object gives `{}`, which fails later as invalid."""
     with contextlib.suppress(ValueError):
         if isinstance(message := loads(data), dict):
             return message

@@ -1,4 +1,7 @@
-"""An MCP server as a child process: bounded lines, stderr drained, and no process left behind."""
+"""Runs an MCP server as a child process, and talks to it over its stdin and stdout.
+
+The length of a line is limited, stderr is always read, and no process is left behind.
+"""
 
 import asyncio
 import contextlib
@@ -32,7 +35,8 @@ _INHERITED = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
     "NODE_USE_ENV_PROXY",
 )
-# Its input closes when the gateway ends, however that comes about. It then ends the child's process group.
+# A shell script that waits for its stdin to close, which happens however the gateway ends. It then ends the
+# child's process group.
 _WATCHDOG = 'read -r _; kill -s TERM -- "-$0"; sleep 1; kill -s KILL -- "-$0"'
 # Python's SDK writes a message's id before the result, and TypeScript's after it.
 _ID_AT_THE_START = re.compile(rb'\s*\{\s*(?:"jsonrpc":\s*"2.0",\s*)?"id":\s*(\d+)')
@@ -41,7 +45,10 @@ _ID_AT_THE_END = re.compile(rb'"id":\s*(\d+)\s*(?:,\s*"jsonrpc":\s*"2.0"\s*)?\}\
 
 @contextlib.asynccontextmanager
 async def child_process(settings: McpServer, lost: Callable[[str], None]) -> AsyncIterator[Any]:
-    """The SDK's pair of streams. `lost` is told why, as soon as the child is of no more use."""
+    """Start the server, and yield the pair of streams by which the SDK reads and writes messages.
+
+    `lost` is called with the reason as soon as the child's output ends. Leaving the context ends the child.
+    """
     child = _Child(await _spawn(settings))
     incoming, for_reading = anyio.create_memory_object_stream[SessionMessage | Exception](0)
     for_writing, outgoing = anyio.create_memory_object_stream[SessionMessage](0)
@@ -85,6 +92,7 @@ class _Child:
         self._watchdog: asyncio.subprocess.Process | None = None
 
     async def tie_to_the_gateway(self) -> None:
+        """Start a watchdog process, which ends the child even if the gateway is killed."""
         quiet = asyncio.subprocess.DEVNULL
         self._watchdog = await asyncio.create_subprocess_exec(
             *("/bin/sh", "-c", _WATCHDOG, str(self._process.pid)),
@@ -103,12 +111,16 @@ class _Child:
                         await incoming.send(message)
                     else:
                         await asyncio.sleep(0)  # a babbling child must not hold the event loop
-            await asyncio.sleep(0.05)  # for its last words
+            await asyncio.sleep(0.05)  # so that the end of its stderr can arrive
             said = self._tail.decode(errors="replace").strip()
             lost("its process ended" + (f"; its stderr ends with: {said}" if said else ""))
 
     async def _next_message(self) -> SessionMessage | None:
-        """A line that is too long is passed over, and fails only the request that it answers."""
+        """Read one line as a message. Returns None if the line is not one.
+
+        A line that is too long is skipped. If its id can be found, an error with that id is returned in its
+        place, so that only the request which it answers fails.
+        """
         start, end = None, b""
         while not end.endswith(b"\n"):
             try:
@@ -135,14 +147,17 @@ class _Child:
                 await self._stdin.drain()
 
     async def drain(self) -> None:
-        """An unread pipe would fill up and block the child."""
+        """Keep reading stderr, and remember its end. An unread pipe would fill up and block the child."""
         while piece := await self._stderr.read(1 << 16):
             self._tail += piece
             if len(self._tail) > _STDERR_TAIL:  # by whole lines, since half a credential can't be redacted
                 self._tail = self._tail[-_STDERR_TAIL:].partition(b"\n")[2]
 
     async def end(self) -> None:
-        """Ask, then tell, then kill. The whole group goes: a wrapper such as npx has a child of its own."""
+        """End the child: close its stdin, then send SIGTERM, and then SIGKILL.
+
+        The signals go to its whole process group, since a wrapper such as npx has a child of its own.
+        """
         try:
             self._stdin.close()
             await self._wait()
@@ -164,7 +179,7 @@ class _Child:
 
 
 def _parse(line: bytes) -> SessionMessage | None:
-    """Servers print banners and logs among their messages."""
+    """The JSON-RPC message on a line, or None. Servers print banners and logs among their messages."""
     if not line.lstrip().startswith(b"{"):
         return None
     try:
