@@ -14,7 +14,10 @@ _PADDING = re.compile(rb',"obfuscation":"(\w*)"\}\Z')  # OpenAI's, to hide the l
 
 @dataclass(slots=True)
 class ChunkTemplate:
-    """The bytes around one chunk's text. A chunk with the same bytes around a string says just that."""
+    """The bytes before and after the text of one chunk.
+
+    A later chunk with the same bytes around a string differs only in that text, so only the string is parsed.
+    """
 
     chunk: Json
     field: str
@@ -24,7 +27,10 @@ class ChunkTemplate:
 
     @classmethod
     def of(cls, data: bytes, chunk: Json) -> "ChunkTemplate | None":
-        """`chunk` is what is left of the data to show."""
+        """A template from a chunk that carries one text and nothing else, or None for any other chunk.
+
+        `data` is the event's bytes. `chunk` is its parsed form, less what the client is not to be shown.
+        """
         texts, (choice, *others) = list(_TEXT.finditer(data)), chunk["choices"]
         if (
             len(texts) != 1
@@ -44,6 +50,7 @@ class ChunkTemplate:
         )
 
     def read(self, data: bytes) -> ChunkLike | None:
+        """The delta in an event that fits this template, or None if the event must be parsed whole."""
         padding = None
         if self.padded:
             if (found := _PADDING.search(data)) is None:

@@ -1,4 +1,4 @@
-"""Streamed fragments of a message and its calls, joined whole. Fields we don't know are kept."""
+"""Joins the streamed fragments of a message and of its calls. Fields that we don't know are kept."""
 
 import itertools
 from dataclasses import dataclass, field
@@ -30,6 +30,7 @@ class Fields:
 
 
 def _repeats(pieces: list[Any], value: Any) -> bool:
+    """Whether a string only repeats the text that the pieces so far add up to."""
     is_label = isinstance(value, str) and len(pieces) < 64 and all(isinstance(piece, str) for piece in pieces)
     return is_label and bool(pieces) and "".join(pieces) == value
 
@@ -55,7 +56,10 @@ def _join(key: str, pieces: list[Any]) -> Any:
 
 
 def _join_blocks(fragments: list[Any]) -> list[Any]:
-    """OpenRouter signs the whole text of a block, so its fragments must go back as one."""
+    """Merge the text fragments that have the same type and index into one block each.
+
+    OpenRouter signs the whole text of a block, so its fragments must be sent back as one.
+    """
     blocks: list[Any] = []
     by_place: dict[tuple[str, str], Json] = {}
     for fragment in fragments:
@@ -79,6 +83,8 @@ def _join_blocks(fragments: list[Any]) -> list[Any]:
 
 @dataclass(slots=True)
 class _Draft:
+    """One tool call whose fragments are still arriving."""
+
     id: str
     kind: str = ""
     named: bool = False
@@ -86,7 +92,10 @@ class _Draft:
     fields: Fields = field(default_factory=Fields)
 
     def is_complete_before(self, text: str) -> bool:
-        """Whether arguments that come with a name and no id belong to another call than this one."""
+        """Whether this call is complete, so that `text` must begin the arguments of another call.
+
+        It is asked when a fragment has a name and arguments, but no id to tell the calls apart by.
+        """
         if not is_json(so_far := _join_arguments(self.arguments)):
             return False
         is_in_pieces = bool(self.id) or len(self.arguments) > 1  # else each chunk seems to be one whole call
@@ -94,7 +103,11 @@ class _Draft:
 
 
 class CallFragments:
-    """Providers leave out the index (Gemini), give every call index 0 (Ollama), or repeat ids."""
+    """Sorts a stream's tool-call fragments into whole calls.
+
+    A fragment's `index` is not enough for that. Providers leave it out (Gemini), give every call index 0
+    (Ollama), or repeat ids.
+    """
 
     def __init__(self) -> None:
         self._drafts: list[_Draft] = []
@@ -127,6 +140,7 @@ class CallFragments:
         return calls
 
     def _draft_for(self, index: int | None, call_id: str, named: bool, text: str) -> _Draft:
+        """The call that a fragment continues, or a new one if the fragment begins a call."""
         latest = self._drafts[-1] if self._drafts else None
         draft = self._by_id.get(call_id, latest) if index is None else self._by_index.get(index)
         if draft is not None and draft.named and named:
@@ -148,7 +162,12 @@ class CallFragments:
 
 
 def _join_arguments(pieces: list[str]) -> str:
-    """Append. Only if that is not JSON is another reading tried, and none of them completes or picks."""
+    """Join the streamed pieces of a call's arguments into one text.
+
+    Normally they are concatenated. Only if that is not JSON are other readings tried: a leading `{}` was a
+    placeholder, each piece was a snapshot of all so far, or the last piece repeats the whole. None of these
+    completes broken JSON, or chooses between different values.
+    """
     joined = "".join(pieces)
     if len(pieces) < 2 or is_json(joined):
         return joined

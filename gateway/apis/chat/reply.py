@@ -1,4 +1,7 @@
-"""One round's chunks, or its one body, made into a whole reply; and what of them the client may see."""
+"""Decodes an upstream's Chat Completions answer, streamed or whole, into one reply.
+
+As it reads, it also gives the deltas that the client may see.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -28,7 +31,11 @@ _FAILED = ("error", "abort", "insufficient_system_resource")
 
 
 class ChatDecoder:
-    """Follows the first choice. With `n` above 1 no gateway tool is on offer, and the others pass by."""
+    """Builds one round's reply from the answer's first choice.
+
+    With `n` above 1, no gateway tool is on offer, and the other choices go to the client unchanged. With
+    `recover`, calls that the model wrote as text are read as calls.
+    """
 
     def __init__(self, upstream: str, prompt: Prompt, *, recover: bool = False) -> None:
         self.is_done = False
@@ -116,7 +123,7 @@ class ChatDecoder:
         return self._wants_several and field_of(choice, "index", int) != 0
 
     def _note_finish(self, finish: object) -> None:
-        """That one choice was cut off stands, whatever another says."""
+        """Record a finish reason, unless an earlier one has already said that the reply was cut off."""
         if finish and str(self._finish).lower() not in (*CUT_OFF, *_CUT_OFF_ALIASES):
             self._finish = expect(finish, str, "`finish_reason`")
 
@@ -126,6 +133,10 @@ class ChatDecoder:
             said["content"] = self._text_calls.feed(said["content"])
 
     def _add_choice(self, choice: Json) -> bool:
+        """Add a streamed choice to the reply, and strip it in place to what the client may see.
+
+        Returns whether anything is left to show.
+        """
         self._began = True
         delta = field_of(choice, "delta", dict)
         self._note_finish(finish := choice.get("finish_reason"))

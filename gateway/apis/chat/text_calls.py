@@ -15,6 +15,8 @@ _UNFINISHED = re.compile(r"(?:`{1,64}|~{1,64}|</?[a-z_]{0,9})\Z")
 
 
 class TextCalls:
+    """Filters one reply's text as it streams, and collects the blocks that call an offered tool."""
+
     def __init__(self, offered: Container[str]) -> None:
         self._offered = offered
         self._found: list[tuple[str, Json]] = []  # each block, and its call
@@ -24,7 +26,7 @@ class TextCalls:
         self._line_is_blank = True
 
     def feed(self, text: str) -> str:
-        """The part of the text so far that is surely no call."""
+        """Take the next piece of text, and return what can now be shown because it is surely no call."""
         shown: list[str] = []
         text, self._held, at = self._held + text, "", 0
         while at < len(text):
@@ -36,13 +38,17 @@ class TextCalls:
         return "".join(shown)
 
     def finish(self, *, use_calls: bool) -> tuple[str, list[Json]]:
-        """The text that is left, and the calls. Calls that are not used are text again."""
+        """Returns the text that was still held back, and the calls that were found.
+
+        Without `use_calls`, the calls' blocks are returned as part of the text instead.
+        """
         rest = "".join(self._block or ()) + self._held
         if use_calls:
             return rest, [call for _, call in self._found]
         return "".join(block for block, _ in self._found) + rest, []
 
     def _scan(self, text: str, at: int, shown: list[str]) -> int:
+        """Read text outside a block, up to and with the next token. Returns the position to go on from."""
         unfinished = _UNFINISHED.search(text, max(at, len(text) - 64))
         end = unfinished.start() if unfinished else len(text)
         token = _TOKEN.search(text, at, end)
@@ -59,6 +65,7 @@ class TextCalls:
         return token.end()
 
     def _cross(self, token: str) -> str:
+        """Note whether a token opens or closes code or reasoning. Returns the text to show for it."""
         inside = self._inside
         if not inside and token == _THOUGHT:  # the chat template opened it, so all so far was reasoning
             blocks, self._found = "".join(block for block, _ in self._found), []
@@ -74,6 +81,7 @@ class TextCalls:
         return token
 
     def _gather(self, block: list[str], text: str, at: int, shown: list[str]) -> int:
+        """Read text inside an open block, up to and with its end tag. Returns the position to go on from."""
         if (end := text.find(_CLOSE, at)) < 0:
             cut = max(at, len(text) - len(_CLOSE))
             block.append(text[at:cut])
