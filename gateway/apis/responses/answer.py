@@ -21,6 +21,8 @@ _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"
 
 
 class ResponseEncoder:
+    """Encodes one run's answer for a Responses client, as one JSON object or as server-sent events."""
+
     def __init__(
         self, request: ModelRequest, run_id: str, keep: Callable[[Json, Answered], Awaitable[None]]
     ) -> None:
@@ -52,11 +54,12 @@ class ResponseEncoder:
         return self._take()
 
     def aside(self, fields: Json) -> bytes:
+        """A `response.in_progress` event that carries extra fields, and adds nothing to the output."""
         self._emit("response.in_progress", {"response": self._response("in_progress"), **fields})
         return self._take()
 
     def keep_alive(self) -> bytes:
-        """An event, since a comment doesn't stop Codex's idle timer."""
+        """Bytes that keep an idle stream open. They hold an event, since Codex's timer ignores comments."""
         return KEEP_ALIVE + self.aside({})
 
     async def ending(self, answer: Answered) -> bytes:
@@ -67,7 +70,11 @@ class ResponseEncoder:
         return self._take() + DONE
 
     def failure(self, error: GatewayError) -> bytes:
-        """The first event has both shapes, since SDKs raise only on the one of Chat Completions."""
+        """The events that end a stream with an error: `error`, and then `response.failed`.
+
+        The first has the error both in this API's shape and in that of Chat Completions, since SDKs raise an
+        exception only for the latter.
+        """
         said = error_object(error)["error"]
         said = {"type": "server_error", **said, "code": str(said.get("code") or "server_error")}
         said.setdefault("param", None)
@@ -75,7 +82,7 @@ class ResponseEncoder:
         self._queue(
             "error", {"code": said["code"], "message": said.get("message"), "param": None, "error": said}
         )
-        # Codex acts on a prompt that is too long, and on a rate limit.
+        # Codex acts on the codes for a prompt that is too long and for a rate limit, so those are kept.
         is_acted_on = error.status == 400 or said["code"] == "rate_limit_exceeded"
         code = said["code"] if is_acted_on else "server_error"
         failed = {"error": {"code": code, "message": error.message}}
@@ -136,7 +143,10 @@ class ResponseEncoder:
 
 
 def _usage(usage: Json, keeps_unknown: bool) -> Json:
-    """`keeps_unknown`: the upstream counted in this API's terms, so its other fields mean something here."""
+    """Convert token counts from the names of Chat Completions to those of Responses. Missing ones are 0.
+
+    With `keeps_unknown`, other fields are kept too. That is for an upstream which itself speaks Responses.
+    """
 
     def counts(holder: Any, *names: str) -> Json:
         holder = holder if isinstance(holder, dict) else {}

@@ -43,6 +43,8 @@ class _Growing:
 
 
 class OutputItems:
+    """Collects a response's output in `items`, and calls `emit` with the event for each change."""
+
     def __init__(self, new_id: Callable[[str], str], emit: Emit) -> None:
         self.items: list[Json] = []
         self._new_id = new_id  # from a prefix
@@ -81,7 +83,7 @@ class OutputItems:
             self._add_whole(event["item"])
 
     def add_reply(self, message: Message) -> None:
-        """A whole reply that has not come in pieces. Its calls are left for `finish`."""
+        """Add a reply that arrived whole, and not as deltas. Its calls are left for `finish` to add."""
         if (items := _own_items(message.with_calls([]))) is None:
             self.add_delta(_as_one_delta(message, is_after_text=self._message is not None))
             return
@@ -96,7 +98,7 @@ class OutputItems:
                 if item["id"] not in self._passed:
                     self._add_whole(item)
         if not (message.calls or any(item["type"] == "message" for item in self.items)):
-            self._say("output_text", "")  # by which the turn is known when the client sends it back
+            self._say("output_text", "")  # so that the turn is recognised when the client sends it back
         self._close_own(status)
         for call in message.calls if items is None else ():
             item = item_of(call, declared)
@@ -167,7 +169,7 @@ class OutputItems:
 
 
 def _own_items(message: Message) -> list[Json] | None:
-    """The items of a reply that a Responses upstream gave."""
+    """A reply's original items, without calls that were dropped. None if it didn't come as Responses."""
     items = message.items_in(RESPONSES)
     return None if items is None else without_dropped_calls(items, message)
 

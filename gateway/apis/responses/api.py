@@ -15,6 +15,8 @@ from gateway.core.model import Prompt
 
 
 class ResponsesApi(ModelApi):
+    """Encodes prompts for an upstream that speaks Responses, and reads its refusals."""
+
     is_lasting = True
     _sends_reasoning = True
 
@@ -38,7 +40,10 @@ class ResponsesApi(ModelApi):
 
 
 class _WithoutReasoning(ResponsesApi):
-    """For a model that has no encrypted reasoning, or can't read it since the upstream's key changed."""
+    """The same API without encrypted reasoning, used after an upstream has refused it.
+
+    The model may have none, or may be unable to read it because the upstream's key has changed.
+    """
 
     is_lasting = False
     _sends_reasoning = False

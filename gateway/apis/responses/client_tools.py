@@ -1,4 +1,7 @@
-"""The tools that a Responses client declares, wherever it does, as one flat list among the `options`."""
+"""Gathers the tools that a Responses client declares into one flat list, for the request's `options`.
+
+A client may declare them in `tools`, within namespaces, or in the items of its history.
+"""
 
 from typing import Any
 
@@ -16,6 +19,8 @@ _DECLARING_ITEMS = ("additional_tools", "tool_search_output")
 
 
 class ClientTools:
+    """The tools of one request: `flat` in Chat Completions' form, and `declared` to translate calls back."""
+
     def __init__(self, body: Json, history: list[Message]) -> None:
         self.declared: dict[str, Json] = {}  # how the client declared each, by its flat name
         self._named: dict[str, Json] = {}
@@ -66,6 +71,7 @@ class ClientTools:
 
 
 def chat_choice(choice: str | Json | None) -> str | Json | None:
+    """A Responses `tool_choice` in the form that Chat Completions has for it."""
     if not isinstance(choice, dict):
         return choice
     if choice.get("type") != "allowed_tools":

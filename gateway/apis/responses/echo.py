@@ -1,4 +1,4 @@
-"""What a response says of its request. The published schemas require every one of these fields."""
+"""The fields in which a response repeats its request's settings. The published schemas require them all."""
 
 from gateway.core.jsontext import Json, given
 
@@ -22,6 +22,7 @@ _DEFAULTS: Json = {
 
 
 def echo(body: Json) -> Json:
+    """The request's settings as a response repeats them, with defaults for those that it left out."""
     fields = _DEFAULTS | given(body, "model", *_DEFAULTS)
     fields["tools"] = [_tool(tool) for tool in fields["tools"]]
     fields["text"] = text = {"format": {"type": "text"}} | given(body.get("text") or {})

@@ -44,7 +44,10 @@ _PORTABLE_CALLS = (*_CALL_TEXTS, "tool_search_call")
 
 
 def to_messages(items: Iterable[Json]) -> list[Message]:
-    """The text, calls and reasoning of one answer are separate items, and become one message."""
+    """Convert input items to messages.
+
+    The text, calls and reasoning of one answer are separate items, and together become one message.
+    """
     messages: list[Message] = []
     answer: list[tuple[str, Json]] = []  # each with its place in the request
     for at, item in enumerate(items):
@@ -69,11 +72,16 @@ def to_messages(items: Iterable[Json]) -> list[Message]:
 
 
 def _is_said(kind: str, item: Json) -> bool:
+    """Whether an item is an assistant's message or one of its tool calls."""
     return kind in _CALL_TEXTS or is_call(item) or (kind == "message" and item.get("role") == "assistant")
 
 
 def _is_other_output(kind: str, item: Json, *, has_begun: bool) -> bool:
-    """Whether an item that we don't translate is part of an answer. Before one, it may be the client's."""
+    """Whether an item of a kind that we don't translate is part of the model's answer.
+
+    A hosted tool's call always is. Another item is only if it has an id and an answer `has_begun`, because
+    before that it may be the client's own.
+    """
     if (
         kind in _FROM_THE_CLIENT
         or kind.removesuffix("_output") in _CALL_TEXTS
@@ -108,7 +116,10 @@ def _answer(items: list[tuple[str, Json]]) -> list[Message]:
 
 
 def _joined(texts: Iterable[str]) -> str:
-    """pydantic-ai sends reasoning back as a message of its own, in `<think>` tags: that gets no gap."""
+    """Join the texts of one answer's messages, with blank lines between them.
+
+    pydantic-ai sends reasoning back as a message of its own, in `<think>` tags. That adds no blank line.
+    """
     pieces, has_spoken = [], False
     for text in texts:
         speaks = bool(without_thinking(text))
@@ -127,7 +138,11 @@ def _message(item: Json, param: str) -> Message:
 
 
 def _parts(content: list[Any], param: str, raw: Raw) -> list[Part]:
-    """A part that other APIs have no counterpart for stays as it is, and is noted in `raw` as an obstacle."""
+    """Convert a message's content to typed parts.
+
+    A part that other APIs have no counterpart for is kept as an `Opaque`. It is also noted in `raw.obstacle`,
+    as the reason why only a Responses upstream can be sent this message.
+    """
     parts: list[Part] = []
     for at, part in enumerate(objects(content, param)):
         typed = _part(part, f"{param}[{at}]")
@@ -191,7 +206,10 @@ def _result_part(part: Json, param: str) -> Content:
 
 
 def _lone_item(item: Json, param: str) -> Message:
-    """An item that nobody said. Its part holds a digest, which only tells it from another such item."""
+    """A message with no speaker, for an item that is not a message, a result or part of an answer.
+
+    Its one part holds a digest of the item, which serves only to tell it from other such items.
+    """
     raw = raw_of([item])
     if item["type"] != "additional_tools":
         raw.obstacle = _obstacle(item, param)

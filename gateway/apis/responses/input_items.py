@@ -1,4 +1,4 @@
-"""A prompt's messages as input items. What was once items goes back as it came."""
+"""Converts a prompt's messages to input items. A message that came as items goes back as those items."""
 
 from collections.abc import Sequence
 
@@ -24,6 +24,8 @@ _MAX_CALL_ID = 64
 
 
 class InputItems:
+    """Builds the `input` of one request to a Responses upstream."""
+
     def __init__(self, prompt: Prompt, upstream: Upstream, issuer: str, *, sends_reasoning: bool) -> None:
         self._prompt = prompt
         self._upstream = upstream
@@ -56,7 +58,11 @@ class InputItems:
             raise Unservable("input", "holds a compaction that only the upstream which made it can read")
 
         def is_readable(item: Json) -> bool:
-            """Reasoning of unknown origin is sent only if it is encrypted and can be no other's."""
+            """Whether this upstream may be sent a reasoning item.
+
+            Reasoning of unknown origin is sent only if it is encrypted and the model has no fallbacks, so
+            that no other upstream can have made it.
+            """
             is_placed = issuer is not None or (
                 reasoning_digest(item) is not None and not self._prompt.has_fallbacks
             )
@@ -92,7 +98,10 @@ class InputItems:
 
 
 def _with_arguments_of(message: Message, items: list[Json]) -> list[Json]:
-    """The loop replaces arguments that are not JSON, since servers parse their history."""
+    """The items, with each function call's arguments taken from the message's own call.
+
+    The two can differ: the loop replaces arguments that are not JSON, since servers parse their history.
+    """
     texts = {call.id: call.arguments for call in message.calls}
     return [
         item | {"arguments": texts[item["call_id"]]}
@@ -113,7 +122,11 @@ def _stands_without_reasoning(item: Json) -> bool:
 
 
 def _without_repeats(items: list[Json]) -> list[Json]:
-    """An item that began an answer comes from the client as its own, and again with the restored answer."""
+    """The items, with only the last copy of each untranslated item whose id comes more than once.
+
+    Such an item at the start of an answer arrives twice: once as the client's own item, and again with the
+    answer that memory has restored.
+    """
     last_at = {item_id: at for at, item in enumerate(items) if isinstance(item_id := item.get("id"), str)}
     return [
         item
@@ -140,7 +153,11 @@ def _with_short_call_id(item: Json) -> Json:
 
 
 def _content(parts: Sequence[Part], *, keeps_opaque: bool) -> list[Json]:
-    """`keeps_opaque`: the parts came in this API, so it knows those that the gateway doesn't."""
+    """Convert typed parts to the content of an input item.
+
+    Opaque parts are passed on if `keeps_opaque`, which means that they came in this API. Otherwise they raise
+    an error.
+    """
     content: list[Json] = []
     for part in parts:
         match part:

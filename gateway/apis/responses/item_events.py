@@ -43,13 +43,13 @@ def part_ended(part: Json, index: int) -> list[Step]:
 
 
 def as_begun(item: Json) -> Json:
-    """A whole item as its first event shows it."""
+    """A finished item as its `output_item.added` event shows it: still empty, and in progress."""
     empty = {grown: item[grown][:0]} if (grown := _GROWN.get(item["type"])) else {}
     return item | empty | ({"status": "in_progress"} if "status" in item else {})
 
 
 def growth_of(item: Json) -> Iterator[Step]:
-    """What lies between a whole item's first event and its last."""
+    """The events that would have streamed a finished item, between its `added` and `done` events."""
     if (grown := _GROWN.get(item["type"])) is None:
         return
     if isinstance(item[grown], str):

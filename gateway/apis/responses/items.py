@@ -44,18 +44,25 @@ class OwnRequest(NamedTuple):
 
 
 class ItemEvent(Delta, kw_only=True):
-    """An upstream's event as it came, for a Responses client. Each item has an id, and ends in its `done`."""
+    """An upstream's event, passed on as it came to a Responses client.
+
+    Every item that these events tell of has an id, and ends with an `output_item.done` event.
+    """
 
     event: Json
     item_id: str | None = None  # of the item that it is about
 
 
 def own_request(request: ModelRequest) -> OwnRequest | None:
-    """None unless the client speaks Responses."""
+    """The client's original request if it speaks Responses, and otherwise None."""
     return request.raw if isinstance(request.raw, OwnRequest) else None
 
 
 def flat_name(name: str, namespace: object) -> str:
+    """A tool's name for APIs that have no namespaces: `namespace__name`.
+
+    If providers would refuse that name, the tool's own name is used with a hash after it.
+    """
     if not namespace or namespace == _DEFAULT_NAMESPACE:
         return name
     joined = f"{namespace}__{name}"
@@ -63,11 +70,15 @@ def flat_name(name: str, namespace: object) -> str:
 
 
 def is_call(item: Json) -> bool:
-    """Whether the gateway or the client is to answer this item, unless its output comes with it."""
+    """Whether an item is a call for the gateway or the client to answer, and not one that the provider runs.
+
+    The caller must still check whether the call's output has come with it.
+    """
     return item.get("type") in _OUTPUT_OF and _is_ours_to_answer(item)
 
 
 def is_output(item: Json) -> bool:
+    """Whether an item is the output of a call of the kind that `is_call` accepts."""
     return item.get("type") in _OUTPUT_OF.values() and _is_ours_to_answer(item)
 
 
@@ -95,7 +106,7 @@ def without_dropped_calls(items: list[Json], message: Message) -> list[Json]:
 
 
 def call_of(item: Json) -> ToolCall:
-    """An item whose name and arguments have been checked, as a call."""
+    """Convert a call's item to a ToolCall. Its name and arguments must have been checked already."""
     kind, call_id = item["type"], item["call_id"]
     name = flat_name(str(item.get("name")), item.get("namespace"))
     if kind == "function_call":

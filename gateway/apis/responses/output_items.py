@@ -22,7 +22,10 @@ def is_held_call(item: Json) -> bool:
 
 
 def checked_item(value: Any, known_id: str | None = None) -> Json:
-    """The item with all that the API promises of it. `known_id` is what the client has been told it is."""
+    """A copy of an output item, checked, and with the required fields that the upstream left out.
+
+    `known_id` is the id that the client has already been given for the item. It replaces the item's own.
+    """
     item = dict(expect(value, dict, "an output item"))
     kind = expect(item.get("type"), str, "an item's `type`")
     item["id"] = (
@@ -72,7 +75,7 @@ def as_message(items: list[Json], issuer: str) -> Message:
 
 
 def final_answer(items: list[Json]) -> str:
-    """What the messages say that the model has marked as its answer."""
+    """The text of the messages whose `phase` the model has marked as `final_answer`."""
     marked = (item for item in items if item["type"] == "message" and item.get("phase") == "final_answer")
     return paragraphs(*(text_of(item["content"]) for item in marked))
 

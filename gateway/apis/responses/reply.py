@@ -1,4 +1,4 @@
-"""A response, whole or as events, made into one reply; and what of it the client may see.
+"""Decodes an upstream's response, streamed or whole, into one reply and the deltas for the client.
 
 A Responses client gets the events themselves, and any other gets their text as chunks.
 """
@@ -58,7 +58,8 @@ _IMPLIED: dict[str, Json] = {
     **{f"response.{name}": {"content_index": 0} for name in ("content_part", "refusal", "reasoning_text")},
     **{f"response.reasoning_summary_{name}": {"summary_index": 0} for name in ("part", "text")},
 }
-# These tell of the gateway's request, or of this round alone.
+# Fields of an upstream's response that the client is not given. They describe the gateway's request, or only
+# this one round.
 _NOT_THE_CLIENTS = frozenset(
     {"id", "object", "created_at", "completed_at", "status", "error", "output", "usage", "store"}
     | {"tools", "tool_choice", "instructions", "previous_response_id", "output_text"}
@@ -68,6 +69,8 @@ _MAX_ITEMS = 20_000
 
 @dataclass(slots=True, eq=False)
 class _Draft:
+    """One output item as far as it has arrived, and whether its events are shown to the client."""
+
     item: Json
     is_shown: bool
     is_done: bool = False
@@ -75,6 +78,8 @@ class _Draft:
 
 
 class ResponsesDecoder:
+    """Builds one round's reply from the events or the body of a response."""
+
     def __init__(self, upstream: str, issuer: str, prompt: Prompt, max_tokens: int = 0) -> None:
         self.is_done = False
         self._upstream = upstream
@@ -158,7 +163,7 @@ class ResponsesDecoder:
         return self._shown(draft, event) if self._own else self._say(name, text, is_first=is_first)
 
     def _pass_on(self, event: Json) -> Sequence[Delta]:
-        """An event that adds nothing to the reply. It may be one that we don't know."""
+        """Forward an event that adds nothing to the reply, known or not, if the client may see it."""
         kind = event["type"]
         if isinstance(response := event.get("response"), dict):  # it would show the gateway's tools
             self._deltas.note_model(response.get("model"))
@@ -174,7 +179,7 @@ class ResponsesDecoder:
         return self._shown(draft, event)
 
     def _end(self, response: Json) -> Sequence[Delta]:
-        """The response has the last word on whatever its events left unfinished or unsaid."""
+        """Read the final response object, and complete every item that the events left open or never sent."""
         raise_if_error(response)
         if (status := response.get("status", "completed")) not in ("completed", "incomplete", "done"):
             raise BrokenReply(f"its response ended as `{excerpt(str(status), 50)}`")
@@ -234,7 +239,7 @@ class ResponsesDecoder:
         return is_call(item) and not is_hosted
 
     def _draft_of(self, item: Json, index: object = None) -> _Draft | None:
-        """The draft that a finished item is the end of."""
+        """The draft in which a finished item began, found by its id, its call id or its index."""
         found = [
             self._by_id.get(key) for key in (item.get("id"), item.get("call_id")) if isinstance(key, str)
         ]
@@ -261,7 +266,11 @@ class ResponsesDecoder:
         return (ItemEvent(event=event, item_id=draft.item["id"]),)
 
     def _say(self, name: Said, text: str, *, is_first: bool) -> Sequence[Delta]:
-        """`is_first`: the text begins an item, and so is parted from an earlier item's by a blank line."""
+        """The deltas for a piece of text, for a client that speaks another API.
+
+        If the text `is_first` in its item, a blank line parts it from an earlier item's text of the same
+        kind.
+        """
         if is_first and text:
             text = "\n\n" + text if name in self._spoken else text
             self._spoken.add(name)
@@ -269,7 +278,10 @@ class ResponsesDecoder:
 
 
 def _unfinished(draft: _Draft) -> Json:
-    """An item that never got its `done`. A call is marked so that nothing of its reply is run."""
+    """The item of a draft that never got its `done` event, marked as incomplete.
+
+    If it is a call, that mark makes the reply count as cut off, so none of the reply's calls is run.
+    """
     if draft.item["type"] == "message":
         return draft.item | {
             "status": "incomplete",

@@ -40,6 +40,7 @@ _NOT_PASSED_ON = {*_KINDS, *_UNSERVED, *_RESPONSES_ONLY} - {"user", "safety_iden
 
 
 def check(body: Json) -> None:
+    """Raise a 400 error if a field is missing, has the wrong type, or asks for what can't be served here."""
     require(body.get("model"), "model", str)
     for name in body.keys() & _KINDS.keys():
         optional(body[name], name, *_KINDS[name])
@@ -58,13 +59,19 @@ def input_items(body: Json) -> list[Json]:
 
 
 def instructions_of(body: Json) -> list[Message]:
-    """As a message, for other APIs. It has no items, since a Responses upstream gets the field itself."""
+    """The request's `instructions` as a list of at most one system message, for upstreams of other APIs.
+
+    The message has no items, since a Responses upstream is sent the field itself.
+    """
     text = body.get("instructions")
     return [Message("system", [Text(text)], raw_of([]))] if text else []
 
 
 def read_request(body: Json, messages: list[Message]) -> ModelRequest:
-    """`messages` is the whole conversation: the instructions, any stored history, and the input."""
+    """Build the ModelRequest for a checked body.
+
+    `messages` is the whole conversation: the instructions, any stored history, and the input.
+    """
     if not messages:
         raise bad_request("input", "holds nothing for the model")
     tools = ClientTools(body, messages)
