@@ -31,8 +31,9 @@ _OUR_NAMES = {
     "http_headers": "headers",
     "tool_timeout_sec": "timeout",
 }
-_THEIRS_DIFFER = ("type", "transport", "include", "exclude")  # our keys, which are worked out and not copied
-# Gemini CLI's, new and old, and Claude Code's.
+# Keys of ours that clients use differently. Their values are worked out, and not copied.
+_THEIRS_DIFFER = ("type", "transport", "include", "exclude")
+# Where Gemini CLI (in its new and old formats) and Claude Code list the servers that are turned off.
 _LISTS_OF_DISABLED_SERVERS = (
     ("mcp", "excluded"),
     ("excludeMCPServers",),
@@ -45,6 +46,8 @@ _BARE_VARIABLE = re.compile(r"^(Bearer )?\$([A-Z_][A-Z0-9_]*)$")
 
 
 class ClientSettings:
+    """Translates the server entries in a client's settings file. `folder` is the one that holds the file."""
+
     def __init__(self, document: Document, folder: Path) -> None:
         # VS Code and Cursor keep the file in a folder of their own, within the project's.
         self._workspace = folder.parent if folder.name in (".vscode", ".cursor") else folder
@@ -52,7 +55,10 @@ class ClientSettings:
         self._document = document
 
     def servers(self, sections: tuple[tuple[str, ...], ...]) -> Iterator[tuple[Location, Any]]:
-        """Where each enabled server is, and its entry in our terms, without the client's own keys."""
+        """Yields each enabled server's location in the file, and its entry translated to our settings.
+
+        Keys that only the client knows are left out. An entry that is not a mapping is yielded unchanged.
+        """
         for section in sections:
             entries = self._document.at(*section)
             if entries and not isinstance(entries, dict):
@@ -116,7 +122,11 @@ class ClientSettings:
         return expanded(value, self._document, place, theirs)
 
     def _more_variables(self, entry: Json, place: Location) -> Json:
-        """VS Code names a file of them, and Codex those that are passed on."""
+        """The environment variables that an entry gives besides those in `env`.
+
+        VS Code's `envFile` names a file of them. Codex's `env_vars` names those to pass on from our own
+        environment.
+        """
         names = (one.get("name") if isinstance(one, dict) else one for one in entry.get("env_vars") or ())
         variables = {name: os.environ[name] for name in map(str, names) if name in os.environ}
         if entry.get("envFile"):
@@ -132,7 +142,7 @@ class ClientSettings:
         return variables
 
     def _more_headers(self, entry: Json, place: Location) -> Json:
-        """Codex names the variables that hold them."""
+        """The headers whose values are in environment variables, which is how Codex configures them."""
         named = dict(entry.get("env_http_headers") or {})
         headers = {header: os.environ[name] for header, name in named.items() if name in os.environ}
         if name := entry.get(key := "bearer_token_env_var"):
@@ -141,7 +151,10 @@ class ClientSettings:
 
 
 def _split_command(entry: Json, folder: Path) -> None:
-    """Some clients take a whole command line, as one text or as a list."""
+    """Split `command` into the program and its `args`, in place.
+
+    Some clients take a whole command line there, as one text or as a list.
+    """
     command = entry.get("command")
     if (
         isinstance(command, str)
@@ -157,7 +170,10 @@ def _split_command(entry: Json, folder: Path) -> None:
 
 
 def _as_a_shell_would(value: Any) -> Any:
-    """`~/` at the start, and a `$NAME` that is the whole value and is set. `check` warns of any other."""
+    """Expand a leading `~`, and a `$NAME` or `Bearer $NAME` that is the whole value, if NAME is set.
+
+    Any other `$NAME` is left as it is, and the `check` command warns of it.
+    """
     if not isinstance(value, str):
         return value
     if value == "~" or value.startswith("~/"):

@@ -53,6 +53,7 @@ _HOLDS_PAIRS = re.compile(r"(?:^|[;, ])[\w-]*(?:password|pwd|key|token|authoriza
 
 
 def credentials_in(settings: Settings) -> set[Credential]:
+    """Every credential in the settings and in the environment's proxy URLs, for the `Redactor` to blank."""
     keys = [settings.admin_key, settings.approvals.secret]
     keys += [*settings.secret_key, *(approver.key for approver in settings.approvers)]
     keys += (secret for key in settings.keys for secret in key.key)
@@ -83,13 +84,21 @@ def _of_server(server: Server) -> Iterator[Credential]:
 
 
 def in_request_fields(fields: Mapping[str, str]) -> Iterator[Credential]:
-    """Headers or query parameters. Most that people configure are credentials, whatever they are called."""
+    """Yields the credentials among headers or query parameters.
+
+    Most of those that people configure are credentials, whatever they are called. So a value that is in doubt
+    is still blanked in errors.
+    """
     for name, value in fields.items():
         yield from _in_value(name, value, in_request=True)
 
 
 def _in_value(name: str, value: str, *, in_request: bool = False) -> Iterator[Credential]:
-    """A value may be a credential, or hold some: in URLs, in fields of its own, or after a scheme."""
+    """Yields the credentials in one named value.
+
+    The value may be one itself, or hold some: in URLs, in fields of its own, or after a scheme such as
+    `Bearer`.
+    """
     words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)).lower()
     urls, pairs = _URL.findall(value), _pairs_within(words, value)
     yield from (known for url in urls for known in _in_url(url, is_webhook="webhook" in words))
@@ -112,6 +121,7 @@ def _in_value(name: str, value: str, *, in_request: bool = False) -> Iterator[Cr
 
 
 def _as_a_whole(name: str, value: str, *, in_request: bool) -> Iterator[Credential]:
+    """Yields the whole value as a credential, if its name or its look suggests that it is one."""
     if _PASSWORD_NAME.search(name):
         yield from _secret(value)
     elif _PATH.fullmatch(value) and not _is_base64(value):
@@ -136,7 +146,10 @@ def _pairs_within(name: str, value: str) -> list[tuple[str, str]]:
 
 
 def _in_arguments(arguments: Sequence[str]) -> Iterator[Credential]:
-    """A value is named by the flag before it, or by itself: `--token=x`, `TOKEN=x`, `X-Token: x`."""
+    """Yields the credentials in a child process's arguments.
+
+    A value's name is the flag before it, or is in the same argument: `--token=x`, `TOKEN=x`, `X-Token: x`.
+    """
     for before, argument in itertools.pairwise(["", *arguments]):
         named = [(before.lstrip("-") if before.startswith("-") and "=" not in before else "", argument)]
         if assignment := _ASSIGNMENT.fullmatch(argument):
@@ -168,7 +181,10 @@ def _in_url(url: str, *, is_webhook: bool = False) -> Iterator[Credential]:
 
 
 def _secret(value: str) -> Iterator[Credential]:
-    """A plain word or a short number may well be in a result by chance, so it is blanked only in errors."""
+    """Yields a value that is known to be secret as a credential, unless it is very short or a placeholder.
+
+    A plain word or a short number may well be in a result by chance, so it is blanked only in errors.
+    """
     if len(value) >= _SHORTEST and not _PLACEHOLDER.fullmatch(value):
         yield Credential(value, Reach.ERRORS if _PLAIN_WORD.fullmatch(value) else Reach.EVERYWHERE)
 

@@ -30,6 +30,11 @@ _MAX_VALUES = 2_000_000  # aliases can make a small file stand for a vast one
 
 
 class Document:
+    """One parsed file. `value` holds its content, and `mistake` words a problem with its place in the file.
+
+    Creating one raises a SetupError if the file can't be parsed.
+    """
+
     def __init__(self, name: str, data: bytes) -> None:
         self.name = name
         self.is_toml = name.lower().endswith(".toml")
@@ -61,7 +66,11 @@ class Document:
         return value
 
     def locate(self, location: Location) -> tuple[int, list[str | int], str | None]:
-        """The line nearest to a place, the steps that exist on the way, and a scalar's own spelling."""
+        """Find a location in the file, as nearly as possible.
+
+        Returns the line's number, those steps of the location that exist, and the text of the value found
+        there if it is a scalar.
+        """
         node, line = self._root, 0
         steps: list[str | int] = []
         for step in location:
@@ -76,7 +85,7 @@ class Document:
         return line + 1, steps, node.value if isinstance(node, yaml.ScalarNode) else None
 
     def mistake(self, location: Location, problem: str) -> str:
-        """A problem in a line that begins with its file and line."""
+        """An error message that names the file, the line (except in TOML), the key and the problem."""
         line, steps, _ = self.locate(location)
         key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
         return (
@@ -100,6 +109,7 @@ class Document:
         return text
 
     def _pairs(self, node: yaml.MappingNode) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        """A mapping's key and value nodes by key, with YAML's `<<` merges applied."""
         merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         for key, value in node.value:
@@ -127,7 +137,7 @@ def _looks_like_json(text: str) -> bool:
 
 
 def _as_json(text: str) -> str | None:
-    """None if it is no JSON."""
+    """The text as strict JSON, without comments or trailing commas, or None if it is not JSON."""
     if not _looks_like_json(text):
         return None
     try:
@@ -138,14 +148,17 @@ def _as_json(text: str) -> str | None:
 
 
 def _without_comments(text: str) -> str:
-    """Without the comments and last commas that editors allow, but with every line."""
+    """Remove the comments and trailing commas that editors allow in JSON. Line numbers stay the same."""
     for extra in (_COMMENT_OR_STRING, _LAST_COMMA_OR_STRING):
         text = extra.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
     return text
 
 
 def _json_as_yaml(text: str) -> str:
-    """JSON is YAML, but for tabs as indentation, surrogates, and control characters that are not escaped."""
+    """Respell JSON so that the YAML parser can read it.
+
+    JSON is valid YAML, except for tabs as indentation, surrogates, and unescaped control characters.
+    """
 
     def respelled(found: re.Match[str]) -> str:
         if found[0] == "\\\\":
@@ -157,7 +170,7 @@ def _json_as_yaml(text: str) -> str:
 
 
 def _syntax_error(name: str, data: bytes, error: yaml.MarkedYAMLError) -> str:
-    """The line's text is not quoted, since it may hold a secret."""
+    """The message for a file that can't be parsed. It never quotes the line, which may hold a secret."""
     text = data.decode(json.detect_encoding(data))
     if name.lower().endswith((".json", ".jsonc")) and _looks_like_json(text):
         try:

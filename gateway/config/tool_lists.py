@@ -1,6 +1,7 @@
 """The allow-lists and deny-lists of tools in a client's settings, however that client spells them.
 
-Every list must hold. One that can't be read is an error, or all the tools would be offered.
+A tool is offered only if every list allows it. A list that can't be read is an error, because ignoring it
+would offer all the tools.
 """
 
 import re
@@ -51,7 +52,11 @@ def tool_lists(document: Document, entry: Json, place: Location) -> Json:
 
 
 def _settings_in(mapping: Json, place: Location) -> Iterator[tuple[Location, str, Any]]:
-    """Those of an entry, and of such mappings within it as `toolFilter`."""
+    """Yields each setting of an entry as its location, its key in lower-case letters only, and its value.
+
+    It also looks into nested mappings that may hold lists, such as `toolFilter`. Settings about approval are
+    skipped.
+    """
     for name, value in mapping.items():
         key = re.sub("[^a-z]", "", name.lower())
         if value is None or _ABOUT_APPROVAL.fullmatch(key):
@@ -63,7 +68,11 @@ def _settings_in(mapping: Json, place: Location) -> Iterator[tuple[Location, str
 
 
 def _denied_for_the_whole_file(document: Document, server: str) -> Iterator[str]:
-    """Gemini CLI's lists may put the server's name before a tool's, and Claude Code's always does."""
+    """Yields the patterns of this server's tools that the file's top-level deny-lists name.
+
+    The server's name is taken off their front. Gemini CLI's lists may have it there, and Claude Code's always
+    do.
+    """
     spellings = {server, re.sub(r"[^A-Za-z0-9_-]", "_", server)}
     prefix = re.compile(
         "mcp__(?:{0})(?:__|$)|mcp_(?:{0})_|(?:{0})__".format("|".join(map(re.escape, spellings)))
@@ -81,7 +90,10 @@ def _denied_for_the_whole_file(document: Document, server: str) -> Iterator[str]
 
 
 def _zeds_lists(document: Document, server: str) -> tuple[list[list[str]], list[str]]:
-    """What Zed's default profile allows and denies. A tool's own switch counts before the one for all."""
+    """The allow-lists and the denied tools that Zed's default profile has for a server.
+
+    A tool's own switch overrides the profile's `enable_all_context_servers`.
+    """
     profile = ("agent", "profiles", str(document.at("agent", "default_profile")))
     place = (*profile, "context_servers", server, "tools")
     if not isinstance(switches := document.at(*place) or {}, dict):
