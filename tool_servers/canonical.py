@@ -17,7 +17,10 @@ from pydantic_core import to_jsonable_python
 
 
 def canonical(value: Any, given: Any = None) -> Any:
-    """`given` is the JSON that the value was made from. It stands where the value has no spelling."""
+    """The one JSON spelling of a Python value.
+
+    `given` is the JSON that the value was made from. It is used wherever the value has no JSON spelling.
+    """
     if isinstance(value, RootModel):
         return canonical(value.root, given)
     if isinstance(value, Secret | SecretStr | SecretBytes):
@@ -34,7 +37,10 @@ def canonical(value: Any, given: Any = None) -> Any:
 
 
 def _fields(value: Any, given: Any) -> Mapping[Any, Any] | None:
-    """An object's fields by their names in JSON. One that a factory filled is left out: it may be random."""
+    """The fields of a model, a dataclass or a mapping by their names in JSON, or None for any other value.
+
+    A field that was not given is left out, since a default factory may have filled it with a random value.
+    """
     if isinstance(value, BaseModel):
         fields, named = type(value).model_fields, {}
         for name, item in value:

@@ -18,6 +18,10 @@ _STATE = "X-Gateway-State"
 
 
 def make_app(tools: list[Tool], token: str | None = None) -> web.Application:
+    """An app that lists the tools at `GET /tools`, and runs one at `POST /tools/{name}`.
+
+    With a `token`, every request must bring it as a bearer token. Requests from web pages are refused.
+    """
     by_name = {tool.name: tool for tool in tools}
 
     @web.middleware

@@ -40,7 +40,10 @@ class ToolCrashed(Exception):
 
 
 def _as_json_value(result: Any) -> Any:
-    """JSON has no infinity and no NaN, so those become text. As null they would read as "no value"."""
+    """Convert a tool's result to plain JSON values.
+
+    JSON has no infinity and no NaN, so those become text. As null they would read as "no value".
+    """
     value = to_jsonable_python(result, inf_nan_mode="constants")
     return (
         json.loads(json.dumps(value), parse_constant=str) if isinstance(value, dict | list | float) else value
@@ -98,14 +101,18 @@ class Tool:
             raise InvalidArguments(f"The arguments are not valid: {'; '.join(problems)}.") from None
 
     def canonical(self, arguments: Json) -> Json:
-        """Refined arguments, with each value that `bind` converts in its one spelling."""
+        """The refined arguments, with each value respelled in the one JSON form of what `bind` makes of it.
+
+        Rules then judge the value that the function will get, however the model spelled it.
+        """
         values = self.bind(arguments)
         return {name: canonical(values[name], given) for name, given in arguments.items()}
 
     async def run(self, arguments: Json, context: ToolContext, longest_wait: float | None = None) -> Any:
-        """Takes refined arguments. Gives Binary or a JSON value, or raises ToolError or ToolCrashed.
+        """Call the function with arguments that `refine` has already been applied to.
 
-        `longest_wait` is how many seconds a sync tool may wait for a thread.
+        Returns a Binary or a JSON value, or raises ToolError or ToolCrashed. `longest_wait` is how many
+        seconds a sync tool may wait for a thread.
         """
         values = self.bind(arguments)
         if parameter := self._signature.context_parameter:
@@ -131,7 +138,11 @@ class Tool:
             raise ToolCrashed(f"The tool raised {type(error).__name__}: {error}") from None
 
     async def _in_thread(self, call: Callable[[], Any], longest_wait: float | None) -> Any:
-        """In a daemon thread of its own: a call that hangs must hold up neither others nor shutdown."""
+        """Run a sync call in a daemon thread of its own, and return its result.
+
+        A call that hangs then holds up neither other calls nor shutdown. Raises ToolBusy if the tool has
+        `MAX_THREADS` calls running for all of `longest_wait`.
+        """
         loop = asyncio.get_running_loop()
         done: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
 

@@ -16,13 +16,15 @@ Json = dict[str, Any]
 
 
 class _WithoutTitles(GenerateJsonSchema):
-    """Titles repeat the names, at a price in tokens on every request."""
+    """Generates schemas whose fields have no titles, which would repeat the names and cost tokens."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
 
 class Signature:
+    """What a function says of itself as a tool: its description, and its input and output schemas."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         hints = get_type_hints(function, include_extras=True)
         docs = docstring_parser.parse(inspect.getdoc(function) or "")
