@@ -43,7 +43,7 @@ def documented(name: str, description: str, parameters: Json, output_schema: Jso
         declared = parameters["properties"][original]
         if isinstance(declared, dict) and isinstance(about := declared.get("description"), str):
             lines.append(f"{argument}: {excerpt(' '.join(about.split()), _LONGEST_ABOUT_AN_ARGUMENT)}")
-    signature = f"async def {name}({_arguments(parameters, depth=3)}) -> {_returned(output_schema)}:"
+    signature = f"async def {name}({_arguments(parameters, depth=4)}) -> {_returned(output_schema)}:"
     return signature + '\n    """' + "\n    ".join(lines) + '"""'
 
 
@@ -67,7 +67,7 @@ def _returned(schema: Json | None) -> str:
         return "Any"
     properties = schema.get("properties")
     is_wrapped = isinstance(properties, dict) and list(properties) == ["result"]
-    return _type_of(schema["properties"]["result"] if is_wrapped else schema, schema, depth=3)
+    return _type_of(schema["properties"]["result"] if is_wrapped else schema, schema, depth=5)
 
 
 def _type_of(schema: Any, root: Json, depth: int, references: int = 0) -> str:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from gateway.core.jsontext import loads, to_text
+from gateway.core.results.python_literals import as_json, is_printed_as_python
 
 MAX_PREVIEW_CHARS = 4000
 # How many keys of an object, items of an array and characters of a string are shown, and how deep. The first
@@ -15,8 +16,10 @@ _DETAILS = ((60, 3, 200, 6), (40, 2, 80, 5), (30, 1, 40, 4), (20, 1, 20, 2), (10
 
 def preview(result_id: str, text: str, room: int) -> str:
     """At most `room` characters, unless that is too few for the opening, which has the id."""
-    value = _container_in(text)
-    size = f"{len(text):,} characters" + (" of JSON" if value else f" in {text.count(chr(10)) + 1:,} lines")
+    value = container_in(text)
+    size = f"{len(text):,} characters"
+    if not value and (lines := text.count("\n") + 1) > 1:
+        size += f" in {lines:,} lines"
     opening = (
         f"[This is only a part of the result, which has {size}. It is kept whole under the id {result_id}; "
         "use read_result for the rest.]\n"
@@ -29,10 +32,11 @@ def preview(result_id: str, text: str, room: int) -> str:
     return opening + _both_ends(text, room)
 
 
-def _container_in(text: str) -> Any:
+def container_in(text: str) -> Any:
+    """The object or the array that a text spells, or None."""
     with contextlib.suppress(ValueError):
         if text[:100].lstrip().startswith(("{", "[")):
-            return loads(text)
+            return loads(as_json(text) if is_printed_as_python(text) else text)
     return None
 
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 from enum import Enum, auto
+from functools import partial
 from typing import cast
 
 from gateway.core.calls import earlier, own_calls
@@ -15,11 +16,13 @@ from gateway.core.journal.call import PENDING, Call, account_of, count_of_calls
 from gateway.core.journal.entries import CallFinished, ScriptAdvanced
 from gateway.core.journal.kept import result_id
 from gateway.core.policy.settings import ScriptOptions
+from gateway.core.results import python_literals
 from gateway.core.results.parts import Result
 from gateway.core.results.values import text_for_a_script
 from gateway.core.scripts.inner_calls import InnerCalls
 from gateway.core.scripts.program import Translation, program_of, translated
 from gateway.core.scripts.sandbox import Completed, Execution, Given, Sandbox, ScriptFailed, Wanted
+from gateway.core.tasks import off_the_loop
 from gateway.core.tool_server import Output
 
 _PATIENCE = 0.2  # with an operator, before the sandbox is let go
@@ -195,7 +198,10 @@ class _Runner:
         except ToolFailure as failure:
             return Given(f"{failure.outcome}: {failure.message}", is_error=True)
         schema = tool.checked.spec.output_schema if tool else None
-        return Given(text_for_a_script(result), may_be_json=(schema or {}).get("type") != "string")
+        text, may_be_json = text_for_a_script(result), (schema or {}).get("type") != "string"
+        if may_be_json and python_literals.is_printed_as_python(text):
+            text = await off_the_loop(partial(python_literals.as_json, text), size=len(text))
+        return Given(text, may_be_json)
 
     async def _end(self, ending: Completed | ScriptFailed) -> bool:
         """Withdraw what has not been sent, and store the script's result.

@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from orjson import Fragment
@@ -72,7 +73,7 @@ class MontyExecution:
     async def advance(self, results: Mapping[int, Given], *, is_replay: bool) -> list[Wanted] | Completed:
         try:
             if self._waiting is None:
-                return await self._run_on(await self._begin(), is_replay=is_replay)
+                return await self._begin(is_replay=is_replay)
             awaited = set(self._waiting.pending_call_ids)
             settled = {self._call_ids[at]: _settled(given) for at, given in results.items()}
             settled = {call_id: result for call_id, result in settled.items() if call_id in awaited}
@@ -90,17 +91,17 @@ class MontyExecution:
         except MontyError as error:
             raise ScriptFailed(Outcome.EXECUTION_FAILED, f"The script was ended: {error}") from None
 
-    async def _begin(self) -> AsyncSnapshot:
+    async def _begin(self, *, is_replay: bool) -> list[Wanted] | Completed:
         functions = "".join(map(_FUNCTION.format, self._program.functions))
         await self._session.feed_run(_PRELUDE + functions, skip_type_check=True)
-        code = self._program.code
+        start = partial(self._session.feed_start, self._program.code, print_callback=self._printed)
         try:
-            return await self._session.feed_start(code, print_callback=self._printed)
+            return await self._run_on(await start(), is_replay=is_replay)
         except MontyTypingError as error:
             if mistakes := sure_mistakes(error.display(), self._program.functions):
                 message = "\n".join(["The script was not run, since it fails the type check.", *mistakes])
                 raise ScriptFailed(Outcome.INVALID_ARGUMENTS, message) from None
-        return await self._session.feed_start(code, print_callback=self._printed, skip_type_check=True)
+        return await self._run_on(await start(skip_type_check=True), is_replay=is_replay)
 
     async def _run_on(self, snapshot: AsyncSnapshot, *, is_replay: bool) -> list[Wanted] | Completed:
         wanted: list[Wanted] = []
