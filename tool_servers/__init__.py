@@ -10,6 +10,7 @@ def shout(text: str) -> str:
 
 from tool_servers.binary import Binary
 from tool_servers.context import ToolContext
+from tool_servers.hooks import Ask, Deny, HookCall
 from tool_servers.kit import Tool, ToolError, tool
 
-__all__ = ["Binary", "Tool", "ToolContext", "ToolError", "tool"]
+__all__ = ["Ask", "Binary", "Deny", "HookCall", "Tool", "ToolContext", "ToolError", "tool"]

@@ -28,17 +28,20 @@ def load_builtin(name: str, **options: Any) -> list[Tool]:
 
 def load_module(target: str) -> list[Tool]:
     """The tools of a file, a package's folder, or a module that can be imported by name."""
-    path = Path(target).absolute()
-    try:
-        module = (
-            _run_file(path) if target.endswith(".py") or path.exists() else importlib.import_module(target)
-        )
-    except (Exception, SystemExit) as error:
-        raise LoadError(_locate(error, target)) from None
+    module = import_target(target)
     tools = list(dict.fromkeys(value for value in vars(module).values() if isinstance(value, Tool)))
     if not tools:
         raise LoadError(f"{target} has no function marked @tool")
     return tools
+
+
+def import_target(target: str) -> ModuleType:
+    """Run a file or a package's folder afresh, or import a module by name. Raises LoadError."""
+    path = Path(target).absolute()
+    try:
+        return _run_file(path) if target.endswith(".py") or path.exists() else importlib.import_module(target)
+    except (Exception, SystemExit) as error:
+        raise LoadError(_locate(error, target)) from None
 
 
 def _run_file(path: Path) -> ModuleType:

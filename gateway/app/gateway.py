@@ -135,7 +135,7 @@ class Gateway:
             stack.push_async_callback(self._chores.close)
             self._chores.spawn(measure_lag(self._metrics.loop_lag.observe))
             self._chores.repeat(self._refresh_agents, REFRESH_EVERY)
-            self._chores.repeat(self._keep_up_with_pins, KEEP_UP_EVERY)
+            self._chores.repeat(self._snapshots.keep_up, KEEP_UP_EVERY)
             self._chores.repeat(lambda: asyncio.shield(self._ledger.flush()), FLUSH_EVERY)
             if not replica.is_for_one_command:
                 self._chores.repeat(deferred.sweep, SWEEP_EVERY)
@@ -177,9 +177,6 @@ class Gateway:
         """A value that only a deleted response seems to hold may be held by one that is not yet listed."""
         if await self._upgrades.list_old_runs():
             await histories.Histories(self._journals).sweep()
-
-    async def _keep_up_with_pins(self) -> None:
-        await self._pins.keep_up(self._snapshots.in_force().toolbox.servers)
 
     async def _reload_all(self) -> None:
         await self._reload()

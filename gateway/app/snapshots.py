@@ -7,17 +7,18 @@ from functools import partial
 from typing import Protocol, TypeVar, cast
 
 from gateway.app.known_tools import start_with_known_tools
-from gateway.app.wiring import make_links, make_token_checker, make_tool_server, sign_in_of
+from gateway.app.wiring import make_hooks, make_links, make_token_checker, make_tool_server, sign_in_of
 from gateway.config import Settings
 from gateway.config.access import proof_of
 from gateway.config.credentials import credentials_in
+from gateway.core.audit.bound_arguments import BoundArguments
 from gateway.core.audit.pins import Pins
 from gateway.core.catalog.catalog import Toolbox
 from gateway.core.journal.journals import Journals
 from gateway.core.policy.access import Access
 from gateway.core.policy.review import broken_rules
 from gateway.core.policy.rules import Policy
-from gateway.core.policy.settings import ADMIN, KeyGrants, Section
+from gateway.core.policy.settings import ADMIN, KeyGrants
 from gateway.core.redaction import Redactor
 from gateway.core.results.path import ResultPath
 from gateway.core.run.agents import Agents
@@ -48,6 +49,7 @@ class SnapshotBuilder:
         self._journals = journals
         self._agents = agents
         self._pins = pins
+        self._bound_arguments = BoundArguments(journals.store)
         self._redactor = redactor
         self._on_attempt = on_attempt
         self._parts: dict[Identity, Part] = {}  # of the snapshot in force
@@ -65,7 +67,7 @@ class SnapshotBuilder:
 
         links = make_links(settings, self._journals.store)
 
-        def part(name: str, section: Section, make: Callable[[], P]) -> P:
+        def part(name: str, section: object, make: Callable[[], P]) -> P:
             sign_in = (settings.address, settings.secret_key) if getattr(section, "oauth", None) else ()
             identity = name, repr((section, sign_in))
             wanted[identity] = self._parts.get(identity) or make()
@@ -87,6 +89,10 @@ class SnapshotBuilder:
             }
             hook, secret = settings.approvals, settings.approvals.secret or admin_key
             webhook = part(secret, hook, partial(Webhook, hook.webhook, secret)) if hook.webhook else None
+            hooks = None
+            if settings.hooks:
+                versions = [(file, file.exists() and file.stat().st_mtime_ns) for file in settings.hooks]
+                hooks = await asyncio.to_thread(part, "hooks", versions, partial(make_hooks, settings.hooks))
             new_servers = (server for server in servers if server not in self._open)
             await asyncio.gather(*(start_with_known_tools(server, self._journals) for server in new_servers))
             await self._pins.keep_up(servers)
@@ -113,13 +119,22 @@ class SnapshotBuilder:
             sign_ins=SignIns(links, providers) if links else None,
             announce=webhook.announce if webhook else lambda _: None,
             newest=self.in_force,
+            guard=settings.guard,
+            hooks=hooks,
             public_url=settings.address,
             settings=settings,
             admin_key=admin_key,
             lineage=lineage,
             token_checkers=checkers,
         )
+        await self._bound_arguments.keep_up(snapshot.toolbox, policy)
         self._replace(snapshot, wanted)
+
+    async def keep_up(self) -> None:
+        """Apply what the store has on the tools of the snapshot in force, which other processes may change."""
+        snapshot = self.in_force()
+        await self._pins.keep_up(snapshot.toolbox.servers)
+        await self._bound_arguments.keep_up(snapshot.toolbox, snapshot.policy)
 
     async def close(self) -> None:
         await self._retiring.close()

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,6 +29,7 @@ from gateway.transports.http import HttpTools
 
 if TYPE_CHECKING:
     from gateway.server.shared.tokens import TokenChecker
+    from gateway.transports.hooks import PythonHooks
 
 
 @contextlib.contextmanager
@@ -73,6 +74,12 @@ def make_links(settings: Settings, store: Store) -> Links | None:
     if not any(getattr(server, "oauth", None) for server in settings.servers.values()):
         return None
     return Links(EncryptedValues(store, settings.secret_key), settings.address)
+
+
+def make_hooks(files: Sequence[Path]) -> "PythonHooks":
+    from gateway.transports.hooks import PythonHooks
+
+    return PythonHooks(files)
 
 
 def make_token_checker(settings: Jwt) -> "TokenChecker":

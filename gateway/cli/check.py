@@ -1,12 +1,13 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
 from gateway.app.serving import run
-from gateway.app.wiring import make_links, make_store, make_tool_server, sign_in_of
+from gateway.app.wiring import make_hooks, make_links, make_store, make_tool_server, sign_in_of
 from gateway.cli.common import config_option, show
 from gateway.cli.warnings import warnings_about
 from gateway.config import Settings, load
@@ -14,7 +15,7 @@ from gateway.config.credentials import credentials_in
 from gateway.core.catalog.catalog import Catalog, CatalogTool
 from gateway.core.catalog.supervisor import SupervisedServer
 from gateway.core.journal.store import StoreDown
-from gateway.core.policy.review import broken_rules, idle_rules, misspelt_restrictions
+from gateway.core.policy.review import broken_rules, idle_binds, idle_rules, misspelt_restrictions
 from gateway.core.policy.rules import Policy
 from gateway.core.redaction import Redactor
 from gateway.upstream.client import Client
@@ -27,11 +28,17 @@ def check(config: Path | None, strict: bool) -> None:
     """Check the configuration, and list each tool with its permission."""
     settings = load(config)
     logging.disable(logging.CRITICAL)  # the report says it all
+    if settings.hooks:
+        make_hooks(settings.hooks)
     errors, warnings = run(_try_store(settings))
     servers, needing_login = run(_try_servers(settings))
     policy = Policy(settings.permissions)
-    tools = [tool for tool in Catalog(servers, policy).tools.values() if not tool.checked.flaw]
-    _print_table([("TOOL", "SERVER", "PERMISSION"), *(_row(tool, policy) for tool in tools)])
+    catalog = Catalog(servers, policy)
+    tools = [tool for tool in catalog.tools.values() if not tool.checked.flaw]
+    errors += (
+        f"`{name}` is withheld, since it lacks an argument that `bind` must set" for name in catalog.unbound
+    )
+    _print_table([("TOOL", "SERVER", "LABELS", "PERMISSION"), *(_row(tool, policy) for tool in tools)])
     for server in servers:
         label = f"tool server `{server.name}`"
         warnings += (f"{label}: {problem}" for problem in server.problems)
@@ -45,6 +52,9 @@ def check(config: Path | None, strict: bool) -> None:
     # A server that has not been listed may have the tool that a rule names.
     if all(server.has_been_listed for server in servers):
         errors += misspelt_restrictions(settings.permissions, arguments)
+        idle, lacking = idle_binds(settings.permissions, arguments)
+        errors, warnings = errors + idle, warnings + lacking
+    warnings += _unknown_targets(tools)
     warnings += (problem for problem in idle_rules(settings.permissions, arguments) if problem not in errors)
     warnings += warnings_about(settings, list(arguments))
     errors += broken_rules(settings.permissions)
@@ -87,16 +97,25 @@ async def _try_servers(settings: Settings) -> tuple[list[SupervisedServer], list
         ]
 
 
-def _row(tool: CatalogTool, policy: Policy) -> tuple[str, str, str]:
+def _unknown_targets(tools: list[CatalogTool]) -> Iterator[str]:
+    for tool in tools:
+        for name in tool.targets:
+            if name not in tool.checked.offered_schema["properties"]:
+                yield f"`targets` names `{name}`, which is no argument of `{tool.names.offered}`"
+
+
+def _row(tool: CatalogTool, policy: Policy) -> tuple[str, str, str, str]:
     permission = policy.summary(
         tool.names, requires_confirmation=tool.always_confirmed or tool.is_destructive
     )
     if callable(tool.checked.spec.requires_confirmation):
         permission += "; some calls need confirmation"
-    return tool.names.offered, tool.names.server, permission
+    permission += "".join(f"; {bind.argument} is {bind.value.source}" for bind in tool.binds)
+    labels = [tool.label, "read_only" if tool.read_only else "", "targets" if tool.targets else ""]
+    return tool.names.offered, tool.names.server, ", ".join(filter(None, labels)), permission
 
 
-def _print_table(rows: list[tuple[str, str, str]]) -> None:
-    first, second = (max(len(row[column]) for row in rows) for column in (0, 1))
-    for name, server, permission in rows:
-        show(f"{name:{first}}  {server:{second}}  {permission}")
+def _print_table(rows: list[tuple[str, str, str, str]]) -> None:
+    widths = [max(len(row[column]) for row in rows) for column in range(3)]
+    for row in rows:
+        show("  ".join([*map(str.ljust, row, widths), row[-1]]))

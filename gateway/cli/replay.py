@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from gateway.app.serving import run
-from gateway.cli.common import config_option
+from gateway.cli.common import config_option, show
 from gateway.cli.trail import since_option, stored_journals, write
 from gateway.config.loader import read_draft
 from gateway.core.audit.replay import Replay, report
@@ -31,4 +31,6 @@ async def _replay(draft: Permissions, config: Path | None, since: float) -> None
             if time.monotonic() > last_told + _PROGRESS_EVERY:
                 last_told = time.monotonic()
                 click.echo(f"{replaying.checked:,} calls so far ...", err=True)
+    for pattern in sorted(replaying.unmet):
+        show(f"Warning: `{pattern}` matches no tool that was called.", fg="yellow", err=True)
     click.echo(f"Checked {replaying.checked:,} calls: {replaying.changed:,} would change.", err=True)

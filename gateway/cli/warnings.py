@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from gateway.config import Settings
 from gateway.config.servers import McpServer
 from gateway.core.policy.patterns import Names, matches
-from gateway.core.policy.settings import ToolLists
+from gateway.core.policy.settings import ScriptOptions, ToolLists
 
 
 def warnings_about(settings: Settings, tools: list[Names]) -> Iterator[str]:
@@ -38,12 +38,22 @@ def _patterns_without_a_tool(settings: Settings, tools: list[Names]) -> Iterator
                     yield f"{label}: `{pattern}` matches no tool"
     for name, server in settings.servers.items():
         own = [tool for tool in tools if tool.server == name]
-        for pattern in (*server.read_only, *server.requires_confirmation):
+        for pattern in (
+            *server.read_only,
+            *server.requires_confirmation,
+            *server.untrusted,
+            *server.trusted,
+            *server.targets,
+        ):
             if not any(matches(pattern, tool, restricts=True) for tool in own):
                 yield f"tool server `{name}`: `{pattern}` matches none of its tools"
 
 
 def _limits_without_a_tool(settings: Settings, tools: list[Names]) -> Iterator[str]:
+    for name, server in settings.servers.items():
+        for pattern in server.only if isinstance(server, ScriptOptions) else ():
+            if not any(matches(pattern, tool, restricts=True) for tool in tools):
+                yield f"tool server `{name}`: `{pattern}` in `only` matches no tool"
     for at, rule in enumerate(settings.redact):
         if not any(matches(rule.tool, tool, restricts=True) for tool in tools):
             yield f"redact[{at}]: `{rule.tool}` matches no tool"

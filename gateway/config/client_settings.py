@@ -32,7 +32,7 @@ _OUR_NAMES = {
     "tool_timeout_sec": "timeout",
 }
 # Keys of ours that clients use differently. Their values are worked out, and not copied.
-_THEIRS_DIFFER = ("type", "transport", "include", "exclude")
+_THEIRS_DIFFER = ("type", "transport", "include", "exclude", "trusted")
 # Where Gemini CLI (in its new and old formats) and Claude Code list the servers that are turned off.
 _LISTS_OF_DISABLED_SERVERS = (
     ("mcp", "excluded"),
@@ -93,9 +93,12 @@ class ClientSettings:
             name: value if self._document.is_toml else self._expanded(value, (*place, key))  # as Codex has it
             for key, value in entry.items()
             if (name := _OUR_NAMES.get(key, key)) in McpServer.model_fields and name not in _THEIRS_DIFFER
+            if name != "resources" or isinstance(value, bool)
             if name != "oauth"
             or (isinstance(value, dict) and "as" in value)  # or it is the client's own sign-in
         }
+        if isinstance(entry.get("trusted"), list):  # as true or false, it is some client's own switch
+            ours["trusted"] = entry["trusted"]
         is_sse = "sse" in (entry.get("type"), entry.get("transport"), entry.get("transportType"))
         ours |= {"type": "mcp", "transport": "sse" if is_sse else "auto"}
         if isinstance(cwd := _as_a_shell_would(ours.get("cwd") or "."), str):

@@ -7,7 +7,7 @@ from gateway.core.jsontext import Json, given, to_text
 from gateway.core.redaction import Redactor
 
 _SHORTEST_SECRET = 8
-_FREE_TEXT = ("when", "per", "reason")
+_FREE_TEXT = ("when", "per", "reason", "value")
 
 
 def differences(before: Settings, after: Settings, redactor: Redactor) -> Json | None:
@@ -27,7 +27,7 @@ def differences(before: Settings, after: Settings, redactor: Redactor) -> Json |
 def _permissions(settings: Settings) -> list[str]:
     permissions = settings.permissions
     lines = [f"default: {permissions.default}"]
-    for name, rules in (("rules", permissions.rules), ("once", permissions.once)):
+    for name, rules in (("rules", permissions.rules), ("once", permissions.once), ("bind", permissions.bind)):
         for rule in rules:
             fields = rule.model_dump(exclude_defaults=True)
             fields |= {field: _unexpanded(text) for field, text in given(fields, *_FREE_TEXT).items()}

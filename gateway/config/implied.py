@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar, cast
 
-from gateway.config.servers import Filesystem, McpServer, OpenApiServer, PythonServer
+from gateway.config.servers import Filesystem, Http, McpServer, OpenApiServer, PythonServer
 from gateway.config.settings import Settings, Upstream
+from gateway.core.policy.patterns import has_wildcards
 from gateway.core.policy.settings import ServerOptions
 
 S = TypeVar("S", bound=ServerOptions)
@@ -24,11 +25,21 @@ def with_implied(settings: Settings, sources: Sequence[Path]) -> Settings:
 
     return settings.model_copy(
         update={
+            "guard": settings.guard.model_copy(
+                update={"known": (*settings.guard.known, *_named_hosts(settings))}
+            ),
             "upstreams": _with_forwarding(settings.upstreams),
             "tool_servers": {name: completed(server) for name, server in settings.tool_servers.items()},
             "pasted": {name: completed(server) for name, server in settings.pasted.items()},
         }
     )
+
+
+def _named_hosts(settings: Settings) -> Iterator[str]:
+    """An operator who allows a host by its name knows it."""
+    for server in settings.servers.values():
+        if isinstance(server, Http):
+            yield from (host for host in server.allowed_hosts or () if not has_wildcards(host))
 
 
 def _needs_only_one_session(server: McpServer, settings: Settings) -> bool:
@@ -52,6 +63,7 @@ def _other_own_files(settings: Settings) -> Iterator[Path]:
     if "://" not in settings.store:
         yield Path(settings.store)
     yield from settings.mcp_files
+    yield from settings.hooks
     for server in settings.servers.values():
         if isinstance(server, PythonServer) and server.module.startswith("/"):
             yield Path(server.module)

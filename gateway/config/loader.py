@@ -34,7 +34,7 @@ tool_servers:
   weather: {type: builtin, name: weather}
 """
 _GUARD = re.compile(
-    r"rules|\w*keys|\w*permis\w{3,5}|admin\w*|approv\w*|upstreams?|tool_servers", re.IGNORECASE
+    r"rules|guard|\w*keys|\w*permis\w{3,5}|admin\w*|approv\w*|upstreams?|tool_servers", re.IGNORECASE
 )
 _EXPECTED = {
     "dict_type": "a mapping of keys to values",
@@ -117,7 +117,11 @@ def _is_a_clients(document: Document) -> bool:
     if document.is_toml or document.is_yaml or not _has_servers(document):
         return document.is_toml and _has_servers(document)
     # Only `mcpServers` is ours too. Beside another section, Zed's `agent` is no misspelling of `agents`.
-    ours = [name for name in Settings.model_fields if name != "pasted" and "mcpServers" in document.value]
+    # Several clients have `hooks` of their own, as a mapping.
+    theirs_too = ("pasted", "hooks") if isinstance(document.value.get("hooks"), dict) else ("pasted",)
+    ours = [
+        name for name in Settings.model_fields if name not in theirs_too and "mcpServers" in document.value
+    ]
     return not any(
         _GUARD.fullmatch(key) or get_close_matches(key, ours, cutoff=0.85)
         for key in document.value

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, ValidationInfo, model_validator
 
 from gateway.config.fields import Headers, LocalPath, Url, check_url, is_private, resolve_path
+from gateway.core.policy.labels import Label
 from gateway.core.policy.settings import (
     Patterns,
     ScriptOptions,
@@ -123,6 +124,11 @@ class McpServer(RemoteServer, SelfDefaultingServer):
     max_sessions: PositiveInt = 50
     oauth: OAuth | None = None
     resources: bool = False  # offer `list_resources` and `read_resource` too
+    trust_hints: bool = False
+
+    @property
+    def believes_hints(self) -> bool:
+        return self.trust_hints
 
     @property
     def is_per_user(self) -> bool:
@@ -157,11 +163,17 @@ class Builtin(ServerOptions):
     type: Literal["builtin"]
 
 
-class Calculator(Builtin):
+class NeutralBuiltin(Builtin):
+    @property
+    def default_label(self) -> Label:
+        return Label.NEUTRAL
+
+
+class Calculator(NeutralBuiltin):
     name: Literal["calculator"]
 
 
-class Weather(Builtin):
+class Weather(NeutralBuiltin):
     name: Literal["weather"]
     geocoding_url: Url | None = None
     forecast_url: Url | None = None
@@ -170,6 +182,10 @@ class Weather(Builtin):
 class Http(Builtin):
     name: Literal["http"]
     allowed_hosts: tuple[Text, ...] | None = None
+
+    @property
+    def default_label(self) -> Label:
+        return Label.UNTRUSTED
 
 
 class Filesystem(Builtin):

@@ -26,6 +26,7 @@ from gateway.core.policy.settings import (
     ADMIN,
     Agent,
     AgentId,
+    GuardSettings,
     Limits,
     Patterns,
     Permissions,
@@ -108,6 +109,8 @@ class Settings(Section):
     pasted: dict[Text, McpServer] = Field(default_factory=dict, alias="mcpServers")
     mcp_files: tuple[LocalPath, ...] = ()
     permissions: Permissions = Field(default_factory=Permissions)
+    guard: GuardSettings = Field(default_factory=GuardSettings)
+    hooks: tuple[LocalPath, ...] = ()
     redact: tuple[Redact, ...] = ()
     agents: dict[AgentId, Agent] = Field(default_factory=dict)
     keys: tuple[ClientKey, ...] = ()

@@ -36,6 +36,12 @@ permissions:
   once:
     # - {tool: refund, per: "args.order_id"}
 
+# After a tool's result, the guard asks the user before a call goes to an address that nobody has named.
+# Give a tool server `untrusted: ["read_*"]` for results that outsiders write, and it guards every change too.
+guard:
+  known:
+    # - "*@example.com"
+
 # Blanked in what tools give back, before anyone reads or stores it.
 redact:
   # - {tool: "files/*", pattern: '(?i)password=\S+'}

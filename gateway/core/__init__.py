@@ -6,6 +6,7 @@ Each folder imports only those below it:
     scripts     Python that the model writes, as one more caller of tools
     audit       what an operator asks of the past
     calls       one call's way from being asked for to its result
+    guard       what a misled model may not do
     retries     how a request that comes again finds its run
     memory      how the model keeps results that the client never sees
     questions   asking the user in a chat, and reading their reply

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from gateway.core.catalog.catalog import Toolbox
+from gateway.core.hooks import Hooks
 from gateway.core.jsontext import Json
 from gateway.core.model import Model
 from gateway.core.policy.access import Access
 from gateway.core.policy.rules import Policy
-from gateway.core.policy.settings import Limits, QuestionWording
+from gateway.core.policy.settings import GuardSettings, Limits, QuestionWording
 from gateway.core.results.path import ResultPath
 from gateway.core.sign_in.sign_ins import SignIns
 
@@ -35,6 +36,8 @@ class Snapshot:
     sign_ins: SignIns | None  # None: no server has `oauth`
     announce: Callable[[Json], None]  # told of each approval that waits for an operator
     newest: Callable[[], "Snapshot"]  # gives the one in force
+    guard: GuardSettings = field(default_factory=GuardSettings)
+    hooks: Hooks | None = None
     public_url: str = ""  # where a user's browser reaches the gateway
     _holders: _Holders = field(default_factory=_Holders, init=False)
 

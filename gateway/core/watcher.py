@@ -6,6 +6,7 @@ from typing import Protocol
 from gateway.core.journal.call import Call
 from gateway.core.model import Reply, Spending
 from gateway.core.policy.callers import Caller
+from gateway.core.policy.patterns import Names
 
 
 class Watcher(Protocol):
@@ -24,6 +25,8 @@ class Watcher(Protocol):
     def spent(self, spending: Spending) -> None: ...
 
     def over_quota(self, measure: str) -> None: ...
+
+    def guard_stopped(self, tool: Names, check: str) -> None: ...
 
     def call_began(self, call: Call) -> Mapping[str, str]: ...
 

@@ -81,6 +81,9 @@ class Metrics:
         self.earlier_answers = counter(
             "earlier_answers_total", "Answers in clients' histories, by how each was known.", "agent", "match"
         )
+        self.guard_stops = counter(
+            "guard_stops_total", "Calls that the guard stopped.", "server", "tool", "check"
+        )
         self.round_limits = counter("round_limit_total", "Runs that used all their rounds.", "agent")
         self.rounds = histogram("rounds", "Requests to the model in one run.", "agent", buckets=_ROUNDS)
         self.first_token = histogram("first_token_seconds", "Time until a stream's first output.", "agent")

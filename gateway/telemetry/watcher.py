@@ -8,6 +8,7 @@ from gateway.core.journal.call import Call
 from gateway.core.jsontext import Json
 from gateway.core.model import Reply, Spending
 from gateway.core.policy.callers import Caller
+from gateway.core.policy.patterns import Names
 from gateway.core.usage.ledger import Ledger
 from gateway.telemetry.log import Log
 from gateway.telemetry.metrics import Metrics
@@ -61,8 +62,11 @@ class RunWatcher:
             self._metrics.cost(spending.upstream, self._caller.agent_id).inc(spending.cost)
 
     def over_quota(self, measure: str) -> None:
-        self._was_refused = measure != "calls"
+        self._was_refused = measure not in ("calls", "sum")
         self._metrics.quota_refusals(self._caller.key_name, measure).inc()
+
+    def guard_stopped(self, tool: Names, check: str) -> None:
+        self._metrics.guard_stops(tool.server, tool.offered, check).inc()
 
     def call_began(self, call: Call) -> Mapping[str, str]:
         return _NO_HEADERS

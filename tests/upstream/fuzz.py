@@ -10,6 +10,8 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["gateway"]):
+    from tests.upstream.test_stream_properties import encoded, events_of, places
+
     from gateway.core.errors import ToolFailure
     from gateway.core.jsontext import dumps, loads
     from gateway.core.schemas.arguments import normalise, parse, replayable
@@ -17,7 +19,6 @@ with atheris.instrument_imports(include=["gateway"]):
     from gateway.upstream.sse import EventParser
     from tests.support.servers import call, reply
     from tests.upstream.streams import check_any_stream
-    from tests.upstream.test_stream_properties import encoded, events_of, places
 
 INNER = {"type": "object", "properties": {"n": {"type": "number", "default": 1}}}
 PROPERTIES = {

@@ -1,5 +1,7 @@
 """Deltas that came as Chat Completions chunks. A client of the same API is given the chunks themselves."""
 
+from collections.abc import Callable
+
 from gateway.apis.chat.messages import REASONING_NAMES
 from gateway.apis.reading import text_of
 from gateway.core.jsontext import Json
@@ -17,6 +19,9 @@ class Chunk(Delta, kw_only=True):
         label = next((name for name in REASONING_NAMES if text_of(said.get(name))), "")  # some send both
         refusal = said["refusal"] if isinstance(said.get("refusal"), str) else ""
         return cls(text_of(said.get("content")), text_of(said.get(label)), refusal, label, chunk=chunk)
+
+    def corrected(self, text: str, rewrite: Callable[[str], str]) -> Delta:
+        return self if text == self.text else Delta(text, self.reasoning, self.refusal, self.reasoning_label)
 
 
 class ChunkLike(Delta, kw_only=True):

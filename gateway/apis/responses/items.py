@@ -5,15 +5,17 @@ these become functions, and the client's declarations say what each function sta
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from gateway.apis.custom_tools import custom_input
 from gateway.apis.options import detail_of
 from gateway.core.digests import digest
 from gateway.core.jsontext import Json, given, object_in, to_text
 from gateway.core.messages.events import Delta
-from gateway.core.messages.message import Message, Raw, ToolCall
+from gateway.core.messages.message import Message, Raw, ToolCall, with_texts_rewritten
 from gateway.core.messages.request import ModelRequest
 
 RESPONSES = "responses"
@@ -51,6 +53,11 @@ class ItemEvent(Delta, kw_only=True):
 
     event: Json
     item_id: str | None = None  # of the item that it is about
+
+    def corrected(self, text: str, rewrite: Callable[[str], str]) -> Delta:
+        if self.text and "delta" in self.event:
+            return replace(self, text=text, event=self.event | {"delta": text})
+        return replace(self, text=text, event=with_texts_rewritten(self.event, rewrite))
 
 
 def own_request(request: ModelRequest) -> OwnRequest | None:

@@ -150,7 +150,8 @@ class ResponsesDecoder:
         draft = draft or self._new_draft(item)
         draft.item, draft.is_done = checked_item(item, draft.item["id"]), True
         if self._own is not None:
-            return self._shown(draft, event | {"item": draft.item})
+            new_text = "" if draft.said else texts_of(draft.item).get("text", "")
+            return self._shown(draft, event | {"item": draft.item}, new_text)
         unsaid = {} if draft.said else texts_of(draft.item)
         return [delta for name, text in unsaid.items() for delta in self._say(name, text, is_first=True)]
 
@@ -160,7 +161,9 @@ class ResponsesDecoder:
             return ()  # the item's `done` will bring the text
         is_first = not draft.said
         draft.said.append(text)
-        return self._shown(draft, event) if self._own else self._say(name, text, is_first=is_first)
+        if self._own is None:
+            return self._say(name, text, is_first=is_first)
+        return self._shown(draft, event, text if name == "text" else "")
 
     def _pass_on(self, event: Json) -> Sequence[Delta]:
         """Forward an event that adds nothing to the reply, known or not, if the client may see it."""
@@ -254,7 +257,7 @@ class ResponsesDecoder:
         draft = draft or (self._by_index.get(index) if type(index) is int else None)
         return None if draft is None or draft.is_done else draft
 
-    def _shown(self, draft: _Draft, event: Json) -> Sequence[Delta]:
+    def _shown(self, draft: _Draft, event: Json, new_text: str = "") -> Sequence[Delta]:
         if not draft.is_shown:
             return ()
         if implied := _IMPLIED.get(event["type"].rpartition(".")[0]):
@@ -263,7 +266,7 @@ class ResponsesDecoder:
                 event["part"] = {"annotations": [], "logprobs": []} | part
         if "item" not in event:
             event["item_id"] = draft.item["id"]
-        return (ItemEvent(event=event, item_id=draft.item["id"]),)
+        return (ItemEvent(new_text, event=event, item_id=draft.item["id"]),)
 
     def _say(self, name: Said, text: str, *, is_first: bool) -> Sequence[Delta]:
         """The deltas for a piece of text, for a client that speaks another API.

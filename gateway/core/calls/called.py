@@ -59,6 +59,7 @@ def enter_thread(journal: Journal, context: CallContext) -> None:
     journal.require_durable()
     if thread.is_new:
         journal.stage_marks(thread.opening_marks(retention))
+    if thread.is_new or history.facts.read.keys() - thread.facts.read.keys():
         journal.stage_marks(threads.noting([thread.id], history.facts, retention))
     if thread.is_new or record.opened.thread_id != thread.id:
         ran = _ran(history, record)

@@ -1,5 +1,6 @@
 """Where a call is permitted: its arguments are validated and the rules decide. Nothing here has an effect."""
 
+import time
 from collections.abc import Sequence, Set
 from functools import partial
 
@@ -8,14 +9,17 @@ from msgspec.structs import replace
 
 from gateway.core.calls.called import Called
 from gateway.core.catalog.catalog import Arguments, CatalogTool
-from gateway.core.journal.entries import CheckReport, Ruling
+from gateway.core.journal.entries import CheckReport, GuardStop, Ruling
 from gateway.core.policy import once
+from gateway.core.policy.binding import bound_values
 from gateway.core.policy.callers import Caller
 from gateway.core.policy.conditions import Undecidable
 from gateway.core.policy.once import Claim
 from gateway.core.policy.rules import Decision, Facts, Policy
+from gateway.core.policy.settings import GuardSettings, Quota
 from gateway.core.schemas.arguments import refuse_undeclared
 from gateway.core.tasks import off_the_loop
+from gateway.core.usage.quotas import sums_for
 
 _MAX_CALLED_KEPT = 200  # in the journal, for a replay
 _SMALL_TEXT, _FEW_VALUES = 10_000, 30  # larger arguments are checked off the event loop
@@ -39,6 +43,8 @@ class Circumstances(Struct, frozen=True):
     called: Called
     by_model: bool  # a model asked for it, and not a program or a client with prompts of its own
     unsure: Set[str] = frozenset()  # as in `ConversationFacts`
+    untrusted: bool = False  # the conversation holds a result that is labelled so
+    quotas: Sequence[Quota] = ()
 
 
 class Checked(Struct, frozen=True):
@@ -49,6 +55,8 @@ class Checked(Struct, frozen=True):
     decision: Decision
     ruling: Ruling | None = None  # None: it did not come before the rules
     claims: Sequence[Claim] = ()  # what it must claim before it is sent
+    facts: Facts | None = None  # as the rules were told them
+    guard: GuardStop | None = None
 
     @property
     def only_reads(self) -> bool:
@@ -57,16 +65,30 @@ class Checked(Struct, frozen=True):
     @property
     def report(self) -> CheckReport:
         """What the journal keeps of this."""
-        tool, arguments, rule = self.tool, self.arguments.shown, self.decision.rule
         return CheckReport(
-            tool.names.server,
-            tool.names.own,
-            arguments,
-            rule,
-            self.ruling,
-            self.only_reads,
-            tool.runs_scripts,
+            server=self.tool.names.server,
+            tool=self.tool.names.own,
+            arguments=self.arguments.shown,
+            rule=self.decision.rule,
+            ruling=self.ruling,
+            only_reads=self.only_reads,
+            is_script=self.tool.runs_scripts,
+            label=self.tool.label,
+            guard=self.guard,
         )
+
+    def restricted_by(self, objection: Decision) -> "Checked":
+        """With a further reason to deny the call, or to ask about it."""
+        decision = objection if objection.action == "deny" else self.decision.but_asking(objection)
+        return replace(self, decision=decision)
+
+    def stopped_by(self, stop: GuardStop | None, settings: GuardSettings) -> "Checked":
+        noted = replace(self, guard=stop)
+        if stop is None or settings.action in ("record", "off"):
+            return noted
+        if settings.action == "deny":
+            return noted.restricted_by(Decision("deny", "guard", stop.reason))
+        return noted.restricted_by(Decision("ask", "guard", stop.reason, settings.approver))
 
 
 async def check(tool: CatalogTool, written: str, policy: Policy, circumstances: Circumstances) -> Checked:
@@ -77,24 +99,24 @@ async def check(tool: CatalogTool, written: str, policy: Policy, circumstances: 
 
 
 def _judge(tool: CatalogTool, written: str, policy: Policy, circumstances: Circumstances) -> Checked:
-    arguments = tool.read_arguments(written)
     if tool.is_own:
-        return Checked(tool, arguments, _ALLOW)
-    if policy.reads_arguments(tool.names):
+        return Checked(tool, tool.read_arguments(written), _ALLOW)
+    caller, called = circumstances.caller, circumstances.called
+    facts = Facts(tool.names, {}, caller, called.ran, called.may_run, time.time(), circumstances.untrusted)
+    arguments = tool.read_arguments(written, bound_values(tool.binds, facts) if tool.binds else None)
+    if policy.reads_arguments(tool.names) or tool.binds or sums_for(circumstances.quotas, tool.names):
         refuse_undeclared(arguments.filled, tool.checked.schema)
-    if tool.server.options.is_per_user and not circumstances.caller.is_verified:
+    if tool.server.options.is_per_user and not caller.is_verified:
         return Checked(tool, arguments, _NO_USER)
-
-    facts = Facts(tool.names, arguments.judged, circumstances.caller, *circumstances.called)
+    facts = replace(facts, arguments=arguments.judged)
     needs_confirming = tool.requires_confirmation(arguments.judged) or (
         circumstances.by_model and tool.is_destructive
     )
     decision = policy.decide(facts, requires_confirmation=needs_confirming)
-    checked = Checked(
-        tool, arguments, decision, _ruling(decision, facts, arguments, policy, needs_confirming)
-    )
+    ruling = _ruling(decision, facts, arguments, policy, needs_confirming)
+    checked = Checked(tool, arguments, decision, ruling, facts=facts)
     if circumstances.unsure and checked.report.identity() in circumstances.unsure:
-        checked = replace(checked, decision=decision.but_asking(_MAY_HAVE_RUN))
+        checked = checked.restricted_by(_MAY_HAVE_RUN)
 
     if decision.action == "deny" or not policy.once_for(tool.names):
         return checked
@@ -109,6 +131,14 @@ def _ruling(
 ) -> Ruling:
     """What a replay needs in order to put the call before other rules."""
     judged = None if arguments.judged == arguments.shown else arguments.judged
+    ruling = Ruling(
+        decision.action,
+        judged,
+        needs_confirming,
+        untrusted=bool(facts.untrusted),
+        claims=facts.caller.claims if policy.ever_reads_claims else None,
+        approver=decision.approver,
+    )
     if facts.called is None or len(facts.called) > _MAX_CALLED_KEPT or not policy.reads_called(facts.tool):
-        return Ruling(decision.action, judged, needs_confirming)
-    return Ruling(decision.action, judged, needs_confirming, list(facts.called), list(facts.alongside))
+        return ruling
+    return replace(ruling, called=list(facts.called), alongside=list(facts.alongside))

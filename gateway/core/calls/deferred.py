@@ -102,7 +102,7 @@ class DeferredCalls:
         with self._newest() as snapshot:
             # All is on offer: the lifecycle asks of any held call whether its caller may still make it.
             scope = Scope(plugins=tuple(server.name for server in snapshot.toolbox.servers))
-            caller = journal.record.caller
+            caller = journal.record.caller_of(call)
             request = RunRequest(journal.record.id, opened.api, caller, scope)
             offer, watcher = Offer(request.ask, snapshot.toolbox.catalog, scope), self._watch()
             context = CallContext(request, snapshot, self._journals, watcher, offer, history)

@@ -2,25 +2,24 @@
 
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+
+from msgspec.structs import replace
 
 from gateway.core.calls import own_calls
 from gateway.core.calls.check import Checked
 from gateway.core.calls.context import CallContext, CallGroup
-from gateway.core.calls.keeping import keep
+from gateway.core.calls.ending import Ending
 from gateway.core.calls.next_step import Step
 from gateway.core.calls.outage import Fallback, in_an_outage, situation_of
 from gateway.core.errors import NOT_SENT, Outcome, ToolFailure
 from gateway.core.journal import marks
-from gateway.core.journal.call import Call
-from gateway.core.journal.entries import CallFinished, CallNotSent, CallStarted, CheckReport
-from gateway.core.journal.facts import ConversationFacts
+from gateway.core.journal.call import Call, facts_from
+from gateway.core.journal.entries import CallNotSent, CallStarted, CheckReport
 from gateway.core.journal.store import Count, LimitReached, Mark, StoreDown
 from gateway.core.jsontext import Json
 from gateway.core.memory import threads
 from gateway.core.policy.settings import Quota
-from gateway.core.results.path import ResultPath
-from gateway.core.results.values import as_one_value
 from gateway.core.tool_server import Invocation
 from gateway.core.usage.quotas import Meter, spent
 
@@ -46,8 +45,8 @@ class Dispatch:
             # Each try has a holder of its own, or a release that is stored late could free a later try's
             # claim.
             self._claims = marks.once(checked.claims, f"{call.ref}/{secrets.token_hex(4)}")
-        if quotas and not checked.tool.is_own:
-            self._counts = Meter(quotas, context.request.caller).of_call(checked.tool.names)
+        if quotas and checked.facts is not None:
+            self._counts = Meter(quotas, context.request.caller).of_call(checked.facts)
 
     async def send(self, report: CheckReport, provided: Callable[[], bool]) -> None:
         """Send the call, unless the condition fails first. Raises ToolFailure, StoreDown or ClaimHeld."""
@@ -90,8 +89,9 @@ class Dispatch:
                 is_durable=not intent.report.only_reads,
             )
         except LimitReached as reached:
-            self._context.watcher.over_quota("calls")
-            raise ToolFailure(Outcome.DENIED, spent(list(self._counts.values())[reached.position])) from None
+            quota = list(self._counts.values())[reached.position]
+            self._context.watcher.over_quota(quota.measure)
+            raise ToolFailure(Outcome.DENIED, spent(quota)) from None
         except StoreDown:
             situation = situation_of(self._call, journal, needs_a_record=self._needs_a_record())
             if in_an_outage(Step.SEND, situation) is not Fallback.GO_AHEAD:
@@ -119,41 +119,35 @@ class Dispatch:
         possible = threads.count_as_awaited(self._threads, intent.ref, intent.report.tool, self._retention)
         self._journal.stage(CallNotSent(intent.ref, intent.time), *self._releases(), *possible)
 
-    def _give_back_counts(self) -> None:
-        self._journal.stage_counts(count._replace(amount=-count.amount, limit=None) for count in self._counts)
+    def _give_back_counts(self, measures: Container[str] = ("calls", "sum")) -> None:
+        counts = (count for count, quota in self._counts.items() if quota.measure in measures)
+        self._journal.stage_counts(count._replace(amount=-count.amount, limit=None) for count in counts)
 
     def _releases(self) -> list[Mark]:
         return [claim.removal() for claim in self._claims]
 
-    @property
-    def _results(self) -> ResultPath:
-        """The newest, so that a `redact` pattern also holds for calls that were under way when it was added.
-        """
-        return self._context.snapshot.newest().results
-
     async def _invoke(self, intent: CallStarted) -> None:
         """Call the tool, and stage its result."""
-        call, tool = self._call, self._checked.tool
+        call, tool, context = self._call, self._checked.tool, self._context
         invocation, began = self._invocation(), time.perf_counter()
-        state = None
+        ending = Ending(call, tool, self._journal, context)
         try:
             if tool.is_own:
-                whole, state = await own_calls.answer(call, invocation, self._journal, self._context)
+                entry = await own_calls.answer(invocation, ending)
             else:
-                output = await tool.server.call(invocation, read_only=intent.report.only_reads)
-                output = output if call.parent is None else as_one_value(output)
-                whole = await self._results.of_output(output, tool.names, tool.checked.output_schema)
-                state = output.state if whole.result.outcome == Outcome.OK else None
-            result = await keep(whole, call, tool, self._journal, self._context)
+                entry = await ending.of_output(
+                    await tool.server.call(invocation, read_only=intent.report.only_reads)
+                )
         except ToolFailure as failure:
             if failure.outcome is Outcome.UNAVAILABLE and call.is_deferred:
                 await self._take_back(intent)
                 raise
-            result = await self._results.of_failure(failure, tool.names)
+            entry = await ending.of_failure(failure)
             self._give_back_after(failure)
-        self._journal.stage(CallFinished(call.ref, result, round(time.perf_counter() - began, 6), state))
+        entry.seconds = round(time.perf_counter() - began, 6)
+        self._journal.stage(entry)
         if self._threads:
-            learned = ConversationFacts(unsure=self._journal.record.unsure)
+            learned = replace(facts_from([call] if call.by_model else []), unsure=self._journal.record.unsure)
             self._journal.stage_marks(threads.noting(self._threads, learned, self._retention))
 
     def _give_back_after(self, failure: ToolFailure) -> None:
@@ -163,8 +157,9 @@ class Dispatch:
         """
         if failure.had_no_effect:
             self._journal.stage_marks(self._releases())
+            self._give_back_counts(["sum"])
         if failure.outcome in NOT_SENT:
-            self._give_back_counts()
+            self._give_back_counts(["calls"])
             self._journal.stage_marks(threads.discount(self._threads, self._call.ref))
 
     def _invocation(self) -> Invocation:
@@ -183,6 +178,5 @@ class Dispatch:
         )
 
     def _report_progress(self, progress: Json) -> None:
-        self._group.tell(
-            self._call, "running", progress=self._results.of_progress(progress, self._checked.tool.names)
-        )
+        shown = self._context.snapshot.newest().results.of_progress(progress, self._checked.tool.names)
+        self._group.tell(self._call, "running", progress=shown)

@@ -14,10 +14,12 @@ from gateway.core.catalog.supervisor import SupervisedServer
 from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.jsontext import Json
 from gateway.core.model import OfferedTool
+from gateway.core.policy.binding import without_arguments
 from gateway.core.policy.callers import Scope, Use
-from gateway.core.policy.patterns import Names, matches_any
+from gateway.core.policy.labels import Label, worst_of
+from gateway.core.policy.patterns import Names, has_wildcards, matches, matches_any
 from gateway.core.policy.rules import Policy
-from gateway.core.policy.settings import ScriptOptions
+from gateway.core.policy.settings import Bind, ScriptOptions
 from gateway.core.schemas.aliases import argument_aliases, explained, named_back, tool_alias, with_aliases
 from gateway.core.schemas.arguments import normalise, parse
 from gateway.core.schemas.defaults import without_optional_defaults
@@ -47,10 +49,51 @@ class CatalogTool:
     is_own: bool = False  # it is part of the gateway itself, like `find_tools`, and needs no permission
 
     description: str | None = None  # for the model, in place of the tool's own
+    matching_binds: Sequence[Bind] = ()
+
+    @functools.cached_property
+    def binds(self) -> list[Bind]:
+        """Those that set one of its arguments."""
+        if not self.matching_binds or self.checked.flaw:
+            return []
+        return [
+            bind for bind in self.matching_binds if bind.argument in self.checked.offered_schema["properties"]
+        ]
+
+    @functools.cached_property
+    def bound(self) -> set[str]:
+        return {bind.argument for bind in self.binds}
+
+    @functools.cached_property
+    def label(self) -> Label:
+        options = self.server.options
+        if self.is_own or self.runs_scripts:
+            return Label.NEUTRAL
+        if matches_any(options.untrusted, self.names, restricts=True):
+            return Label.UNTRUSTED
+        if matches_any(options.trusted, self.names, restricts=True):
+            return Label.TRUSTED
+        return Label.UNTRUSTED if self._is_believed(Hint.OPEN_WORLD) else options.default_label
+
+    @functools.cached_property
+    def targets(self) -> list[str]:
+        """The arguments that say whom or what a call affects."""
+        listed = self.server.options.targets.items()
+        return [
+            name
+            for pattern, names in listed
+            if matches(pattern, self.names, restricts=True)
+            for name in names
+        ]
+
+    def _is_believed(self, hint: Hint) -> bool:
+        return self.server.options.believes_hints and hint in self.checked.spec.hints
 
     @functools.cached_property
     def for_model(self) -> OfferedTool:
-        parameters = with_aliases(self.checked.offered_schema, self._argument_aliases)
+        parameters = with_aliases(
+            without_arguments(self.checked.offered_schema, self.bound), self._argument_aliases
+        )
         description = self.description or self.checked.shown["description"]
         return OfferedTool(self.alias or self.names.offered, description, parameters)
 
@@ -70,8 +113,8 @@ class CatalogTool:
     @functools.cached_property
     def read_only(self) -> bool:
         """Whether no call of the tool changes anything."""
-        marked = self.server.options.read_only
-        return self.checked.spec.read_only is True or matches_any(marked, self.names, restricts=True)
+        is_marked = matches_any(self.server.options.read_only, self.names, restricts=True)
+        return self.checked.spec.read_only is True or is_marked or self._is_believed(Hint.READ_ONLY)
 
     @property
     def is_destructive(self) -> bool:
@@ -91,16 +134,17 @@ class CatalogTool:
             "read_only": self.read_only,
             "requires_confirmation": self.always_confirmed,
             "stateful": False,
+            "parameters": without_arguments(self.checked.shown["parameters"], self.bound),
         }
         return self.checked.shown | {"name": self.names.offered, **marks}
 
-    def read_arguments(self, text: str) -> Arguments:
-        """Read and validate the arguments that a model wrote, or raise a ToolFailure."""
+    def read_arguments(self, text: str, bound: Json | None = None) -> Arguments:
+        """Read and validate the arguments that a model wrote, with the `bound` ones. Raises a ToolFailure."""
         if flaw := self.checked.flaw:
             raise ToolFailure(Outcome.UNKNOWN_TOOL, f"{flaw}.")
         if not (aliases := self._argument_aliases):
-            return self._validated(parse(text))
-        arguments = named_back(parse(text), aliases)
+            return self._validated(parse(text) | bound if bound else parse(text))
+        arguments = named_back(parse(text), aliases) | (bound or {})
         try:
             return self._validated(arguments)
         except ToolFailure as failure:
@@ -134,12 +178,17 @@ class Catalog:
         taken = set(names.values())
         self.aliases = {name: alias for name in taken if (alias := tool_alias(name, taken)) != name}
         self.tools: dict[str, CatalogTool] = {}
+        self.unbound: dict[str, CatalogTool] = {}  # withheld, since each has lost an argument that was bound
         is_provisional = False
         for server in servers:
             for checked in server.tools:
                 if name := names.get((server.name, checked.spec.name)):
                     all_names = Names(server.name, checked.spec.name, name, is_provisional)
-                    self.tools[name] = CatalogTool(all_names, server, checked, self.aliases.get(name))
+                    binds = policy.binds_for(all_names) if policy.binds else ()
+                    tool = CatalogTool(
+                        all_names, server, checked, self.aliases.get(name), matching_binds=binds
+                    )
+                    (self.unbound if binds and _has_lost_an_argument(tool) else self.tools)[name] = tool
             is_provisional |= not server.has_been_listed
         self._policy = policy
         self.run_code = next((tool for tool in self.tools.values() if tool.runs_scripts), None)
@@ -153,6 +202,11 @@ class Catalog:
     def shortlister(self) -> Shortlister:
         index = Index({name: tool.checked.terms for name, tool in self.tools.items()})
         return Shortlister(index, self.select, lambda name: self.tools[name].size)
+
+    @functools.cached_property
+    def labels(self) -> dict[str, Label]:
+        """By the tools' own names."""
+        return worst_of(*({tool.names.own: tool.label} for tool in self.tools.values()))
 
     @functools.cached_property
     def positions(self) -> dict[str, int]:
@@ -194,18 +248,29 @@ class Catalog:
         }
 
 
+def _has_lost_an_argument(tool: CatalogTool) -> bool:
+    """Its server may have renamed the argument, which the model could then choose."""
+    return not tool.checked.flaw and any(
+        not has_wildcards(bind.tool) or (bind.tool, tool.names.own, bind.argument) in tool.server.ever_bound
+        for bind in tool.matching_binds
+        if bind.argument not in tool.bound
+    )
+
+
 class Toolbox:
     """The tool servers of one configuration."""
 
     def __init__(self, servers: Sequence[SupervisedServer], policy: Policy) -> None:
         self.servers = servers
         self._policy = policy
-        self._lists: list[tuple[CheckedTool, ...] | None] = []
+        self._lists: list[object] = []
         self._catalog = Catalog((), policy)
 
     @property
     def catalog(self) -> Catalog:
-        lists = [server.tools if server.has_been_listed else None for server in self.servers]
+        lists: list[object] = [server.tools if server.has_been_listed else None for server in self.servers]
+        if self._policy.binds:
+            lists += (server.ever_bound for server in self.servers)
         if lists != self._lists:  # cheap: tuples that are the same object compare equal at once
             self._lists, self._catalog = lists, Catalog(self.servers, self._policy)
         return self._catalog

@@ -16,6 +16,7 @@ from gateway.core.messages.own_words import Unwrap, is_aside, own_words
 from gateway.core.messages.request import ModelRequest, ToolChoice
 from gateway.core.model import OfferedTool, ToolBudget
 from gateway.core.policy.callers import Scope, Use
+from gateway.core.policy.labels import CLIENTS_TOOLS, Label, worst_of
 from gateway.core.tool_server import Output, ToolSpec
 
 TURN_OFF = "Send the header `x-gateway-tools: none` to turn them off."
@@ -103,6 +104,12 @@ class Offer:
         return own_tool(
             spec.name, is_name_taken=spec.name in self._catalog.tools or spec.name in self._client_names
         )
+
+    def labels(self) -> dict[str, Label]:
+        """Of every tool that the caller's model could have used, by its own name."""
+        tools = self._catalog.select(replace(self._scope, use=Use.PROGRAM, narrowed=None))
+        clients = {CLIENTS_TOOLS: Label.UNLABELLED} if self._client_tool_count else {}
+        return worst_of(clients, *({tool.names.own: tool.label} for tool in tools.values()))
 
     def find(self, query: str, state: Json) -> Output:
         """The answer of `find_tools`."""

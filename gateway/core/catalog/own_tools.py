@@ -49,6 +49,7 @@ SAVE_FILE = ToolSpec(
     read_only=True,
 )
 _SPECS = {spec.name: spec for spec in (FIND_TOOLS, READ_RESULT, SAVE_FILE)}
+OWN_NAMES = frozenset(_SPECS)
 
 
 @functools.cache

@@ -52,6 +52,9 @@ class SupervisedServer:
         self.tools: tuple[CheckedTool, ...] = ()  # on offer
         self.withheld: tuple[CheckedTool, ...] = ()  # under `pin`: those that differ from their pins
         self.pins: Mapping[str, Json] | None = None  # each tool as it was accepted; None until they are read
+        self.ever_bound: frozenset[tuple[str, str, str]] = (
+            frozenset()
+        )  # a bind's pattern, a tool, its argument
         self.up = False
         self.last_error: str | None = None
         self.on_change: Callable[[], object] = lambda: None

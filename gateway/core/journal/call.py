@@ -13,7 +13,7 @@ table. An entry that comes in any other state is ignored, which is what makes a 
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -37,7 +37,9 @@ from gateway.core.journal.entries import (
     QuestionShown,
     ScriptAdvanced,
 )
+from gateway.core.journal.facts import ConversationFacts
 from gateway.core.jsontext import Json
+from gateway.core.policy.labels import Label, worst_of
 from gateway.core.policy.patterns import Names
 from gateway.core.policy.settings import Approver
 from gateway.core.results.parts import Result, Whole
@@ -106,6 +108,7 @@ class Call:
     started: float | None = None
     result: Result | None = None
     tool_state: Json | None = None  # what a stateful tool saved
+    source: tuple[str, Label] | None = None  # as in `CallFinished`
     seconds: float | None = None
     leader_ref: str | None = None  # of the call that it has joined
     leader: "Call | None" = None  # that call, once its run has been loaded
@@ -225,6 +228,7 @@ class Call:
             "result": result and result.text,
             "seconds": self.seconds or 0,
             "parent": self.parent and self.parent.ref,
+            "guard": report.guard and {"check": report.guard.check, "reason": report.guard.reason},
         }
         if result is not None and result.images:
             shown["images"] = result.images
@@ -253,6 +257,7 @@ class Call:
                 self.steps, self.inner = (*self.steps, entry), [*self.inner, *made]
             case CallFinished():
                 self.result, self.seconds, self.tool_state = entry.result, entry.seconds, entry.state
+                self.source = entry.source
             case CallNotSent():
                 self.runner = self.started = None
             case CallRefused():
@@ -297,8 +302,7 @@ def _approval_after(approval: Approval, entry: CallEntry) -> Approval:
 
 
 def account_of(calls: Sequence[Call]) -> str:
-    """Tells the model which of a script's calls ran, so that it doesn't repeat those that changed something.
-    """
+    """Tells the model which of a script's calls ran, so that it doesn't repeat those that changed something."""
     changes = [
         call for call in calls if call.may_have_changed_something or call.is_deferred or call.leader_ref
     ]
@@ -321,6 +325,19 @@ def _ending_of(call: Call) -> str:
 def run_of(call_ref: str) -> str:
     """The id of the run that a call belongs to."""
     return call_ref.partition("-")[0]
+
+
+def facts_from(calls: Collection[Call]) -> ConversationFacts:
+    """What these calls add to their conversation's facts, apart from which of them are unsure."""
+    read, approved = set(), set[str]()
+    for call in calls:
+        report = call.report
+        if call.ran and report.tool and report.label:
+            read.add(call.source or (report.tool, report.label))
+        if report.guard and call.approval and call.approval.approved:
+            approved.update(report.guard.values)
+    labels = worst_of(*({tool: label} for tool, label in sorted(read)))
+    return ConversationFacts(dict(Counter(tools_that_ran(calls))), read=labels, approved=frozenset(approved))
 
 
 def tools_that_ran(calls: Iterable[Call]) -> list[str]:

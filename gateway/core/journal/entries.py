@@ -12,6 +12,7 @@ from gateway.core.journal.facts import NO_FACTS, Certainty, ConversationFacts
 from gateway.core.jsontext import Json, with_whole_numbers
 from gateway.core.messages.events import Answered
 from gateway.core.messages.message import Message
+from gateway.core.policy.labels import Label
 from gateway.core.policy.settings import ADMIN, Action, Approver
 from gateway.core.results.parts import Result
 
@@ -139,6 +140,17 @@ class Ruling(Struct, frozen=True, omit_defaults=True):
     requires_confirmation: bool = field(default=False, name="confirm")
     called: list[str] | None = None  # these two are kept only if a rule read them, and they are short
     alongside: list[str] = field(default_factory=list)
+    untrusted: bool = False
+    claims: str | None = None  # of the caller's token; kept only if the permissions read them
+    approver: Approver | None = None
+
+
+class GuardStop(Struct, frozen=True):
+    """Why the guard did not let a call pass."""
+
+    check: str  # `addresses` or `changes`
+    reason: str
+    values: list[str]  # a digest of each that nobody had vouched for
 
 
 class CheckReport(Struct, frozen=True, omit_defaults=True):
@@ -151,6 +163,8 @@ class CheckReport(Struct, frozen=True, omit_defaults=True):
     ruling: Ruling | None = None
     only_reads: bool = False  # the call changes nothing
     is_script: bool = False  # the call is a script, which the gateway runs itself
+    label: Label | None = None  # of its tool; None in earlier formats
+    guard: GuardStop | None = None
 
     def identity(self) -> str:
         """The same for the same call, in which 5.0 is 5, though `true` is not 1."""
@@ -248,6 +262,7 @@ class CallFinished(CallEntry, tag="finished"):
     result: Result
     seconds: float | None = None
     state: Json | None = None
+    source: tuple[str, Label] | None = None  # for `read_result`: the tool whose result it read, and its label
 
 
 class CallRefused(CallEntry, tag="refused"):

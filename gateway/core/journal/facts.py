@@ -8,6 +8,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from gateway.core.policy.labels import Label, worst_of
+
 
 class Certainty(StrEnum):
     """Whether the facts are all that there is to know."""
@@ -22,17 +24,23 @@ class Certainty(StrEnum):
 class ConversationFacts(Struct, frozen=True, omit_defaults=True):
     called: dict[str, int] = {}  # how often each tool has run, by its own name
     unsure: frozenset[str] = frozenset()  # the identities of calls that may have changed something, or not
+    read: dict[str, Label] = {}  # the tools whose results it has held, by their own names
+    approved: frozenset[str] = (
+        frozenset()
+    )  # digests of the values that the guard asked about, and got a yes for
 
     def then(self, later: "ConversationFacts") -> "ConversationFacts":
         """These facts, followed by what happened afterwards."""
-        return ConversationFacts(
-            dict(Counter(self.called) + Counter(later.called)), self.unsure | later.unsure
-        )
+        return self._joined(later, Counter(self.called) + Counter(later.called))
 
     def __or__(self, other: "ConversationFacts") -> "ConversationFacts":
         """What two accounts of one conversation know between them. A call that both know counts once."""
+        return self._joined(other, Counter(self.called) | Counter(other.called))
+
+    def _joined(self, other: "ConversationFacts", called: Counter[str]) -> "ConversationFacts":
+        read = worst_of(self.read, other.read)
         return ConversationFacts(
-            dict(Counter(self.called) | Counter(other.called)), self.unsure | other.unsure
+            dict(called), self.unsure | other.unsure, read, self.approved | other.approved
         )
 
 

@@ -285,6 +285,15 @@ def pins_version(server: str, version: str | None) -> Mark:
     return Mark(pins_version_key(server), "", version, FOREVER)
 
 
+def bound_key(server: str) -> str:
+    return f"bound:{server}"
+
+
+def bound(server: str, binding: tuple[str, str, str]) -> Mark:
+    """Shows that a bind's pattern has matched a tool that had its argument."""
+    return Mark(bound_key(server), to_text(binding), "", FOREVER)
+
+
 def reload(replica: str, sameness: str, run_id: str) -> Mark:
     """Claims the recording of a reload, which each of a replica's workers makes for itself."""
     return Mark(f"reload:{replica}:{sameness}", run_id, "", 60)

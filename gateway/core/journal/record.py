@@ -1,10 +1,11 @@
 """What happened in a run: a pure fold over its journal's entries."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from gateway.core.errors import Outcome
-from gateway.core.journal.call import Call, tools_that_ran
+from gateway.core.journal.call import Call, facts_from
 from gateway.core.journal.entries import (
     CallEntry,
     CallRequested,
@@ -89,6 +90,11 @@ class Record:
         who = opened.key_name, opened.agent_id, opened.user
         return Caller(*who, opened.caller, opened.proof, opened.groups, opened.is_verified, opened.aliases)
 
+    def caller_of(self, call: Call) -> Caller:
+        """With the claims of the caller's token, if they were kept with this call."""
+        claims = call.report.ruling and call.report.ruling.claims
+        return replace(self.caller, claims=claims) if claims else self.caller
+
     @property
     def may_have_changed_something(self) -> bool:
         return any(call.may_have_changed_something for call in self.calls.values())
@@ -117,8 +123,7 @@ class Record:
     @property
     def facts(self) -> ConversationFacts:
         """What is known of its conversation, up to and with its own calls."""
-        own = ConversationFacts(dict(Counter(tools_that_ran(self.calls.values()))), self.unsure)
-        return self.inherited.facts.then(own)
+        return self.inherited.facts.then(replace(facts_from(self.calls.values()), unsure=self.unsure))
 
     def cost_with(self, *later_rounds: float | None) -> float | None:
         """Of the hidden rounds and these, in dollars. None if any is unknown, or no model was asked."""

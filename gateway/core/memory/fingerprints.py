@@ -11,7 +11,7 @@ import re
 from gateway.core.digests import DIGEST_LENGTH, digest
 from gateway.core.jsontext import Json
 from gateway.core.memory import spelling
-from gateway.core.messages.message import ASSISTANT, NOBODY, SYSTEM_ROLES, USER, Message, Raw, Text
+from gateway.core.messages.message import ASSISTANT, NOBODY, SYSTEM_ROLES, TOOL, USER, Message, Raw, Text
 from gateway.core.messages.own_words import REMINDER, is_aside, last_spoken, own_words
 from gateway.core.policy.callers import Caller
 from gateway.core.questions.questions import ID_PREFIX, id_in
@@ -80,6 +80,7 @@ class _Chain:
         self.encrypted: list[Raw] = []  # of the messages that hold encrypted content
         self.set_aside: list[Message] = []  # these tell requests apart, but not histories
         self.has_asides = False
+        self.has_client_results = False
         self._skips_asides = skips_asides
         self._is_one_person = request.caller.is_one_person
         self._user_has_spoken = False
@@ -131,6 +132,8 @@ class _Chain:
     def _add_said(self, message: Message) -> bool:
         """False if nothing of the message counts."""
         text, rest = _text_and_rest(message)
+        if rest and message.role == TOOL:
+            self.has_client_results = True
         if "<" in text and REMINDER in text:
             self.has_asides = True
             if self._skips_asides:

@@ -1,16 +1,15 @@
 """What a run leaves for later turns: what it has inherited, and the marks by which its answer is known."""
 
 import time
-from collections import Counter
 from typing import Any
 
 from msgspec.structs import replace
 
 from gateway.core.digests import digest
 from gateway.core.journal import marks
-from gateway.core.journal.call import State, tools_that_ran
+from gateway.core.journal.call import State, facts_from
 from gateway.core.journal.entries import RunAnswered, RunInherited
-from gateway.core.journal.facts import Certainty, ConversationFacts
+from gateway.core.journal.facts import Certainty
 from gateway.core.journal.record import Record, Round
 from gateway.core.journal.store import Mark
 from gateway.core.memory.fingerprints import Fingerprints
@@ -30,12 +29,12 @@ class Memory:
     def inheritance(self) -> RunInherited | None:
         """What the run must keep of its conversation, for a later history that shows less of it."""
         history, record = self._history, self._record
-        if history.certainty is Certainty.SURE and not history.turns:
+        if history.certainty is Certainty.SURE and not (history.turns or history.facts.read):
             return None
         # The turns were read before this run awaited their calls, so more of those may have ended by now.
         earlier = [call for call in history.calls(record) if call.ref not in record.calls]
         unsure = frozenset().union(*(run.unsure for run in history.earlier_runs()))
-        facts = history.facts | ConversationFacts(dict(Counter(tools_that_ran(earlier))), unsure)
+        facts = history.facts | replace(facts_from(earlier), unsure=unsure)
         carried = self._carried()
         notes = {
             turn.record.id: turn.note for turn in history.turns if turn.note and turn.record.id in carried

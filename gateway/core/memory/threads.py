@@ -7,6 +7,7 @@ from gateway.core.digests import digest
 from gateway.core.journal import marks
 from gateway.core.journal.facts import NO_FACTS, Certainty, ConversationFacts
 from gateway.core.journal.store import Found, Mark
+from gateway.core.policy.labels import Label, worst_of
 from gateway.core.request import RunRequest
 
 # What is marked about a thread, from its first request on.
@@ -14,6 +15,8 @@ _SEEN = "seen"  # outlasts the rest, so that an old thread is not taken for a ne
 _WHOLE = "whole"  # all that ran in it is on record; this expires when its first calls do
 _PARTIAL = "partial"  # it began after turns that we know nothing of
 _UNSURE = "unsure:"  # followed by a call's identity
+_APPROVED = "approved:"  # followed by a value's digest
+_READ = "read:"  # followed by a label, a colon and a tool's name
 _LEAST_TIME_SEEN = 365 * 86400.0
 
 # A caller's calls of the last hour count as a thread, whose id begins so.
@@ -57,13 +60,17 @@ class Thread(NamedTuple):
 def noting(thread_ids: Iterable[str], facts: ConversationFacts, seconds: float) -> list[Mark]:
     """The marks that keep these facts with the threads. Calls are counted apart, by `count_as_ran`."""
     named = (thread_id for thread_id in thread_ids if not is_last_hour(thread_id))
-    return [marks.thread(thread_id, _UNSURE + call, seconds) for thread_id in named for call in facts.unsure]
+    names = [*(_UNSURE + call for call in facts.unsure), *(_APPROVED + value for value in facts.approved)]
+    names += (f"{_READ}{label}:{tool}" for tool, label in facts.read.items())
+    return [marks.thread(thread_id, name, seconds) for thread_id in named for name in names]
 
 
 def _facts_in(marked: Mapping[str, str]) -> ConversationFacts:
-    return ConversationFacts(
-        unsure=frozenset(name.removeprefix(_UNSURE) for name in marked if name.startswith(_UNSURE))
-    )
+    def after(prefix: str) -> frozenset[str]:
+        return frozenset(name.removeprefix(prefix) for name in marked if name.startswith(prefix))
+
+    read = ({tool: Label(label)} for label, _, tool in (name.partition(":") for name in sorted(after(_READ))))
+    return ConversationFacts({}, after(_UNSURE), worst_of(*read), after(_APPROVED))
 
 
 def thread_id_of(request: RunRequest) -> str:

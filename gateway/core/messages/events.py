@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from gateway.core.jsontext import Json
 from gateway.core.messages.message import Message
@@ -22,6 +23,10 @@ class Delta(Struct, gc=False):
     refusal: str = ""
     reasoning_label: str = ""  # as in `Reasoning`
     model: str | None = None  # as the upstream names it
+
+    def corrected(self, text: str, rewrite: Callable[[str], str]) -> "Delta":
+        """With this in place of its own text. `rewrite` is for any earlier text that its event repeats."""
+        return replace(self, text=text)
 
 
 class ReplyMissed(Struct, frozen=True):

@@ -152,16 +152,30 @@ class Message(Struct, frozen=True, omit_defaults=True, gc=False):
         return self.with_parts(others if text is None else [Text(text), *others])
 
     def rewritten(self, rewrite: Callable[[str], str]) -> "Message":
-        """With each text part rewritten.
-
-        If any changes, nothing that came with it still holds the old text.
-        """
+        """With each text rewritten, both in its parts and in what came with it."""
         parts = [
             replace(part, text=rewrite(part.text)) if type(part) is Text else part for part in self.parts
         ]
         if parts == self.parts:
             return self
-        return Message(self.role, parts, self.raw and replace(self.raw, verbatim=None, items=None))
+        raw = self.raw and replace(
+            self.raw, verbatim=None, items=with_texts_rewritten(self.raw.items, rewrite)
+        )
+        return Message(self.role, parts, raw)
+
+
+def with_texts_rewritten(value: Any, rewrite: Callable[[str], str]) -> Any:
+    """A wire's JSON with each text rewritten. Every API calls one `text`, or `content` where it is alone."""
+    if isinstance(value, list):
+        return [with_texts_rewritten(item, rewrite) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        name: rewrite(item)
+        if name in ("text", "content") and isinstance(item, str)
+        else with_texts_rewritten(item, rewrite)
+        for name, item in value.items()
+    }
 
 
 def paragraphs(*texts: str) -> str:

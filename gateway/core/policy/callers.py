@@ -19,6 +19,7 @@ class Caller(Struct, frozen=True):
     groups: tuple[str, ...] | None = ()  # None: the token says that they did not fit in it
     is_verified: bool = False  # a token or the key's `user_header` named the user
     aliases: tuple[str, ...] = ()  # other names that the request gave. They only tell callers apart.
+    claims: str = "{}"  # of its verified token, as JSON
 
     @property
     def is_one_person(self) -> bool:

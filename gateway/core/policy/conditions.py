@@ -3,16 +3,29 @@
 import functools
 import re
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from gateway.core.jsontext import dumps
+from gateway.core.jsontext import dumps, loads
 from gateway.core.policy.cel_source import CelSource
 from gateway.core.policy.cel_tree import CelTree
 
 if TYPE_CHECKING:
     from cel_expr_python import cel
 
-VARIABLES = ("args", "tool", "server", "key", "agent", "user", "groups", "called")
+VARIABLES = (
+    "args",
+    "tool",
+    "server",
+    "key",
+    "agent",
+    "user",
+    "groups",
+    "called",
+    "claims",
+    "now",
+    "untrusted",
+)
 
 _UNDECLARED = re.compile(r"undeclared reference to '\.?(\w+)")
 _LONG_INTEGER_OR_NUL = re.compile(rb"\d{19}|\\u0000")
@@ -56,11 +69,16 @@ class Expression:
             known["args"] = {
                 name: known["args"][name] for name in self._arguments_read & known["args"].keys()
             }
+        if "claims" in known:
+            known["claims"] = loads(known["claims"])
         written = dumps(known)
         most_items = len(written) // 2 if self._splits_text else written.count(b",")
         program = self._program if most_items < _SHORT_LIST else self._program_for_long_lists
         try:
-            result = program.eval(data=_exact(known) if _LONG_INTEGER_OR_NUL.search(written) else known)
+            data = _exact(known) if _LONG_INTEGER_OR_NUL.search(written) else known
+            if "now" in known:
+                data = data | {"now": datetime.fromtimestamp(known["now"], UTC)}
+            result = program.eval(data=data)
             if result.type().name() != "ERROR":
                 return result.plain_value()
             complaint = str(result.value())

@@ -10,6 +10,8 @@ from gateway.core.policy.patterns import Names
 from gateway.core.policy.rules import Facts, Policy
 from gateway.core.policy.settings import Once
 
+REPEAT = "This tool runs only once per"  # a replay knows such a refusal by these words
+
 
 class Claim(NamedTuple):
     """One rule's hold on one value. It is stored under each of its names, and any of them stops a repeat."""
@@ -47,9 +49,7 @@ def names_of(rule: Once, value: Any, tools: Iterable[Names]) -> tuple[str, ...]:
 
 def repeat(policy: Policy, tool: Names) -> ToolFailure:
     per = " and ".join(f"`{rule.per.source}`" for rule in policy.once_for(tool))
-    return ToolFailure(
-        Outcome.DENIED, f"This tool runs only once per {per}, and has been called for this one."
-    )
+    return ToolFailure(Outcome.DENIED, f"{REPEAT} {per}, and has been called for this one.")
 
 
 def canonical(value: Any) -> Any:

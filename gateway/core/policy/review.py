@@ -30,15 +30,34 @@ def misspelt_restrictions(permissions: Permissions, tools: Collection[Names]) ->
             yield f"{label}: `{pattern}` matches no tool"
 
 
+def rules_without_a_tool(permissions: Permissions, tools: Collection[Names]) -> Iterator[str]:
+    for label, pattern, restricts, _ in _entries(permissions):
+        if not any(matches(pattern, tool, restricts=restricts) for tool in tools):
+            yield f"{label}: `{pattern}` matches no tool"
+
+
 def idle_rules(permissions: Permissions, tools: Mapping[Names, set[str]]) -> Iterator[str]:
     """Those that can't do what they seem to, given each tool's argument names."""
+    yield from rules_without_a_tool(permissions, tools)
     for label, pattern, restricts, expression in _entries(permissions):
-        matched = [tool for tool in tools if matches(pattern, tool, restricts=restricts)]
-        if not matched:
-            yield f"{label}: `{pattern}` matches no tool"
-        for tool in matched:
+        for tool in (tool for tool in tools if matches(pattern, tool, restricts=restricts)):
             for name in sorted(expression.arguments - tools[tool]) if expression else ():
                 yield f"{label}: `{tool.offered}` has no argument `{name}`"
+
+
+def idle_binds(permissions: Permissions, tools: Mapping[Names, set[str]]) -> tuple[list[str], list[str]]:
+    """An error for each `bind` that sets no argument, and a warning for the matching tools that lack it."""
+    errors, warnings = [], []
+    for at, bind in enumerate(permissions.bind):
+        matched = [tool for tool in tools if matches(bind.tool, tool, restricts=True)]
+        lacking = [f"`{tool.offered}`" for tool in matched if bind.argument not in tools[tool]]
+        if len(lacking) == len(matched):
+            errors.append(f"permissions.bind[{at}]: no tool that matches `{bind.tool}` has `{bind.argument}`")
+        elif lacking:
+            warnings.append(
+                f"permissions.bind[{at}]: these tools have no `{bind.argument}`: {', '.join(lacking)}"
+            )
+    return errors, warnings
 
 
 def _entries(permissions: Permissions) -> Iterator[_Entry]:

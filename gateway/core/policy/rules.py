@@ -12,7 +12,7 @@ from gateway.core.jsontext import Json
 from gateway.core.policy.callers import Caller
 from gateway.core.policy.conditions import Undecidable
 from gateway.core.policy.patterns import Names, has_wildcards, matches
-from gateway.core.policy.settings import Action, Approver, Once, Permissions, Rule
+from gateway.core.policy.settings import Action, Approver, Bind, Once, Permissions, Rule
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +44,8 @@ class Facts(Struct, frozen=True):
     caller: Caller
     called: Sequence[str] | None = ()  # None: the history holds turns that we know nothing of
     alongside: Sequence[str] = ()  # tools that may yet run, which count only against a call
+    now: float | None = None
+    untrusted: bool | None = False  # the conversation holds a result that is labelled so
 
     def variables(self, *, restricts: bool) -> Json:
         called = None if self.called is None else [*self.called, *(self.alongside if restricts else ())]
@@ -56,6 +58,9 @@ class Facts(Struct, frozen=True):
             "user": self.caller.user,
             "groups": None if self.caller.groups is None else list(self.caller.groups),
             "called": called,
+            "claims": self.caller.claims,
+            "now": self.now,
+            "untrusted": self.untrusted,
         }
 
 
@@ -78,6 +83,11 @@ class Policy:
         self.once_for = functools.lru_cache(maxsize=16_384)(self._match_once)
         self.reads_called = functools.lru_cache(maxsize=16_384)(self._reads_called)
         self.reads_arguments = functools.lru_cache(maxsize=16_384)(self._reads_arguments)
+        self.binds_for = functools.lru_cache(maxsize=16_384)(self._match_binds)
+        self.binds = permissions.bind
+        conditions = [rule.when for rule in permissions.rules] + [bind.value for bind in self.binds]
+        conditions += (limit.per for limit in permissions.once)
+        self.ever_reads_claims = any(one is not None and one.uses("claims") for one in conditions)
         self.ever_reads_called = _any_reads("called", permissions.rules, permissions.once)
         denials = [rule.when for rule in permissions.rules if rule.action == "deny" and rule.when]
         known = _OF_THE_CALLER | {"tool": "tool", "server": "server"}
@@ -104,6 +114,13 @@ class Policy:
         if decision.approver != "operator":
             return decision
         return dataclasses.replace(decision, approvers=self._approvers(facts))
+
+    def exempts_from_the_guard(self, facts: Facts) -> bool:
+        for rule, _ in self._rules_for(facts.tool):
+            with contextlib.suppress(Undecidable):
+                if rule.guard is False and _holds(rule, facts):
+                    return True
+        return False
 
     def summary(self, tool: Names, *, requires_confirmation: bool) -> str:
         """A tool's permission in a few words, for people."""
@@ -135,7 +152,8 @@ class Policy:
     def _waives_confirmation(self, facts: Facts) -> bool:
         """Whether an `allow` rule that holds says `confirm: false`, or can have no other purpose."""
         for rule, _ in self._rules_for(facts.tool):
-            is_only_a_waiver = self._permissions.default == "allow" and not has_wildcards(rule.tool)
+            is_by_name = not has_wildcards(rule.tool)
+            is_only_a_waiver = self._permissions.default == "allow" and is_by_name and rule.guard is not False
             waives = is_only_a_waiver if rule.confirm is None else not rule.confirm
             with contextlib.suppress(Undecidable):
                 if rule.action == "allow" and waives and _holds(rule, facts):
@@ -155,6 +173,9 @@ class Policy:
 
     def _reads_arguments(self, tool: Names) -> bool:
         return _any_reads("args", [rule for rule, _ in self._rules_for(tool)], self.once_for(tool))
+
+    def _match_binds(self, tool: Names) -> list[Bind]:
+        return [bind for bind in self.binds if matches(bind.tool, tool, restricts=True)]
 
     def _match_once(self, tool: Names) -> list[Once]:
         return [rule for rule in self._permissions.once if matches(rule.tool, tool, restricts=True)]
@@ -208,10 +229,8 @@ def _always_holds(rule: Rule, tool: Names, viewer: Caller | None) -> bool:
     if rule.when is None or viewer is None:
         return rule.when is None
     try:
-        return (
-            rule.when.evaluate(Facts(tool, {}, viewer, None).variables(restricts=True) | {"args": None})
-            is True
-        )
+        unknown = dict.fromkeys(["args", "called", "claims", "untrusted"])
+        return rule.when.evaluate(Facts(tool, {}, viewer).variables(restricts=True) | unknown) is True
     except Undecidable:
         return False
 

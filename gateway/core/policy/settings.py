@@ -19,6 +19,7 @@ from pydantic import (
 from pydantic_core import PydanticCustomError, PydanticKnownError
 
 from gateway.core.policy.conditions import Expression
+from gateway.core.policy.labels import Label
 from gateway.core.policy.regexes import Regex
 
 ADMIN = "admin"  # the admin key's name, as a caller and as an approver
@@ -30,7 +31,7 @@ Patterns = tuple[Text, ...]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Amount = Annotated[int, Field(ge=0, le=10**15)]
 
-_MEASURES = ("requests", "tokens", "usd", "calls")
+_MEASURES = ("requests", "tokens", "usd", "calls", "sum")
 
 
 def _compile(source: object) -> Expression:
@@ -103,6 +104,7 @@ class Rule(Section):
     timeout: Seconds | None = None  # None: the limit `approval_timeout`
     reason: str | None = None
     confirm: bool | None = None  # false: the tool's own need for confirmation is waived
+    guard: bool | None = None  # false: the guard leaves the calls that it matches alone
 
     @model_validator(mode="after")
     def _check_approver(self) -> Self:
@@ -111,8 +113,9 @@ class Rule(Section):
         for name in ("approver", "timeout"):
             if self.action != "ask" and name in self.model_fields_set:
                 raise mistake(name, "only goes with `action: ask`")
-        if self.action != "allow" and self.confirm is not None:
-            raise mistake("confirm", "only goes with `action: allow`")
+        for name in ("confirm", "guard"):
+            if self.action != "allow" and name in self.model_fields_set:
+                raise mistake(name, "only goes with `action: allow`")
         for name in ("approvers", "wait"):
             if self.approver != "operator" and name in self.model_fields_set:
                 raise mistake(name, "only goes with `approver: operator`")
@@ -125,10 +128,26 @@ class Once(Section):
     days: float | None = Field(default=None, gt=0, le=36_500)  # None: a claim lasts until it is released
 
 
+class Bind(Section):
+    """An argument that the gateway sets, whatever the caller wrote."""
+
+    tool: Text
+    argument: Text
+    value: Cel
+
+
+class GuardSettings(Section):
+    action: Literal["ask", "deny", "record", "off"] = "ask"
+    approver: Approver = "user"
+    known: Patterns = ()
+    follow_links: bool = True
+
+
 class Permissions(Section):
     default: Action = "allow"
     rules: tuple[Rule, ...] = ()
     once: tuple[Once, ...] = ()
+    bind: tuple[Bind, ...] = ()
 
 
 class Redact(Section):
@@ -154,8 +173,22 @@ class ServerOptions(Section):
     pin: bool = False
     read_only: Patterns = ()
     requires_confirmation: Patterns = ()
+    untrusted: Patterns = ()
+    trusted: Patterns = ()
+    targets: dict[Text, tuple[Text, ...]] = Field(
+        default_factory=dict
+    )  # by a pattern of tools: their arguments
     max_concurrent_calls: PositiveInt = 64
     refresh: Seconds = 5
+
+    @property
+    def default_label(self) -> Label:
+        """Of its tools that the operator has not labelled."""
+        return Label.UNLABELLED
+
+    @property
+    def believes_hints(self) -> bool:
+        return False
 
     @property
     def longest_call(self) -> float:
@@ -180,6 +213,10 @@ class ScriptOptions(ServerOptions):
     cpu_seconds: Seconds = 10
     memory_mb: int = Field(default=256, ge=16)
 
+    @property
+    def default_label(self) -> Label:
+        return Label.NEUTRAL
+
 
 class Quota(Section):
     per: Literal["user", "key"]
@@ -188,6 +225,8 @@ class Quota(Section):
     tokens: Amount | None = None
     usd: Annotated[float, Field(ge=0, le=1e6)] | None = None
     calls: Amount | None = None
+    sum: Cel | None = None  # each call's amount
+    max: Annotated[float, Field(ge=0, le=1e9)] | None = None  # of those amounts
     tool: Text = "*"
 
     @functools.cached_property
@@ -197,9 +236,11 @@ class Quota(Section):
     @model_validator(mode="after")
     def _check_measure(self) -> Self:
         if sum(getattr(self, name) is not None for name in _MEASURES) != 1:
-            raise mistake((), "needs exactly one of `requests`, `tokens`, `usd` and `calls`")
-        if "tool" in self.model_fields_set and self.calls is None:
-            raise mistake("tool", "only goes with `calls`")
+            raise mistake((), "needs exactly one of `requests`, `tokens`, `usd`, `calls` and `sum`")
+        if (self.sum is None) != (self.max is None):
+            raise mistake((), "needs both `sum` and `max`, or neither")
+        if "tool" in self.model_fields_set and self.calls is None and self.sum is None:
+            raise mistake("tool", "only goes with `calls` or `sum`")
         return self
 
 

@@ -51,12 +51,14 @@ class ResultPath:
     max_chars: int
     redact: Sequence[Redact] = ()
 
-    async def of_output(self, output: Output, tool: Names, schema: Schema | None) -> Whole:
+    async def breach_in(self, output: Output, tool: Names, schema: Schema | None) -> ToolFailure | None:
+        """How an output breaks its tool's output schema, if it does."""
+        if schema is None or schema.accepts(value := _described_value(output, schema)):
+            return None
+        return await off_the_loop(lambda: self._breach(schema, value, tool))
+
+    async def of_output(self, output: Output, tool: Names) -> Whole:
         patterns = self._patterns(tool)
-        if schema is not None and not schema.accepts(value := _described_value(output, schema)):
-            breach = await off_the_loop(lambda: self._breach(schema, value, tool))
-            if breach is not None:
-                return Whole(await self.of_failure(breach, tool))
         parts, files = _typed(output)
         size = sum(len(part.text) for part in parts)
         redact = partial(self._redacted, parts, tool.server, patterns, size)

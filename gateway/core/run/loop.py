@@ -11,6 +11,7 @@ retry and the user's yes all take the same path. It knows no socket:
 
 import time
 from collections.abc import Awaitable, Sequence
+from functools import partial
 from typing import Self
 
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from gateway.core.calls import earlier
 from gateway.core.calls.admission import admit
 from gateway.core.calls.called import enter_thread
 from gateway.core.calls.context import CallContext, CallGroup
+from gateway.core.calls.guarding import Watch, may_be_exposed
 from gateway.core.calls.scheduler import CallScheduler
 from gateway.core.catalog import own_tools
 from gateway.core.catalog.offer import Offer
@@ -27,6 +29,7 @@ from gateway.core.errors import GatewayError
 from gateway.core.journal import marks
 from gateway.core.journal.call import Call
 from gateway.core.journal.entries import ModelReplied, NoteAdded, RunContinued
+from gateway.core.journal.facts import ConversationFacts
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
 from gateway.core.memory import notes
@@ -41,17 +44,21 @@ from gateway.core.messages.events import CUT_OFF, Answered, Delta, Event, Tell
 from gateway.core.messages.message import Message
 from gateway.core.messages.request import MANY_MESSAGES
 from gateway.core.model import ModelTraits, Prompt, Reply, Spending
+from gateway.core.policy.labels import CLIENTS_TOOLS, Label
 from gateway.core.questions.replies import Verdict
 from gateway.core.request import RunRequest
 from gateway.core.retries.attempt import Attempt, ending_on_failure
 from gateway.core.retries.index import SDK_RETRY_WINDOW
 from gateway.core.retries.opening import open_journal
 from gateway.core.run.answers import Answers, Conclusion
+from gateway.core.run.image_filter import ImageFilter
+from gateway.core.run.prompt_hook import PromptHook
 from gateway.core.snapshot import Snapshot
 from gateway.core.tasks import off_the_loop
 from gateway.core.usage.quotas import Meter
 from gateway.core.watcher import Watcher
 
+_CLIENTS_RESULTS = ConversationFacts(read={CLIENTS_TOOLS: Label.UNLABELLED})
 _MAX_SHORTENINGS = 3  # of one round
 
 
@@ -66,6 +73,8 @@ class Run(Attempt):
         self._memory = memory
         self._answers = Answers(journal, context, memory)
         self._images = StoredImages(context.journals) if traits.takes_images else None
+        hooks = context.snapshot.hooks
+        self._prompt_hook = PromptHook(hooks) if hooks and hooks.rewrites_prompts else None
         self._tell: Tell | None = None
 
     @classmethod
@@ -92,6 +101,8 @@ class Run(Attempt):
         with ending_on_failure(journal, journals):
             history = await lookup.history(journals, found, journal) if lookup else History(ask.messages)
             watcher.recognised(history.matches)
+            if prints.exact.has_client_results:
+                history.facts |= _CLIENTS_RESULTS
             if snapshot.sign_ins is not None and snapshot.sign_ins.takes_codes:
                 history.visible = await snapshot.sign_ins.without_codes(request)
             if request.quotas:
@@ -202,6 +213,8 @@ class Run(Attempt):
         tools, choice = self._offer.for_round(is_last=is_last)
         if self._images is not None:
             messages = await self._images.loaded_into(messages)
+        if self._prompt_hook is not None:
+            messages = await self._prompt_hook.applied_to(messages)
         prompt = Prompt(
             request.ask,
             request.model,
@@ -215,13 +228,24 @@ class Run(Attempt):
             on_headers=request.on_headers,
             on_spent=self._charge,
         )
-        tell = self._tell
-        if tell is not None and self._answers.streamed_prefix(self._record.rounds):
-            tell = _with_gap(tell)
-        reply = await self._context.snapshot.model.ask(prompt, tell)
+        reply = await self._reply_to(prompt)
         watcher.round_ended(reply)
         self._note_issuer(reply.message)
         reply.message = self._offer.with_real_names(reply.message)
+        return reply
+
+    async def _reply_to(self, prompt: Prompt) -> Reply:
+        """Ask the model, and show a streaming client what it says, without any image that could leak."""
+        context, tell = self._context, self._tell
+        shown = self._answers.streamed_prefix(self._record.rounds)
+        if tell is not None and shown:
+            tell = _with_gap(tell)
+        is_guarded = context.snapshot.guard.action in ("ask", "deny") and not context.request.ask.wants_json
+        if not (is_guarded and (self._record.rounds or may_be_exposed(self._record, context.history))):
+            return await context.snapshot.model.ask(prompt, tell)
+        images = ImageFilter(partial(Watch, self._record, context), shown, tell)
+        reply = await context.snapshot.model.ask(prompt, tell and images.tell)
+        reply.message = await images.finish(reply.message)
         return reply
 
     def _note_issuer(self, reply: Message) -> None:

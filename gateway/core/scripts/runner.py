@@ -9,7 +9,7 @@ from typing import cast
 
 from gateway.core.calls import earlier, own_calls
 from gateway.core.calls.context import CallContext, CallGroup
-from gateway.core.calls.keeping import keep
+from gateway.core.calls.ending import Ending
 from gateway.core.catalog.own_tools import READ_RESULT, SERVER
 from gateway.core.errors import Outcome, ToolFailure
 from gateway.core.journal.call import PENDING, Call, account_of, count_of_calls
@@ -17,7 +17,6 @@ from gateway.core.journal.entries import CallFinished, ScriptAdvanced
 from gateway.core.journal.kept import result_id
 from gateway.core.policy.settings import ScriptOptions
 from gateway.core.results import python_literals
-from gateway.core.results.parts import Result
 from gateway.core.results.values import text_for_a_script
 from gateway.core.scripts.inner_calls import InnerCalls
 from gateway.core.scripts.program import Translation, program_of, translated
@@ -193,7 +192,9 @@ class _Runner:
         tool = self._context.tool_of(call)
         try:
             if tool is self._context.offer.own(READ_RESULT) and call.report.arguments:
-                call = await own_calls.source_of(call.report.arguments["id"], self._journal, self._context)
+                call = await own_calls.source_of(
+                    call.report.arguments["id"], self._journal.record, self._context
+                )
             result = (await self._context.journals.kept.whole(call, with_files=False)).result
         except ToolFailure as failure:
             return Given(f"{failure.outcome}: {failure.message}", is_error=True)
@@ -216,29 +217,26 @@ class _Runner:
         self._calls.start([call for call in script.inner if call.is_sent or call.refusal(now)])
         await self._calls.finish()
         assert script.started is not None
-        entry = CallFinished(
-            script.ref, await self._result_of(ending), round(time.time() - script.started, 6)
-        )
+        entry = await self._entry_for(ending)
+        entry.seconds = round(time.time() - script.started, 6)
         if not await journal.commit([entry], self._is_up_to_date):
             return False
         self._context.watcher.call_ended(script)
         self._group.tell(script, "done")
         return True
 
-    async def _result_of(self, ending: Completed | ScriptFailed) -> Result:
-        script, results = self._script, self._context.snapshot.newest().results
-        tool = self._context.tool_of(script)
-        if isinstance(ending, Completed) and tool is not None:
+    async def _entry_for(self, ending: Completed | ScriptFailed) -> CallFinished:
+        script, tool = self._script, self._context.tool_of(self._script)
+        if tool is None:
+            return CallFinished(script.ref, script.result_for_the_model)
+        last_steps = Ending(script, tool, self._journal, self._context)
+        if isinstance(ending, Completed):
             said = [ending.printed.rstrip("\n"), ending.value or ""]
-            output = Output(said, notes=[f"[{count_of_calls(script.inner)}]"])
-            return await keep(
-                await results.of_output(output, tool.names, None), script, tool, self._journal, self._context
-            )
-        assert isinstance(ending, ScriptFailed)
+            return await last_steps.of_output(Output(said, notes=[f"[{count_of_calls(script.inner)}]"]))
         printed = ending.printed[-_LONGEST_PRINTED_IN_A_FAILURE:].rstrip("\n")
         lines = [str(ending), printed and f"It printed:\n{printed}", _readable_again(script.inner)]
         message = "\n".join(filter(None, [*lines, account_of(script.inner)]))
-        return await results.of_failure(ToolFailure(ending.outcome, message), script.names)
+        return await last_steps.of_failure(ToolFailure(ending.outcome, message))
 
 
 def _is_pending(call: Call) -> bool:
@@ -247,8 +245,7 @@ def _is_pending(call: Call) -> bool:
 
 
 def _readable_again(calls: Sequence[Call]) -> str:
-    """Most scripts fail on a result's shape, so the model is shown where to look at that without a new call.
-    """
+    """Most scripts fail on a result's shape, so the model is shown where to look at that without a new call."""
     last = {call.name: call for call in calls if call.outcome == Outcome.OK and call.report.server != SERVER}
     listed = ", ".join(f"{name} {result_id(call.ref)}" for name, call in last.items())
     return listed and f"The last result of each tool, for read_result: {listed}."

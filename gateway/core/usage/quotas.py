@@ -5,19 +5,23 @@ import math
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 
 from gateway.core.digests import digest
-from gateway.core.errors import GatewayError, excerpt
+from gateway.core.errors import GatewayError, Outcome, ToolFailure, excerpt
 from gateway.core.journal import marks
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.store import Change, Count, LimitReached, StoreDown
 from gateway.core.model import Model, Spending
 from gateway.core.policy.callers import Caller
+from gateway.core.policy.conditions import Undecidable
 from gateway.core.policy.patterns import Names, matches
+from gateway.core.policy.rules import Facts
 from gateway.core.policy.settings import Quota
 
 NANODOLLARS = 10**9  # to a dollar; counters hold whole numbers
 
+_MILLIONTHS = 10**6  # to one unit of a `sum`
 _SECONDS = {"minute": 60, "hour": 3600, "day": 86400}
 _CLOCKS_DIFFER_BY = 60  # at most; a counter outlives its period by this
 
@@ -76,20 +80,27 @@ class Meter:
         quotas = [quota for quota in self._quotas if amounts.get(quota.measure)]
         return [count._replace(limit=None) for count in self._counted(quotas, amounts)]
 
-    def of_call(self, tool: Names) -> dict[Count, Quota]:
-        """To be committed together with the intent to send it."""
-        quotas = [
-            one for one in self._quotas if one.calls is not None and matches(one.tool, tool, restricts=True)
-        ]
-        return self._counted(quotas, {"calls": 1})
+    def of_call(self, facts: Facts) -> dict[Count, Quota]:
+        """What is to be committed with the intent to send a call.
+
+        Raises a ToolFailure if it has no amount.
+        """
+        quotas = [one for one in self._quotas if matches(one.tool, facts.tool, restricts=True)]
+        counted = self._counted([one for one in quotas if one.calls is not None], {"calls": 1})
+        for count, quota in self._counted([one for one in quotas if one.sum], {"sum": 0}).items():
+            amount = _amount_of(quota, facts)
+            # A count is refused once its counter has reached the limit. This one must not pass `max`.
+            counted[count._replace(amount=amount, limit=_limit_of(quota) - amount + 1)] = quota
+        return counted
 
     def _counted(self, quotas: Sequence[Quota], amounts: dict[str, int]) -> dict[Count, Quota]:
         """A changed limit keeps its counter. Of two limits on one counter, the lower holds."""
         now, counts = time.time(), dict[str, tuple[Count, Quota]]()
         for quota in sorted(quotas, key=_limit_of):
             began, ends = _period(quota.every, now)
+            measure = "".join(quota.sum.source.split()) if quota.sum else quota.measure
             key = marks.quota_key(
-                self._caller.key_name, f"{quota.per} {quota.every} {quota.measure} {quota.tool}", began
+                self._caller.key_name, f"{quota.per} {quota.every} {measure} {quota.tool}", began
             )
             field = _field_of(self._caller.user) if quota.per == "user" else ""
             count = Count(
@@ -99,13 +110,35 @@ class Meter:
         return dict(counts.values())
 
 
+def sums_for(quotas: Sequence[Quota], tool: Names) -> list[Quota]:
+    return [quota for quota in quotas if quota.sum and matches(quota.tool, tool, restricts=True)]
+
+
+def _amount_of(quota: Quota, facts: Facts) -> int:
+    """In millionths, rounded up."""
+    assert quota.sum is not None
+    try:
+        amount = quota.sum.evaluate(facts.variables(restricts=True))
+    except Undecidable:
+        amount = None
+    if type(amount) not in (int, float) or not 0 <= amount < math.inf:
+        message = f"A quota counts `{quota.sum.source}`, which must be a number and not negative."
+        raise ToolFailure(Outcome.DENIED, message)
+    return min(math.ceil(Decimal(repr(amount)) * _MILLIONTHS), _limit_of(quota) + 1)
+
+
 def spent(quota: Quota) -> str:
+    if quota.sum is not None:
+        most = f"{quota.max:,.6f}".rstrip("0").rstrip(".")
+        return f"This call would take `{quota.sum.source}` past this {quota.per}'s {most} each {quota.every}."
     amount = f"{quota.usd:g} usd" if quota.usd is not None else f"{_limit_of(quota)} {quota.measure}"
     of_tool = "" if quota.tool == "*" else f" of `{quota.tool}`"
     return f"This {quota.per}'s quota of {amount}{of_tool} each {quota.every} is spent."
 
 
 def _limit_of(quota: Quota) -> int:
+    if quota.max is not None:
+        return round(quota.max * _MILLIONTHS)
     return round(quota.usd * NANODOLLARS) if quota.usd is not None else int(getattr(quota, quota.measure))
 
 

@@ -9,6 +9,7 @@ from gateway.core.audit.replay import Replay, report
 from gateway.core.errors import GatewayError, SetupError, bad_request, excerpt
 from gateway.core.journal.store import StoreDown
 from gateway.core.jsontext import Json, dumps
+from gateway.core.policy.review import broken_rules, rules_without_a_tool
 from gateway.core.policy.settings import Permissions
 from gateway.server.admin.admin_request import AdminRequest, moment_in
 
@@ -25,8 +26,11 @@ async def replay(request: AdminRequest) -> web.StreamResponse:
     if (limit := body.get("limit")) is not None and (type(limit) is not int or limit < 0):
         raise bad_request("limit", "must be a whole number, 0 or more")
     response = web.StreamResponse(headers={"Content-Type": "application/json", "Cache-Control": "no-store"})
+    draft = _draft(body.get("permissions"))
+    tools = [tool.names for tool in request.snapshot.toolbox.catalog.tools.values()]
+    warnings = [*rules_without_a_tool(draft, tools), *broken_rules(draft)]
     try:
-        async for piece in report(Replay(_draft(body.get("permissions")), request.journals), since, limit):
+        async for piece in report(Replay(draft, request.journals), since, limit, warnings):
             await response.prepare(request.http)
             await response.write(piece)
     except (StoreDown, ConnectionError):

@@ -2,7 +2,8 @@
 
 from gateway.apis.checks import optional
 from gateway.core.audit import pins
-from gateway.core.catalog.catalog import CatalogTool
+from gateway.core.catalog.catalog import Catalog, CatalogTool
+from gateway.core.catalog.supervisor import SupervisedServer
 from gateway.core.errors import GatewayError, SetupError, excerpt
 from gateway.core.jsontext import Json
 from gateway.core.policy.rules import Policy
@@ -25,7 +26,7 @@ async def list_servers(request: AdminRequest) -> Json:
             "takes_login": server.name in needs_login,
             "needs_login": needs_login.get(server.name, False),
             "last_error": server.last_error,
-            "problems": server.problems,
+            "problems": server.problems + _unbound(server, snapshot.toolbox.catalog),
             "pin": server.options.pin,
             "changed": pins.changes(server),
             "digest": pins.digest_of_changes(server),
@@ -39,11 +40,17 @@ async def list_servers(request: AdminRequest) -> Json:
     return {"data": servers}
 
 
+def _unbound(server: SupervisedServer, catalog: Catalog) -> list[str]:
+    names = (name for name, tool in catalog.unbound.items() if tool.server is server)
+    return [f"`{name}` is withheld, since it lacks an argument that `bind` must set" for name in names]
+
+
 def _describe(tool: CatalogTool, policy: Policy) -> Json:
     permission = policy.summary(
         tool.names, requires_confirmation=tool.always_confirmed or tool.is_destructive
     )
-    return tool.describe() | {"own_name": tool.names.own, "permission": permission}
+    for_the_guard = {"label": tool.label, "targets": tool.targets, "bound": sorted(tool.bound)}
+    return tool.describe() | {"own_name": tool.names.own, "permission": permission, **for_the_guard}
 
 
 async def setup(request: AdminRequest) -> Json:

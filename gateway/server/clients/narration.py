@@ -20,8 +20,8 @@ _PLACES_OF_REASONING = (
     "provider_specific_fields",
 )
 _LINE = re.compile(rf"\n?(?:> |&gt; )?{_SIGN} [^\n<]*\n*")  # some clients keep reasoning as a quotation
-# Characters that could end the line, or a `<think>`.
-_UNSAFE = re.compile(r"[<\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# Characters that could end the line or a `<think>`, or open an image.
+_UNSAFE = re.compile(r"!(?=\[)|[<\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def describe(call: Json) -> str:

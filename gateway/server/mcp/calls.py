@@ -72,9 +72,7 @@ async def cancel(client: ClientRequest, tools: OwnTools, message: Message) -> No
 
 def input_schema(tool: CatalogTool) -> Json:
     """An MCP server's is as it listed it. Any other is mended as for a model, where it will end up."""
-    schema: Json = (
-        tool.checked.shown["parameters"] if tool.server.kind == "mcp" else tool.for_model.parameters
-    )
+    schema: Json = tool.describe()["parameters"] if tool.server.kind == "mcp" else tool.for_model.parameters
     return schema
 
 

@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 from aiohttp import web
 
 from gateway.core.errors import GatewayError
+from gateway.core.jsontext import Json
 
 T = TypeVar("T")
 
@@ -30,6 +31,7 @@ class Holder(NamedTuple):
 
     user: str
     groups: tuple[str, ...] | None  # None: they did not fit in the token
+    claims: Json
 
 
 class Checker(Protocol):

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from multidict import CIMultiDictProxy
 
 from gateway.core.errors import bad_request
-from gateway.core.jsontext import Json
+from gateway.core.jsontext import Json, to_text
 from gateway.core.policy.callers import Caller
 from gateway.server.shared.admission import Admitted
 
@@ -21,7 +21,8 @@ def identify(admitted: Admitted, headers: CIMultiDictProxy[str], body: Json, age
     """The caller of a request that has been let in."""
     key, credential, proof, holder = admitted
     if holder is not None:
-        return Caller(key.name, agent_id, holder.user, credential, proof, holder.groups, is_verified=True)
+        user, groups, claims = holder.user, holder.groups, to_text(holder.claims)
+        return Caller(key.name, agent_id, user, credential, proof, groups, is_verified=True, claims=claims)
 
     groups = _groups_in(headers, key.groups_header) if key.groups_header else ()
     if key.user_header and headers.get(key.user_header):

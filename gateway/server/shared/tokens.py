@@ -63,11 +63,11 @@ class TokenChecker:
         if type(user) not in (str, int) or user == "":
             raise BadToken(f"it names no user in `{self._settings.user_claim}`")
         if _has_overflowed(claims, self._settings.groups_claim):
-            return Holder(str(user), None)
+            return Holder(str(user), None, claims)
         groups = [] if groups is None else [groups] if isinstance(groups, str) else groups
         if not (isinstance(groups, list) and all(isinstance(group, str) for group in groups)):
             raise BadToken(f"its `{self._settings.groups_claim}` is not a list of names")
-        return Holder(str(user), tuple(sorted(groups)))
+        return Holder(str(user), tuple(sorted(groups)), claims)
 
     async def _claims(self, token: str) -> Json:
         if self._key_set is None:
