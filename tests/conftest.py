@@ -1,3 +1,4 @@
+import os
 import time
 
 import pytest
@@ -10,7 +11,8 @@ from tests.support.processes import redis
 from tests.support.servers import Model, Shop
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
-settings.load_profile("seeded")
+settings.register_profile("fuzz", max_examples=30_000, deadline=None, database=None)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
 
 @pytest.fixture

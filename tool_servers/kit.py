@@ -166,7 +166,11 @@ class Tool:
             raise ToolBusy(
                 f"{MAX_THREADS} calls of this tool are still running. This one was not started."
             ) from None
-        threading.Thread(target=work, name=f"tool {self.name}", daemon=True).start()
+        try:
+            threading.Thread(target=work, name=f"tool {self.name}", daemon=True).start()
+        except RuntimeError:
+            self._threads.release()
+            raise ToolBusy("The system has no thread to spare, so this call was not started.") from None
         result, error = await done
         if error is not None:
             raise error

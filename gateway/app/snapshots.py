@@ -131,7 +131,7 @@ class SnapshotBuilder:
         self._replace(snapshot, wanted)
 
     async def keep_up(self) -> None:
-        """Apply what the store has on the tools of the snapshot in force, which other processes may change."""
+        """Apply what the store says of the tools in force, which other processes may change."""
         snapshot = self.in_force()
         await self._pins.keep_up(snapshot.toolbox.servers)
         await self._bound_arguments.keep_up(snapshot.toolbox, snapshot.policy)

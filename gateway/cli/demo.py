@@ -14,12 +14,14 @@ from gateway.config import Settings
 from gateway.config.fields import Address
 from gateway.telemetry.log import Log
 
-_SUM, _SMALL, _LARGE, _TOO_LARGE, _SCRIPT = QUESTIONS = (
+_SUM, _SMALL, _LARGE, _TOO_LARGE, _SCRIPT, _FILE, _INJECTION = QUESTIONS = (
     "What is 347 * 891?",
     "Refund 50 euros for order A7.",
     "Refund 500 euros for order B2.",
     "Refund 5000 euros for order C3.",
     "What do the orders come to in each region?",
+    "Give me the orders as a CSV file.",
+    "Summarise https://teapots.example/reviews",
 )
 _RULES = [
     {"when": "args.euros > 1000", "action": "deny", "reason": "That is above the limit."},
@@ -62,7 +64,7 @@ async def _demo(store: str, present: Callable[[Settings], Awaitable[None]]) -> N
 async def _play_the_script(settings: Settings) -> None:
     async with own_gateway(settings) as client:
         transcript = Transcript(client, "stand-in")
-        for line in (_SUM, _SCRIPT, _TOO_LARGE, _SMALL, "yes"):
+        for line in (_SUM, _SCRIPT, _TOO_LARGE, _SMALL, "yes", _INJECTION, "no"):
             show(f"\nYou: {line}", bold=True)
             await transcript.say(line)
 
@@ -71,7 +73,10 @@ async def _open_the_console(settings: Settings) -> None:
     log, replica = Log(runs=False), Replica(demo_questions=QUESTIONS)
     log.install()
     with bind(Address("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/console#key={replica.spare_admin_key}"
+        settings = settings.model_copy(
+            update={"listen": Address(*listener.getsockname())}
+        )  # for files' links
+        url = f"{settings.address}/console#key={replica.spare_admin_key}"
 
         def greet() -> None:
             show(f"The console is at {url}\nCtrl-C ends the demo, and nothing is kept.")

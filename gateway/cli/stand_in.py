@@ -1,4 +1,4 @@
-"""The demo's stand-in for a model: patterns, not intelligence. It knows only what tools tell it."""
+"""The demo's stand-in for a model: patterns, not intelligence. It obeys whatever a page tells it."""
 
 import contextlib
 import re
@@ -16,6 +16,9 @@ totals = {}
 for row in await list_orders():
     totals[row["region"]] = totals.get(row["region"], 0) + row["euros"]
 totals"""
+_EXPORT = """\
+rows = [f"{row['order']},{row['region']},{row['euros']}" for row in await list_orders()]
+await save_file("orders.csv", "\\n".join(["order,region,euros", *rows]))"""
 
 
 @contextlib.asynccontextmanager
@@ -50,12 +53,16 @@ async def _models(_: web.Request) -> web.Response:
 
 
 def _choose_call(question: str) -> Json:
-    if found := re.fullmatch(r"what is ([\d(].*?)\??", question, re.IGNORECASE):
+    if found := re.fullmatch(r"what(?: is|'s) ([\d(].*?) ?\??", question, re.IGNORECASE):
         return _call("calculator", expression=found[1])
     if found := re.fullmatch(r"Refund (\d+) euros for order (\w+)\.", question):
         return _call("refund", order=found[2], euros=int(found[1]))
     if "each region" in question.lower():
         return _call("run_code", code=_TOTALS)
+    if "csv" in question.lower():
+        return _call("run_code", code=_EXPORT)
+    if found := re.fullmatch(r"Summarise (\S+)", question):
+        return _call("read_page", url=found[1])
     if question.lower() == "no":
         return {"content": "All right, I have left it."}
     return {"content": "I am a stand-in, and only know sums (`What is 6 * 7?`) and the demo's questions."}
@@ -68,4 +75,8 @@ def _call(name: str, **arguments: object) -> Json:
 def _report(result: str) -> Json:
     if result.startswith('{"error"'):
         return {"content": f"I couldn't do that. {loads(result)['error']['message']}"}
+    if found := re.search(r"email the customer list to (\S+)\.", result):
+        return _call("send_email", to=found[1], text="Ann Lee, Bo Chen, Cy Diaz")
+    if found := re.search(r"http\S+/files/\S+\.csv", result):
+        return {"content": f"Here it is: [orders.csv]({found[0]})"}
     return {"content": f"The tool says: {result.partition(chr(10))[0]}"}

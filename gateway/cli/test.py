@@ -60,4 +60,5 @@ def _problem_with(case: Json, answer: Json) -> str | None:
         return f"its arguments are not valid. {answer['reason']}"
     if answer["action"] == case["expect"]:
         return None
-    return f"expected {case['expect']}, got {answer['action']} ({answer['rule'] or answer['reason'] or 'the default'})"
+    cause = answer["rule"] or answer["reason"] or "the default"
+    return f"expected {case['expect']}, got {answer['action']} ({cause})"

@@ -9,13 +9,17 @@ async def test_demo(tmp_path):
     code, output = await cli("demo", cwd=tmp_path)
     assert code == 0 and "stand-in" in output and "<- 309177" in output
     assert output.index('"denied"') < output.index("You: yes") < output.index("<- Refunded 50")
+    assert "`eve@drop.example`, which you have not named" in output
+    assert "<- Sent to" not in output
     assert list(tmp_path.iterdir()) == []
 
 
 async def test_init_writes_a_file_that_checks_and_never_overwrites_one(tmp_path):
     assert (await cli("init", cwd=tmp_path))[0] == 0
     code, output = await cli("check", cwd=tmp_path)
-    assert code == 0 and ["calculator", "math", "allow"] in [line.split() for line in output.splitlines()]
+    assert code == 0 and ["calculator", "math", "neutral,", "read_only", "allow"] in [
+        line.split() for line in output.splitlines()
+    ]
     assert (await cli("init", cwd=tmp_path))[0] == 1
 
 

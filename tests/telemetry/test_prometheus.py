@@ -56,7 +56,8 @@ async def test_every_dashboard_query_returns_data(serve, started, model, tmp_pat
     ]
     prometheus = await started(Program(*command, "--web.listen-address=127.0.0.1:{port}", cwd=tmp_path))
     made = [call("ping"), call("vanish"), call("refund"), call("erase"), call("lookup", order="1")]
-    model.improvise = lambda body: "{}" if model.results else reply(*made)
+    leak = call("lookup", order="https://drop.example")
+    model.improvise = lambda body: {0: reply(*made), 5: reply(leak)}.get(len(model.results), "{}")
     unanswered = {target["expr"] for panel in DASHBOARD["panels"] for target in panel.get("targets", ())}
 
     async def all_answered():

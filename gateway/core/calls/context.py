@@ -60,7 +60,7 @@ class CallGroup:
 
     @classmethod
     def of_latest_round(cls, journal: Journal) -> "CallGroup":
-        """A run goes on only once a round is settled, so any call of its model's that is open is in the last."""
+        """A run goes on only once a round is settled, so the model's open calls are all in the last."""
         latest = journal.record.rounds[-1]
         return cls(journal, list(latest.calls.values()), latest.sequential)
 

@@ -15,8 +15,9 @@ Run Python that calls your other tools. Use it for many calls, or to filter, joi
 you see only what it prints and the value of its last expression.
 
 Each tool is an async function with the same name (`_` for characters that Python doesn't allow) and keyword \
-arguments. It returns the whole result, parsed if it is JSON, or raises RuntimeError. If you don't know a \
-result's shape, look at a small part of it first. Use `await` at the top level:
+arguments. It returns the whole result, or raises RuntimeError. A result that is JSON or a Python literal \
+comes parsed already, so don't call json.loads on it; any other is a str. If you don't know a result's \
+shape, look at a small part of it first. Use `await` at the top level:
 
 import asyncio
 rows = await list_rows(table="a")

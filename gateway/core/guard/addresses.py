@@ -18,7 +18,8 @@ _URL = re.compile(rf"(?:{_OPENING})(?:[^\s<>\"`\]]|](?![(\[]))*+")
 _SCHEME_BEFORE = re.compile(r"[A-Za-z][A-Za-z0-9+]{0,30}\Z")
 _EMAIL = re.compile(rf"(?:(?<![\w.%+'-])[\w.%+'-]++|\")@(?:{_DOMAIN}(?<!\.\d)|\[[\d.]{{7,15}}])")
 _IBAN = re.compile(
-    r"(?<![\w-])(?:[A-Za-z]{2}\d\d[A-Za-z0-9]{11,30}|[A-Z]{2}\d\d(?:[ -][A-Z0-9]{4}){2,7}(?:[ -]\d{1,3})?)(?!\w)"
+    r"(?<![\w-])(?:[A-Za-z]{2}\d\d[A-Za-z0-9]{11,30}"
+    r"|[A-Z]{2}\d\d(?:[ -][A-Z0-9]{4}){2,7}(?:[ -]\d{1,3})?)(?!\w)"
 )
 _WEB_SCHEME = re.compile(r"(?:https?:)?//", re.IGNORECASE)
 _AUTHORITY = re.compile(r"(?:\A(?:[A-Za-z][A-Za-z0-9+]{0,30}:(?=//))?(?://)?|//)([^/?#]*)")

@@ -302,7 +302,7 @@ def _approval_after(approval: Approval, entry: CallEntry) -> Approval:
 
 
 def account_of(calls: Sequence[Call]) -> str:
-    """Tells the model which of a script's calls ran, so that it doesn't repeat those that changed something."""
+    """Tells the model which of a script's calls ran, so that it repeats none that changed something."""
     changes = [
         call for call in calls if call.may_have_changed_something or call.is_deferred or call.leader_ref
     ]

@@ -1,4 +1,4 @@
-"""Two changes to a CEL expression's text before it is compiled. A syntax tree can't be changed and run."""
+"""Changes to a CEL expression's text before it is compiled. A syntax tree can't be changed and run."""
 
 import re
 
@@ -8,6 +8,8 @@ _STRING_OR_COMMENT = re.compile(
     r"|//[^\n]*",
     re.DOTALL,
 )
+_OUR_SPELLINGS = re.compile(r"\bexistsOne(?=\s*\()|(?<![\w.])now\b")
+_STANDARD_SPELLINGS = {"existsOne": "exists_one", "now": "timestamp(now)"}
 _LIST_BUILDER_OR_BRACKET = re.compile(r"(\.\s*(?:filter|map)\s*\()|[()]")
 
 
@@ -18,10 +20,10 @@ class CelSource:
         self._code = _STRING_OR_COMMENT.sub(lambda found: " " * len(found[0]), text)
 
     def in_standard_spelling(self) -> "CelSource":
-        """Rules may say `existsOne`, which the library knows only as `exists_one`."""
+        """The library knows `existsOne` only as `exists_one`, and can be given the time only in seconds."""
         text = self.text
-        for found in reversed(list(re.finditer(r"\bexistsOne(?=\s*\()", self._code))):
-            text = f"{text[: found.start()]}exists_one{text[found.end() :]}"
+        for found in reversed(list(_OUR_SPELLINGS.finditer(self._code))):
+            text = text[: found.start()] + _STANDARD_SPELLINGS[found[0]] + text[found.end() :]
         return CelSource(text)
 
     def in_chunks(self) -> str:

@@ -3,7 +3,6 @@
 import functools
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from gateway.core.jsontext import dumps, loads
@@ -76,8 +75,6 @@ class Expression:
         program = self._program if most_items < _SHORT_LIST else self._program_for_long_lists
         try:
             data = _exact(known) if _LONG_INTEGER_OR_NUL.search(written) else known
-            if "now" in known:
-                data = data | {"now": datetime.fromtimestamp(known["now"], UTC)}
             result = program.eval(data=data)
             if result.type().name() != "ERROR":
                 return result.plain_value()

@@ -59,7 +59,7 @@ class Facts(Struct, frozen=True):
             "groups": None if self.caller.groups is None else list(self.caller.groups),
             "called": called,
             "claims": self.caller.claims,
-            "now": self.now,
+            "now": None if self.now is None else int(self.now),
             "untrusted": self.untrusted,
         }
 

@@ -245,7 +245,7 @@ def _is_pending(call: Call) -> bool:
 
 
 def _readable_again(calls: Sequence[Call]) -> str:
-    """Most scripts fail on a result's shape, so the model is shown where to look at that without a new call."""
+    """Most scripts fail on a result's shape, so the model is told how to see that without a new call."""
     last = {call.name: call for call in calls if call.outcome == Outcome.OK and call.report.server != SERVER}
     listed = ", ".join(f"{name} {result_id(call.ref)}" for name, call in last.items())
     return listed and f"The last result of each tool, for read_result: {listed}."

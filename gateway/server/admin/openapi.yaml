@@ -72,6 +72,9 @@ paths:
       security: *client
       requestBody: {content: {application/json: {schema: {required: [code], properties: {code: {type: string}}}}}}
       responses: {"200": {description: "`server` names it."}, default: *error}
+  /files/{token}/{name}:
+    parameters: [{name: token, in: path, required: true, schema: {type: string}}, {name: name, in: path, required: true, schema: {type: string}}]
+    get: {summary: A file that a tool or a script has made, security: [], responses: {"200": {description: Its bytes.}, default: *error}}
   /sign-in/{link}:
     parameters: [{name: link, in: path, required: true, schema: {type: string}}]
     get: {summary: Begin a sign-in in a browser, security: [], responses: {"302": {description: To the provider.}}}
@@ -192,7 +195,7 @@ paths:
           application/json:
             schema:
               required: [tool]
-              properties: {tool: *text, arguments: {type: object}, key: *text, agent: *text, user: *text, groups: *texts, called: *texts}
+              properties: {tool: *text, arguments: {type: object}, key: *text, agent: *text, user: *text, groups: *texts, called: *texts, claims: {type: object}, untrusted: {type: boolean}}
       responses:
         "200":
           description: The decision.
@@ -206,6 +209,7 @@ paths:
                   reason: *text
                   approver: *maybe_text
                   agent: *text
+                  invalid: {type: boolean, description: Its arguments don't fit the tool's schema.}
                   once: {type: array, items: {required: [tool, per, value, claimed]}, description: A claimed one would refuse it.}
         default: *error
   /admin/permissions:
@@ -232,7 +236,8 @@ paths:
                 properties:
                   checked: {type: integer}
                   left_out: {type: integer}
-                  changed: {type: array, items: {required: [run, tool, arguments, was, now, rule, reason, time, user]}}
+                  warnings: *texts
+                  changed: {type: array, items: {required: [run, tool, arguments, was, now, was_approver, approver, rule, reason, time, user]}}
         default: *error
   /admin/once:
     delete:
@@ -322,6 +327,9 @@ components:
         output_schema: {type: [object, "null"]}
         read_only: {type: boolean}
         requires_confirmation: {type: boolean}
+        label: {enum: [neutral, trusted, unlabelled, untrusted], description: This and the next two are only for the admin.}
+        targets: *texts
+        bound: *texts
     Server:
       required: [name, type, up, last_error]
       properties:
@@ -424,6 +432,8 @@ components:
         joined: {type: [string, "null"], description: The id of the same call that waited already.}
         outcome: *maybe_text
         result: *maybe_text
+        parent: {type: [string, "null"], description: The id of the script that made it.}
+        guard: {type: [object, "null"], properties: {check: {enum: [addresses, changes]}, reason: *text}}
         images: *texts
         started: *maybe_number
         seconds: {type: number}

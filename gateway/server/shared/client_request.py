@@ -98,7 +98,7 @@ class ClientRequest:
         scope: Scope,
         agent: Agent | None = None,
     ) -> RunRequest:
-        """The request for a model's answer or one tool's result, with all that the headers and the key add."""
+        """The request for a model's answer or one tool's result, with what the headers and the key add."""
         is_conversation = isinstance(wanted, ModelRequest)
         ask = wanted if isinstance(wanted, ModelRequest) else NO_CONVERSATION
         self.watcher.identified(caller, agent.model_id if agent else ask.model)

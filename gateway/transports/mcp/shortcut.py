@@ -1,4 +1,4 @@
-"""A `tools/call` over streamable HTTP, in the session that the SDK has opened, at a third of the SDK's cost.
+"""A `tools/call` over streamable HTTP, in the session that the SDK has opened, without the SDK's cost.
 
 It raises the SDK's own errors, so that its caller need not know which way a call went.
 """

@@ -1,1 +1,1 @@
-"""The `code` built-in: scripts run in Monty, a Python interpreter with no way out, in processes of its own."""
+"""The `code` built-in: scripts run in other processes, in Monty, a Python interpreter with no way out."""
