@@ -42,14 +42,15 @@ class Encoded(Struct, frozen=True):
     body: Json
     decoder: Decoder
     headers: Mapping[str, str] = {}
-    dropped: Sequence[str] = ()  # the client's tools that were left out
+    dropped: Sequence[str] = ()  # what the client asked for that was left out
 
 
 class ModelApi:
     """One API at one upstream. The defaults are OpenAI's ways."""
 
     is_lasting = False  # once this has served a model in place of another, it serves its later rounds
-    standing_headers: ClassVar[dict[str, str]] = {}  # title-cased, for every request
+    standing_headers: ClassVar[dict[str, str]] = {}  # title-cased, for each request that has no such header
+    next_page_param = "after"  # of its list of models
 
     def __init__(self, name: str, settings: Upstream) -> None:
         self.name = name
@@ -59,6 +60,10 @@ class ModelApi:
     def encode(self, prompt: Prompt) -> Encoded:
         """Raises Unservable if the prompt holds something that this API can't be sent."""
         raise NotImplementedError
+
+    def counting(self, request: Encoded) -> Encoded | None:
+        """The request for the number of tokens in a prompt, if the API has one."""
+        return None
 
     def after_refusal(self, prompt: Prompt, message: str) -> "ModelApi | None":
         """Another way to ask, where the message of a 400 or 404 shows that there is one."""

@@ -1,13 +1,16 @@
 """A request's settings in the form in which they cross from one API to another.
 
 They have the names and shapes of Chat Completions. A tool that only the client's own API can serve stands
-among them as `{"type": HOSTED_TOOL, "kind": ..., "param": ...}`.
+among them as `{"type": HOSTED_TOOL, "kind": ..., "param": ...}`. Another API is sent the request without it
+if it is a web search or says `is_optional`, and otherwise can't serve the request.
 """
 
 import re
 
 from gateway.apis.checks import objects, optional, require
 from gateway.apis.faults import Unservable
+from gateway.apis.schemas import for_a_tool, modern
+from gateway.core.digests import digest
 from gateway.core.errors import bad_request, excerpt
 from gateway.core.jsontext import Json
 from gateway.core.messages.message import Message
@@ -17,6 +20,8 @@ from gateway.core.model import Prompt
 HOSTED_TOOL = "gateway_hosted"
 
 _WEB_SEARCH = re.compile(r"web_search(?:_preview)?(?:_\d{4}_\d\d_\d\d)?")
+_NAMED_WHEN_DROPPED = ("safeguards",)  # of a client's own options
+_LONGEST_USER = 64  # that OpenAI takes
 _KINDS: dict[str, tuple[type, ...]] = {
     "stream": (bool,),
     "stream_options": (dict,),
@@ -99,17 +104,38 @@ def portable_choice(prompt: Prompt) -> str | Json | None:
 
 
 def portable_tools(prompt: Prompt) -> tuple[list[Json], list[str]]:
-    """The client's tools that another API can be sent, and the names of the hosted ones that are left out."""
-    tools, dropped = [], []
+    """The client's tools that another API can be sent, and the names of what is left out."""
+    tools, own_options = [], prompt.request.own_options or ()
+    dropped = [name for name in _NAMED_WHEN_DROPPED if name in own_options]
     for tool in prompt.request.options.get("tools") or ():
         if tool.get("type") != HOSTED_TOOL:
             tools.append(tool)
-        elif _WEB_SEARCH.fullmatch(kind := str(tool.get("kind"))):
+        elif _WEB_SEARCH.fullmatch(kind := str(tool.get("kind"))) or tool.get("is_optional"):
             dropped.append(kind)
         else:
             problem = f"is `{excerpt(kind)}`, a hosted tool that can't be served here"
             raise Unservable(str(tool.get("param")), problem)
     return tools, dropped
+
+
+def options_for_openai(prompt: Prompt) -> tuple[Json, list[str]]:
+    """The options of another API's client as OpenAI takes them, and the names of what is left out."""
+    tools, dropped = portable_tools(prompt)
+    options: Json = prompt.request.options | {"tools": list(map(_with_portable_schema, tools))}
+    if len(options.get("user") or "") > _LONGEST_USER:
+        options["user"] = digest(options["user"])
+    wanted = options.get("response_format") or {}
+    if isinstance(schema := detail_of(wanted).get("schema"), dict) and not detail_of(wanted).get("strict"):
+        options["response_format"] = wanted | {"json_schema": detail_of(wanted) | {"schema": modern(schema)}}
+    return options, dropped
+
+
+def _with_portable_schema(tool: Json) -> Json:
+    """A strict tool was written for OpenAI, whose two APIs take the same schemas."""
+    detail = detail_of(tool)
+    if tool.get("type", "function") != "function" or detail.get("strict") or "parameters" not in detail:
+        return tool
+    return tool | {"function": detail | {"parameters": for_a_tool(detail["parameters"])}}
 
 
 def refuse_chat_only_options(options: Json) -> None:

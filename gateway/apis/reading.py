@@ -16,15 +16,14 @@ Said = Literal["text", "reasoning", "refusal"]
 
 _MAX_CALLS = 10_000
 _ARGUMENTS_AS_AN_OBJECT = re.compile(rb'"(?:arguments|input)"\s*:\s*\{')
-_REQUESTS_FAULTS = (
-    *("context_length_exceeded", "invalid_prompt", "invalid_encrypted_content", "content_policy_violation"),
-    *(
-        "invalid_image",
-        "invalid_image_format",
-        "invalid_image_url",
-        "invalid_base64_image",
-        "image_too_large",
-    ),
+# Providers keep adding codes, so these go by the words in them.
+_REQUESTS_FAULT = re.compile(
+    r"policy|moderation|safety|content_filter|context_length|^(?:invalid|unsupported|empty)_|(?:^|_)image(?:_|$)"
+)
+_SPENT_ACCOUNT = re.compile(
+    r"credit balance is too low|insufficient[ _](?:quota|balance|credits)|billing_(?:error|hard_limit)"
+    r"|reached your specified \w* ?API usage limits",
+    re.IGNORECASE,
 )
 _RATE_LIMITS = ("rate_limit_exceeded", "rate_limit_error", 429)  # OpenAI's, Anthropic's, OpenRouter's
 
@@ -43,6 +42,24 @@ class RequestRefused(BrokenReply):
 
 class RateLimited(BrokenReply):
     """An answer that began well says that the upstream is asked too often."""
+
+
+class AccountSpent(BrokenReply):
+    """The account has no money left. Asking again can't help, but another upstream can."""
+
+
+def is_a_spent_account(said: str) -> bool:
+    return _SPENT_ACCOUNT.search(said) is not None
+
+
+def requests_fault_in(error: Any) -> str | None:
+    """The code of an error object, if it blames the request: for its content, or for its form."""
+    if not isinstance(error, dict):
+        return None
+    code = error.get("code") or error.get("type")
+    if code in (400, 403, 413, 422):  # OpenRouter and vLLM give the status that they could no longer send
+        return str(code)
+    return code if isinstance(code, str) and _REQUESTS_FAULT.search(code) and "key" not in code else None
 
 
 def parse(data: bytes) -> Any:
@@ -90,9 +107,12 @@ def raise_if_error(body: Json) -> None:
         while isinstance(error, dict) and isinstance(error.get("error"), dict):
             error = error["error"]
         said = error.get("message", error) if isinstance(error, dict) else error
-        if isinstance(error, dict) and isinstance(said, str) and error.get("code") in _REQUESTS_FAULTS:
-            raise RequestRefused(said, error["code"])
-        cause = f"it reported an error: {said if isinstance(said, str) else to_text(said)}"
+        said = said if isinstance(said, str) else to_text(said)
+        cause = f"it reported an error: {said}"
+        if is_a_spent_account(to_text(error)):
+            raise AccountSpent(cause)
+        if code := requests_fault_in(error):
+            raise RequestRefused(said, code)
         if isinstance(error, dict) and any(error.get(field) in _RATE_LIMITS for field in ("code", "type")):
             raise RateLimited(cause)
         raise BrokenReply(cause)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gateway.apis.faults import Unservable
+from gateway.apis.images import ImageLimits, fitting
 from gateway.config.settings import Upstream
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json
@@ -43,10 +44,12 @@ def portable_messages(messages: list[Message]) -> Iterator[Message]:
             yield message
 
 
-def result_with_images(result: ToolResult, upstream: Upstream) -> list[Content] | None:
-    """A result's text and images, as this upstream is to see them. None if it is to see only text."""
+def result_with_images(result: ToolResult, upstream: Upstream, limits: ImageLimits) -> list[Content] | None:
+    """A result's text and images, as this upstream is to see them. None if its text says it all."""
     parts = [_as_shown(part, upstream) for part in result.parts or ()]
-    return parts if any(isinstance(part, Image) for part in parts) else None
+    if not any(isinstance(part, Image) for part in parts):
+        return None
+    return [fitting(part, limits) for part in parts]
 
 
 def _as_shown(part: Content, upstream: Upstream) -> Content:

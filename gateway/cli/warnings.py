@@ -8,6 +8,7 @@ from gateway.config import Settings
 from gateway.config.servers import McpServer
 from gateway.core.policy.patterns import Names, matches
 from gateway.core.policy.settings import ScriptOptions, ToolLists
+from gateway.upstream.prices import is_a_provider
 
 
 def warnings_about(settings: Settings, tools: list[Names]) -> Iterator[str]:
@@ -64,6 +65,9 @@ def _limits_without_a_tool(settings: Settings, tools: list[Names]) -> Iterator[s
 
 
 def _unknown_names(settings: Settings) -> Iterator[str]:
+    for name, upstream in settings.upstreams.items():
+        if upstream.provider and not is_a_provider(upstream.provider):
+            yield f"upstreams.{name}.provider: no prices are published under `{upstream.provider}`"
     served = [pattern for upstream in settings.upstreams.values() for pattern in upstream.models]
     for name, agent in settings.agents.items():
         if not any(fnmatchcase(agent.model_id, pattern) for pattern in served):

@@ -43,7 +43,7 @@ class ClientKey(KeyGrants):
     groups_header: HeaderName | None = None
     requests_per_minute: PositiveInt | None = None
     user_header: HeaderName | None = None
-    usage: Literal["sum", "last_round"] = "sum"
+    usage: Literal["sum", "last_round"] | None = None  # None: whichever the client expects
     show_calls: bool = False
     client: Literal["open-webui"] | None = None
 

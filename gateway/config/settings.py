@@ -46,6 +46,7 @@ class Price(Section):
     input: Dollars
     output: Dollars
     cached: Dollars | None = None  # None: as `input`
+    cache_write: Dollars | None = None  # None: 1.25 times `input`
 
 
 class Upstream(Section):
@@ -66,6 +67,7 @@ class Upstream(Section):
     fill_fields: dict[Text, str] = Field(default_factory=dict)
     recover_text_calls: bool = False
     body: dict[Text, Any] = Field(default_factory=dict)
+    provider: Text | None = None  # whose published prices apply, where the address doesn't say
     prices: dict[Text, Price] = Field(default_factory=dict)  # by a glob over models; the first that matches
     tool_images: bool = False
     max_description_chars: int | None = Field(default=None, ge=1)

@@ -41,7 +41,16 @@ class Spending(Struct):
 
     upstream: str
     tokens: int
-    cost: float | None  # in dollars, if the model has a price
+    cost: float | None  # in dollars, if all of it has a price
+    least_cost: float = 0.0  # of the part that has one
+
+
+class Surcharges(Struct, frozen=True):
+    """What a round is billed for beyond the plain price of its tokens."""
+
+    searches: int = 0
+    long_cache_writes: int = 0  # tokens that are cached for an hour
+    has_others: bool = False  # a dearer tier, or a hosted tool whose price we don't know
 
 
 class Prompt(Struct):
@@ -83,6 +92,7 @@ class Reply(Struct):
     envelope: Envelope
     upstream: str
     cost: float | None = None
+    surcharges: Surcharges = Surcharges()
 
 
 class RelayRequest(NamedTuple):
@@ -106,6 +116,9 @@ class Recipient(Protocol):
 class Model(Protocol):
     def ask(self, prompt: Prompt, tell: Tell | None) -> Awaitable[Reply]:
         """The model's whole reply, or a GatewayError. `tell` is given what it says as it says it."""
+
+    async def count_tokens(self, prompt: Prompt) -> int:
+        """How many tokens the prompt has: by the upstream's count where it gives one, and else by estimate."""
 
     def relay(self, request: RelayRequest, recipient: Recipient) -> Awaitable[None]:
         """Pass a request on, and its answer back as it comes; or raise a GatewayError."""

@@ -51,6 +51,8 @@ class RunRequest(Struct, frozen=True):
     consent: Consent | None = None
     pinned: Mapping[int, str] = {}  # by a message's index, the run that is known to have given it
     unwrap: Unwrap | None = None
+    steady: Callable[[str], str] | None = None  # takes out of a system prompt what changes from turn to turn
+    branch: str = ""  # which of several agents is asking, where they share the thread
 
     # How its client can be answered.
     can_ask_user: bool = False  # a question in the answer would reach someone who can reply

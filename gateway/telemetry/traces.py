@@ -45,7 +45,7 @@ class TracingWatcher(RunWatcher):
     def identified(self, caller: Caller, model: str) -> None:
         super().identified(caller, model)
         self._run.set_attribute("gateway.key", caller.key_name)
-        if self._api in ("chat", "responses"):
+        if self._api in ("chat", "responses", "messages"):
             self._run.update_name(f"invoke_agent {caller.agent_id}".strip())
             self._run.set_attributes(
                 {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": caller.agent_id}

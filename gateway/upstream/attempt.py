@@ -12,6 +12,7 @@ from gateway.apis.faults import Fault
 from gateway.apis.model_api import ModelApi
 from gateway.apis.reading import BrokenReply
 from gateway.config.credentials import in_request_fields
+from gateway.core.jsontext import Json
 from gateway.core.model import ACCOUNT_HEADERS
 from gateway.core.redaction import Redactor
 from gateway.http_client.channel import Channel, Response
@@ -30,13 +31,14 @@ class Link:
         self.on_attempt = on_attempt
         settings = api.settings
         own_key = api.key_headers(settings.api_key) if settings.api_key else {}
-        headers = api.standing_headers | own_key | settings.headers
-        self.channel = Channel(settings.base_url, headers, ca_file=settings.ca_file)
+        self.channel = Channel(settings.base_url, own_key | settings.headers, ca_file=settings.ca_file)
         self.url = functools.lru_cache(64)(self._url_of)
         self._has_own_key = not self.channel.headers.keys().isdisjoint(api.key_headers(""))
 
     def headers_for(self, forwarded: Mapping[str, str]) -> Mapping[str, str]:
         """What of a client's headers goes to this upstream. Its account's go only with its key."""
+        if self.api.standing_headers:
+            forwarded = {**self.api.standing_headers, **forwarded}
         if "Authorization" not in forwarded:
             return forwarded
         headers = {name: value for name, value in forwarded.items() if name not in ACCOUNT_HEADERS}
@@ -72,9 +74,10 @@ class UpstreamAttempt:
             )
         return self._response.status < 300
 
-    async def send(self, method: str, path: str, data: bytes | None) -> Response:
-        headers = self._link.headers_for(self._headers)
-        self._response = response = await self._link.channel.send(method, self._link.url(path), data, headers)
+    async def send(self, method: str, path: str, data: bytes | None, query: Json | None = None) -> Response:
+        headers, url = self._link.headers_for(self._headers), self._link.url(path)
+        url = url.update_query(query) if query else url
+        self._response = response = await self._link.channel.send(method, url, data, headers)
         if not 200 <= response.status < 300:
             raise await faults.from_refusal(self._link.api, response, self._redact)
         if "html" in response.headers.get("Content-Type", ""):

@@ -2,22 +2,24 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
+from msgspec.structs import replace
 
 from gateway.apis.chat.text_calls import OPEN
 from gateway.apis.faults import Fault
 from gateway.apis.model_api import Decoder, Encoded, ModelApi
-from gateway.apis.reading import BrokenReply, expect, objects_of, parse
+from gateway.apis.reading import BrokenReply, expect, field_of, objects_of, parse
 from gateway.config.settings import Upstream
 from gateway.core.errors import ClientGone
 from gateway.core.jsontext import Json, dumps
 from gateway.core.messages.events import Tell
 from gateway.core.messages.message import Message, Reasoning, Text
-from gateway.core.model import Prompt, Recipient, RelayRequest, Reply, Spending
+from gateway.core.model import Prompt, Recipient, RelayRequest, Reply, Spending, Surcharges
 from gateway.core.redaction import Redactor
 from gateway.http_client.channel import Response
 from gateway.http_client.client import TooLarge, read_body
@@ -33,7 +35,10 @@ log = logging.getLogger(__name__)
 MAX_BODY_BYTES = 32 * 1024 * 1024
 MAX_STREAM_BYTES = 128 * 1024 * 1024
 _MODELS_TIMEOUT = 10.0
+_MAX_PAGES_OF_MODELS = 100
 _MAX_LEARNED = 1000
+_AT_LIST_PRICE = (None, "auto", "default", "standard", "standard_only", "on_demand", "flex")  # service tiers
+_NO_SURCHARGES = Surcharges()
 _USAGE_IS_WITHIN = 4096  # bytes of either end of a relayed answer
 _RELAYED_HEADERS = ("Content-Type", "Content-Disposition", "X-Request-Id")
 
@@ -90,7 +95,7 @@ class Client:
                         else ()
                     )
                 if prompt.on_headers is not None:
-                    dropped = {"x-gateway-dropped": ", ".join(request.dropped)} if request.dropped else {}
+                    dropped = {"x-gateway-dropped": _listed(request.dropped)} if request.dropped else {}
                     prompt.on_headers(self._api.headers_for_client(response.headers) | dropped)
                 if not is_whole:
                     await self._read_stream(response, decoder, attempt, tell)
@@ -102,7 +107,10 @@ class Client:
                 )
             raise
         used = tokens.reported(reply.usage) or tokens.estimated(data, _size_of(reply.message))
-        spending = self._spending(prompt.model, used)
+        surcharges = reply.surcharges
+        if (reply.envelope.service_tier or request.body.get("service_tier")) not in _AT_LIST_PRICE:
+            surcharges = replace(surcharges, has_others=True)
+        spending = self._spending(prompt.model, used, surcharges)
         reply.cost = spending.cost
         if prompt.on_spent:
             prompt.on_spent(spending)
@@ -110,6 +118,24 @@ class Client:
             for delta in (*said, *held_back):
                 await tell(delta)
         return reply
+
+    async def count_tokens(self, prompt: Prompt) -> int:
+        api = self._learned.get(prompt.model, self._api)
+        request = api.encode(prompt)
+        if (counting := api.counting(request)) is not None:
+            headers = {"Content-Type": "application/json", **prompt.headers, **counting.headers}
+            try:
+                with UpstreamAttempt(self._link, headers) as attempt:
+                    async with asyncio.timeout(self.settings.timeout):
+                        answer = await _read_json(
+                            await attempt.send("POST", counting.path, dumps(counting.body))
+                        )
+                    return field_of(expect(answer, dict, "the body"), "input_tokens", int)
+            except Fault as fault:
+                has_no_such_route = fault.label in ("404", "405", "501")
+                if not has_no_such_route and api.after_refusal(prompt, fault.message) is None:
+                    raise
+        return tokens.estimated(dumps(request.body)).prompt
 
     async def relay(self, request: RelayRequest, recipient: Recipient) -> None:
         await self.prices.load()
@@ -145,14 +171,22 @@ class Client:
         charge()
 
     async def list_models(self, forwarded: Mapping[str, str]) -> list[Json]:
-        with UpstreamAttempt(self._link, forwarded) as attempt:
-            async with asyncio.timeout(_MODELS_TIMEOUT):
-                body = await _read_json(await attempt.send("GET", "models", None))
-            # Together's list is bare.
-            listed = objects_of(body if isinstance(body, dict) else {"data": body}, "data")
-            return self._api.models_for_client(
-                [model for model in listed if isinstance(model.get("id"), str)]
-            )
+        models: dict[str, Json] = {}
+        query = None
+        for _ in range(_MAX_PAGES_OF_MODELS):
+            with UpstreamAttempt(self._link, forwarded) as attempt:
+                async with asyncio.timeout(_MODELS_TIMEOUT):
+                    body = await _read_json(await attempt.send("GET", "models", None, query))
+                page = body if isinstance(body, dict) else {"data": body}  # Together's list is bare
+                listed = {
+                    one["id"]: one for one in objects_of(page, "data") if isinstance(one.get("id"), str)
+                }
+            is_last = not page.get("has_more") or listed.keys() <= models.keys()
+            models |= listed
+            if is_last:
+                break
+            query = {self._api.next_page_param: list(listed)[-1]}
+        return self._api.models_for_client(list(models.values()))
 
     async def _read_stream(
         self, response: Response, decoder: Decoder, attempt: UpstreamAttempt, tell: Tell | None
@@ -177,9 +211,13 @@ class Client:
                     if decoder.is_done:
                         return
 
-    def _spending(self, model: str, used: Tokens) -> Spending:
-        price = self.prices.of(model)
-        return Spending(self.name, used.prompt + used.completion, price.of(used) if price else None)
+    def _spending(self, model: str, used: Tokens, surcharges: Surcharges = _NO_SURCHARGES) -> Spending:
+        if (price := self.prices.of(model)) is None:
+            return Spending(self.name, used.prompt + used.completion, None)
+        least = price.of(used, surcharges)
+        return Spending(
+            self.name, used.prompt + used.completion, least if price.covers(surcharges) else None, least
+        )
 
     def _hint(self, message: Message) -> None:
         """Tell the operator, once, of a server whose parser has missed a call."""
@@ -192,6 +230,11 @@ class Client:
             ):
                 self._hinted, remedy = True, "check its tool parser, or set recover_text_calls"
                 log.warning("The upstream %s sent a tool call as text or as reasoning; %s", self.name, remedy)
+
+
+def _listed(names: Sequence[str]) -> str:
+    """Names of a client's choosing, as a header's value."""
+    return ", ".join(quote(name[:64], errors="replace") for name in list(dict.fromkeys(names))[:32])
 
 
 def _size_of(reply: Message) -> int:

@@ -7,7 +7,14 @@ import aiohttp
 
 from gateway.apis.faults import Fault
 from gateway.apis.model_api import ModelApi
-from gateway.apis.reading import BrokenReply, RateLimited, RequestRefused
+from gateway.apis.reading import (
+    AccountSpent,
+    BrokenReply,
+    RateLimited,
+    RequestRefused,
+    is_a_spent_account,
+    requests_fault_in,
+)
 from gateway.core.errors import excerpt
 from gateway.core.jsontext import loads
 from gateway.http_client.channel import Response
@@ -21,6 +28,8 @@ _TOO_LONG = re.compile(
     r"|longer than the maximum model length|range of input length should be|exceeded model token limit",
     re.IGNORECASE,
 )
+_SHOULD_RETRY = "X-Should-Retry"  # SDKs obey it
+_ABOUT_RETRYING = ("Retry-After", "Retry-After-Ms", _SHOULD_RETRY)
 FAILURES = (aiohttp.ClientError, OSError, TooLarge, BrokenReply)
 
 
@@ -44,16 +53,14 @@ def from_failure(upstream: str, error: Exception, redact: Callable[[str], str]) 
             fault.label = "429"
         else:
             fault = Fault(502, said, code="upstream_error")
-    fault.again, fault.elsewhere = fault.status in (429, 502), True
+    fault.again, fault.elsewhere = fault.status in (429, 502) and not isinstance(error, AccountSpent), True
     return fault
 
 
 async def from_refusal(api: ModelApi, response: Response, redact: Callable[[str], str]) -> Fault:
     upstream, status = api.name, response.status
     text = redact((await read_body(response.content, _MAX_ERROR_BYTES)).decode(errors="replace"))
-    kept = {
-        name: response.headers[name] for name in ("Retry-After", "Retry-After-Ms") if name in response.headers
-    }
+    kept = {name: response.headers[name] for name in _ABOUT_RETRYING if name in response.headers}
     kept |= api.headers_for_client(response.headers)
     said = f"The upstream `{upstream}` answered {status}"
     try:
@@ -73,9 +80,22 @@ async def from_refusal(api: ModelApi, response: Response, redact: Callable[[str]
         )
     fault.label = str(status)
     fault.prompt_is_too_long = status == 413 or (status in (400, 422) and bool(_TOO_LONG.search(text)))
-    fault.again = fault.elsewhere = status in (408, 429) or (status >= 500 and status != 508)
-    fault.again |= status == 400 and "tool_use_failed" in text  # Groq refusing the model's own call
+    _say_what_may_help(fault, status, text, body.get("error") if isinstance(body, dict) else None)
     return fault
+
+
+def _say_what_may_help(fault: Fault, status: int, text: str, error: object) -> None:
+    """Set whether the same upstream, or the next, is worth asking after this refusal."""
+    may_pass = status in (408, 429) or (status >= 500 and status != 508)
+    if status == 402 or is_a_spent_account(text):
+        fault.elsewhere = True
+    elif status >= 500 and requests_fault_in(error):  # a proxy may give any failure as its own
+        fault.headers[_SHOULD_RETRY] = "false"
+    else:
+        is_the_models_slip = status == 400 and "tool_use_failed" in text  # Groq refusing the model's call
+        fault.again, fault.elsewhere = may_pass or is_the_models_slip, may_pass
+    if fault.headers.get(_SHOULD_RETRY, "").lower() == "false":
+        fault.again = False
 
 
 def _cause(error: Exception) -> str:

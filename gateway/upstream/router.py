@@ -43,6 +43,9 @@ class Router:
 
         return _persist(clients, attempt)
 
+    async def count_tokens(self, prompt: Prompt) -> int:
+        return await _persist(self._serving(prompt.model).clients, lambda client: client.count_tokens(prompt))
+
     def relay(self, request: RelayRequest, recipient: Recipient) -> Awaitable[None]:
         clients = self._serving(request.model).clients if request.model else self._clients[:1]
         return _persist(clients, lambda client: client.relay(request, recipient))

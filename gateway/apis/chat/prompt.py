@@ -3,8 +3,10 @@
 import itertools
 
 from gateway.apis.chat.messages import CHAT, write, write_part
-from gateway.apis.options import portable_choice, portable_tools
-from gateway.apis.writing import portable_messages, result_with_images, with_settings
+from gateway.apis.images import OPENAI_IMAGE_LIMITS
+from gateway.apis.options import options_for_openai, portable_choice
+from gateway.apis.schemas import for_a_tool
+from gateway.apis.writing import portable_messages, prose_of, result_with_images, with_settings
 from gateway.config.settings import Upstream
 from gateway.core.jsontext import Json
 from gateway.core.messages.message import (
@@ -19,16 +21,20 @@ from gateway.core.messages.message import (
     Text,
     paragraphs,
 )
+from gateway.core.messages.own_words import is_aside
 from gateway.core.model import Prompt
 
 _IMAGES_FOLLOW = "(the image follows)"
+_BETWEEN = {"role": ASSISTANT, "content": "I have read the results."}
 
 
 def encode_chat(prompt: Prompt, upstream: Upstream) -> tuple[Json, list[str]]:
     """The request, and the client's tools that were left out of it."""
-    tools, dropped = portable_tools(prompt)
+    is_ours = prompt.request.api == CHAT
+    options, dropped = (prompt.request.options, []) if is_ours else options_for_openai(prompt)
+    tools = options.get("tools") or ()
     ours = [tool.encoded(_declare, upstream.max_description_chars) for tool in prompt.tools]
-    body: Json = prompt.request.options | {
+    body: Json = options | {
         "model": prompt.model,
         "messages": _messages(prompt, upstream),
         "tools": [*tools, *ours],
@@ -49,7 +55,7 @@ def encode_chat(prompt: Prompt, upstream: Upstream) -> tuple[Json, list[str]]:
 def _declare(name: str, description: str, parameters: Json) -> Json:
     return {
         "type": "function",
-        "function": {"name": name, "description": description, "parameters": parameters},
+        "function": {"name": name, "description": description, "parameters": for_a_tool(parameters)},
     }
 
 
@@ -66,30 +72,57 @@ def _messages(prompt: Prompt, upstream: Upstream) -> list[Json]:
 
 
 def _written(messages: list[Message], upstream: Upstream) -> list[Json]:
-    """A tool message can't hold an image, so a reply's images follow all its results, as the user's."""
+    """The messages in an order that every provider takes.
+
+    A tool's message can't hold an image, so a reply's images follow all its results, as the user's. And
+    Mistral takes only the assistant's message after a result. So a client's note joins the result before it,
+    and anything else gets a line of the assistant's first. A client's own order is left as it is.
+    """
     written: list[Json] = []
     images: list[Content] = []
+    open_result: Message | None = None  # the last message, if it is a result
+
+    def show_images() -> None:
+        if images:
+            written.extend((_BETWEEN, {"role": USER, "content": list(map(write_part, images))}))
+            images.clear()
+
     for message in messages:
         if message.role == TOOL:
             written.append(_result(message, images, upstream))
+            open_result = message
             continue
-        if images:
-            written.append({"role": USER, "content": list(map(write_part, images))})
-            images = []
+        if open_result is not None:
+            needs_parting = message.role != ASSISTANT and not _came_so(open_result, message)
+            if needs_parting and is_aside(message) and isinstance(said := written[-1].get("content"), str):
+                written[-1] = written[-1] | {"content": paragraphs(said, prose_of(message))}
+                continue
+            if needs_parting and not images:
+                written.append(_BETWEEN)
+            show_images()
+            open_result = None
         raw = message.raw
         written.append(raw.verbatim if raw and raw.verbatim else write(message))
-    if images:
-        written.append({"role": USER, "content": list(map(write_part, images))})
+    show_images()
     return written
+
+
+def _came_so(*messages: Message) -> bool:
+    """Whether a client of this API sent all of these messages as they are."""
+    return all(message.raw is not None and message.raw.verbatim is not None for message in messages)
 
 
 def _result(message: Message, images: list[Content], upstream: Upstream) -> Json:
     """A tool's message. Its images are added to `images`."""
     result = message.result
-    if result is None or not result.parts or not (parts := result_with_images(result, upstream)):
+    if (
+        result is None
+        or not result.parts
+        or not (parts := result_with_images(result, upstream, OPENAI_IMAGE_LIMITS))
+    ):
         return write(message)
-    images.append(Text(f"From the tool call {result.call_id}:"))
-    images += (part for part in parts if isinstance(part, Image))
+    if shown := [part for part in parts if isinstance(part, Image)]:
+        images += (Text(f"From the tool call {result.call_id}:"), *shown)
     texts = (
         part.text if isinstance(part, Text) else _IMAGES_FOLLOW if isinstance(part, Image) else ""
         for part in parts

@@ -24,7 +24,7 @@ from gateway.apis.reading import (
 from gateway.core.jsontext import Json
 from gateway.core.messages.events import CUT_OFF, Delta, Envelope
 from gateway.core.messages.message import ASSISTANT
-from gateway.core.model import Prompt, Reply
+from gateway.core.model import Prompt, Reply, Surcharges
 
 _CUT_OFF_ALIASES = {"max_tokens": "length", "model_length": "length", "safety": "content_filter"}
 _FAILED = ("error", "abort", "insufficient_system_resource")
@@ -113,6 +113,8 @@ class ChatDecoder:
             message["content"] = None  # Claude refuses empty text beside calls
         usage = self._usage if isinstance(self._usage, dict) else None
         reply = Reply(read_reply(message), finish, usage, self._whole_envelope(), self._upstream)
+        if self._prompt.request.options.get("web_search_options") is not None:
+            reply.surcharges = Surcharges(searches=1)
         return reply, [Delta(rest)] if rest and not self._prompt.hold_text else ()
 
     def _whole_envelope(self) -> Envelope:

@@ -1,1 +1,1 @@
-"""Anthropic's Messages API as a model API."""
+"""Anthropic's Messages API. A message there is a list of blocks, which a `Raw` keeps as its items."""

@@ -10,7 +10,9 @@ from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
-from gateway.apis.messages.conversation import MESSAGES, Conversation
+from gateway.apis.messages.blocks import MESSAGES, own_request
+from gateway.apis.messages.conversation import Conversation
+from gateway.apis.messages.errors import HEADER_NAMES
 from gateway.apis.messages.prompt import encode_messages
 from gateway.apis.messages.reply import MessagesDecoder
 from gateway.apis.model_api import Encoded, ModelApi
@@ -20,21 +22,27 @@ from gateway.core.model import Prompt
 
 _BAD_SIGNATURE = re.compile(r"invalid .?(?:signature|data).? in .?(?:redacted_)?thinking|block_binding", re.I)
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
-_HEADER_NAMES = {"request-id": "x-request-id"} | {
-    f"anthropic-ratelimit-{unit}-{what}": f"x-ratelimit-{what}-{unit}"
-    for unit in ("requests", "tokens")
-    for what in ("limit", "remaining")
-}
+_NOT_COUNTED = (
+    *("max_tokens", "stream", "temperature", "top_p", "top_k", "stop_sequences", "metadata", "service_tier"),
+    "inference_geo",
+)
 
 
 class MessagesApi(ModelApi):
+    next_page_param = "after_id"
     standing_headers: ClassVar[dict[str, str]] = {"Anthropic-Version": "2023-06-01"}
     _sends_thinking = True
 
     def encode(self, prompt: Prompt) -> Encoded:
         conversation = Conversation(prompt, self.settings, self.issuer if self._sends_thinking else None)
         body, dropped = encode_messages(prompt, self.settings, conversation)
-        return Encoded("messages", body, MessagesDecoder(self.name, self.issuer, prompt), dropped=dropped)
+        own = own_request(prompt.request)
+        decoder = MessagesDecoder(self.name, self.issuer, prompt)
+        return Encoded("messages", body, decoder, own.headers if own else {}, dropped)
+
+    def counting(self, request: Encoded) -> Encoded | None:
+        body = {name: value for name, value in request.body.items() if name not in _NOT_COUNTED}
+        return replace(request, path="messages/count_tokens", body=body)
 
     def after_refusal(self, prompt: Prompt, message: str) -> ModelApi | None:
         return _DroppingBlocks(self.name, self.settings) if _BAD_SIGNATURE.search(message) else None
@@ -49,13 +57,12 @@ class MessagesApi(ModelApi):
         return UpstreamRefusal(MESSAGES, body, error["message"], str(error.get("type") or "api_error"))
 
     def headers_for_client(self, headers: Mapping[str, str]) -> dict[str, str]:
-        translated = {ours: headers[theirs] for theirs, ours in _HEADER_NAMES.items() if theirs in headers}
+        translated = {ours: headers[theirs] for theirs, ours in HEADER_NAMES.items() if theirs in headers}
         return translated or super().headers_for_client(headers)
 
     def models_for_client(self, listed: list[Json]) -> list[Json]:
-        return [
-            {"id": model["id"], "object": "model", "created": 0, "owned_by": self.name} for model in listed
-        ]
+        """Anthropic's own fields stay, for a client that asks in its terms."""
+        return [model | {"object": "model", "created": 0, "owned_by": self.name} for model in listed]
 
 
 class _DroppingBlocks(MessagesApi):
@@ -69,7 +76,8 @@ class _DroppingBlocks(MessagesApi):
         if not isinstance(thinking, dict) or thinking.get("type") == "disabled":
             return request
         request.body["thinking"] = thinking | {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
-        return replace(request, headers={"Anthropic-Beta": _BINDING_BETA})
+        betas = ",".join(filter(None, [request.headers.get("Anthropic-Beta"), _BINDING_BETA]))
+        return replace(request, headers={**request.headers, "Anthropic-Beta": betas})
 
     def after_refusal(self, prompt: Prompt, message: str) -> ModelApi | None:
         is_about_thinking = re.search("thinking|anthropic-beta", message, re.IGNORECASE)

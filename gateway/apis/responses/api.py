@@ -7,7 +7,6 @@ from gateway.apis.model_api import Encoded, ModelApi
 from gateway.apis.openai_errors import OPENAI, is_an_error_object
 from gateway.apis.reading import count_of
 from gateway.apis.responses.input_items import InputItems
-from gateway.apis.responses.items import own_request
 from gateway.apis.responses.prompt import encode_responses
 from gateway.apis.responses.reply import ResponsesDecoder
 from gateway.core.errors import UpstreamRefusal
@@ -22,13 +21,9 @@ class ResponsesApi(ModelApi):
 
     def encode(self, prompt: Prompt) -> Encoded:
         items = InputItems(prompt, self.settings, self.issuer, sends_reasoning=self._sends_reasoning).all()
-        body = encode_responses(prompt, self.settings, items, wants_reasoning=self._sends_reasoning)
+        body, dropped = encode_responses(prompt, self.settings, items, wants_reasoning=self._sends_reasoning)
         decoder = ResponsesDecoder(self.name, self.issuer, prompt, count_of(body, "max_output_tokens"))
-        searches = (
-            own_request(prompt.request) is None
-            and prompt.request.options.get("web_search_options") is not None
-        )
-        return Encoded("responses", body, decoder, dropped=["web_search"] if searches else [])
+        return Encoded("responses", body, decoder, dropped=dropped)
 
     def read_refusal(self, body: Any) -> UpstreamRefusal | None:
         return UpstreamRefusal(OPENAI, body) if is_an_error_object(body) else None

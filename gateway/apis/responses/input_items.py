@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gateway.apis.faults import Unservable
+from gateway.apis.images import OPENAI_IMAGE_LIMITS, fitting
 from gateway.apis.responses.items import (
     RESPONSES,
     is_call,
@@ -92,7 +93,7 @@ class InputItems:
         call_id = result.call_id
         if call_kind == "tool_search_call":
             return {"type": "tool_search_output", "call_id": call_id, "execution": "client", "tools": []}
-        parts = result_with_images(result, self._upstream)
+        parts = result_with_images(result, self._upstream, OPENAI_IMAGE_LIMITS)
         output = _content(parts, keeps_opaque=False) if parts else prose_of(message)
         return {"type": f"{call_kind}_output", "call_id": call_id, "output": output}
 
@@ -160,7 +161,7 @@ def _content(parts: Sequence[Part], *, keeps_opaque: bool) -> list[Json]:
     """
     content: list[Json] = []
     for part in parts:
-        match part:
+        match part := fitting(part, OPENAI_IMAGE_LIMITS):
             case Text():
                 content.append({"type": "input_text", "text": part.text})
             case Image():

@@ -1,7 +1,17 @@
 """A prompt's options as those of a Responses request. A Responses client's own go as they came."""
 
-from gateway.apis.options import HOSTED_TOOL, choice_of, detail_of, name_of, refuse_chat_only_options
+from gateway.apis.options import (
+    HOSTED_TOOL,
+    choice_of,
+    detail_of,
+    name_of,
+    options_for_openai,
+    portable_choice,
+    refuse_chat_only_options,
+)
+from gateway.apis.reading import count_of
 from gateway.apis.responses.items import own_request
+from gateway.apis.schemas import for_a_tool
 from gateway.apis.writing import with_settings
 from gateway.config.settings import Upstream
 from gateway.core.jsontext import Json, given
@@ -18,25 +28,33 @@ _CHAT_ONLY = (
     *("seed", "stop", "frequency_penalty", "presence_penalty", "logit_bias"),
 )
 _ENCRYPTED_REASONING = "reasoning.encrypted_content"
+_FEWEST_OUTPUT_TOKENS = 16  # that the API takes. Clients ask for one, to see whether a model is there.
 
 
-def encode_responses(prompt: Prompt, upstream: Upstream, items: list[Json], *, wants_reasoning: bool) -> Json:
+def encode_responses(
+    prompt: Prompt, upstream: Upstream, items: list[Json], *, wants_reasoning: bool
+) -> tuple[Json, list[str]]:
+    """The request, and the names of what the client asked for that was left out of it."""
     if (own := own_request(prompt.request)) is None:
-        body = _translated(prompt.request.options) | {"model": prompt.model}
+        options, dropped = options_for_openai(prompt)
+        body = _translated(options) | {"model": prompt.model}
+        if options.get("web_search_options") is not None:
+            dropped.append("web_search")
     else:
-        body = own.fields | {"model": prompt.model}
+        body, dropped = own.fields | {"model": prompt.model}, []
         body.pop("previous_response_id", None)  # the gateway keeps these itself
     ours = [tool.encoded(_declare, upstream.max_description_chars) for tool in prompt.tools]
     body |= {"input": items, "tools": [*(body.get("tools") or ()), *ours], "tool_choice": _choice(prompt)}
     if prompt.system_prompt:
         body["instructions"] = paragraphs(prompt.system_prompt, body.get("instructions") or "")
-    if not (ours or prompt.request.client_tools):
+    if not (body["tools"] or (own and prompt.request.client_tools)):
         body |= dict.fromkeys(["tool_choice", "parallel_tool_calls"])
     wanted = [*(body.get("include") or upstream.body.get("include") or ()), _ENCRYPTED_REASONING]
     include = [name for name in dict.fromkeys(wanted) if wants_reasoning or name != _ENCRYPTED_REASONING]
-    return with_settings(
-        given(body | {"tools": body["tools"] or None, "include": include, "store": False}), upstream
-    )
+    body = given(body | {"tools": body["tools"] or None, "include": include, "store": False})
+    if 0 < count_of(body, "max_output_tokens") < _FEWEST_OUTPUT_TOKENS:
+        body["max_output_tokens"] = _FEWEST_OUTPUT_TOKENS
+    return with_settings(body, upstream), dropped
 
 
 def in_own_terms(fields: Json) -> Json:
@@ -52,7 +70,7 @@ def _declare(name: str, description: str, parameters: Json) -> Json:
         "type": "function",
         "name": name,
         "description": description,
-        "parameters": parameters,
+        "parameters": for_a_tool(parameters),
         "strict": False,
     }
 
@@ -90,7 +108,7 @@ def _tool(tool: Json) -> Json:
 
 
 def _choice(prompt: Prompt) -> str | Json | None:
-    choice = choice_of(prompt)
+    choice = choice_of(prompt) if own_request(prompt.request) else portable_choice(prompt)
     if not isinstance(choice, dict):
         return "required" if choice == "any" else choice
     if choice.get("type") != "allowed_tools":

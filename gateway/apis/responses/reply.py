@@ -40,7 +40,7 @@ from gateway.core.errors import excerpt
 from gateway.core.jsontext import Json, given
 from gateway.core.messages.events import Delta, Envelope
 from gateway.core.messages.message import Message
-from gateway.core.model import Prompt, Reply
+from gateway.core.model import Prompt, Reply, Surcharges
 
 _EVENT_TYPE = re.compile(r"[\w.:-]{1,200}", re.ASCII)  # it will stand in an `event:` line
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.done")
@@ -130,7 +130,10 @@ class ResponsesDecoder:
         if self._prompt.hold_text and self._own is None and (final := final_answer(items)):
             message = message.with_text(final)  # it must be JSON, so the commentary before it is left out
         envelope = self._envelope(response, items)
-        return Reply(message, self._finish_reason(response, message), usage, envelope, self._upstream), ()
+        reply = Reply(message, self._finish_reason(response, message), usage, envelope, self._upstream)
+        kinds = [item["type"] for item in items]
+        reply.surcharges = Surcharges(kinds.count("web_search_call"), has_others=any(map(_has_a_fee, items)))
+        return reply, ()
 
     def _envelope(self, response: Json, items: list[Json]) -> Envelope:
         model, tier = (text_of(response.get(name)) or None for name in ("model", "service_tier"))
@@ -278,6 +281,13 @@ class ResponsesDecoder:
             text = "\n\n" + text if name in self._spoken else text
             self._spoken.add(name)
         return self._deltas.say(name, text)
+
+
+def _has_a_fee(item: Json) -> bool:
+    """Whether it is a hosted tool's call that is billed apart, other than a search of the web."""
+    environment = item.get("environment")
+    is_hosted = isinstance(environment, dict) and str(environment.get("type")).startswith("container")
+    return is_hosted or item["type"] in ("file_search_call", "code_interpreter_call", "image_generation_call")
 
 
 def _unfinished(draft: _Draft) -> Json:

@@ -6,6 +6,7 @@ guessed from the store. They are part of the stored format: a change here makes 
 
 import functools
 import hashlib
+import itertools
 import re
 
 from gateway.core.digests import DIGEST_LENGTH, digest
@@ -13,9 +14,11 @@ from gateway.core.jsontext import Json
 from gateway.core.memory import spelling
 from gateway.core.messages.message import ASSISTANT, NOBODY, SYSTEM_ROLES, TOOL, USER, Message, Raw, Text
 from gateway.core.messages.own_words import REMINDER, is_aside, last_spoken, own_words
+from gateway.core.messages.request import MANY_MESSAGES
 from gateway.core.policy.callers import Caller
 from gateway.core.questions.questions import ID_PREFIX, id_in
 from gateway.core.request import RunRequest
+from gateway.core.tasks import off_the_loop
 
 RECENT_MESSAGES = 16  # among which a turn that was broken off is looked for
 
@@ -31,28 +34,58 @@ def caller_digest(caller: Caller) -> str:
 class Fingerprints:
     """All the hashes of one request.
 
-    There are two chains of them. `exact` takes in the client's asides, and tells a retry from another
-    request. `history` skips them, since the next turn will have other asides. Most requests have none, and
-    then the two are one object.
+    There are three chains of them, each more forgiving than the last. For most requests they are one object.
+
+        exact     takes in the client's asides, and tells a retry from another request
+        history   skips them, since the next turn will have other asides
+        loose     also skips what the client will change: today's date, or a template around the user's words
+
+    An answer is marked under both of the last two, since a date that stays is soon no longer today's.
     """
 
     def __init__(self, request: RunRequest) -> None:
         self.caller = caller_digest(request.caller)
         self.continued = _continued_in(request.ask.messages)
-        self.exact = _Chain(self.caller, request, self.continued, skips_asides=False)
-        self.history = self.exact
+        chain = functools.partial(_Chain, request.caller, self.continued)
+        self.exact = self.history = chain(request.ask.messages, skips_asides=False)
         if self.exact.has_asides:
-            self.history = _Chain(self.caller, request, self.continued, skips_asides=True)
+            self.history = chain(request.ask.messages, skips_asides=True)
+        self.loose = chain(loosened, skips_asides=True) if (loosened := _loosened(request)) else self.history
+        self.lasting = [self.history] if self.loose is self.history else [self.history, self.loose]
         set_aside = map(spelling.in_full, self.exact.set_aside)
         self.request = _digest_of(request, {"messages": [self.exact.hash.hexdigest(), *set_aside]})
 
-    def with_answer(self, message: Message) -> str:
+    def with_answer(self, message: Message) -> list[str]:
         """Of the history as the next turn will send it, with this answer at its end."""
-        return _with_answer(self.history.hash, message)
+        return [_with_answer(chain.hash, message) for chain in self.lasting]
 
-    def with_joined_answer(self, joined: Message) -> str:
+    def with_joined_answer(self, joined: Message) -> list[str]:
         """Of the history once the client has put this in place of the message that was continued."""
-        return _with_answer(self.history.before_continued, joined)
+        return [_with_answer(chain.before_continued, joined) for chain in self.lasting]
+
+
+async def fingerprints_of(request: RunRequest) -> Fingerprints:
+    if len(request.ask.messages) > MANY_MESSAGES:
+        return await off_the_loop(lambda: Fingerprints(request))
+    return Fingerprints(request)
+
+
+def _loosened(request: RunRequest) -> list[Message] | None:
+    """The messages without what their client will change. None if they have nothing of the kind."""
+    messages, rewrites = request.ask.messages, {}
+    if request.unwrap is not None:
+        rewrites[USER] = request.unwrap
+    if request.steady is not None and not request.caller.is_one_person:
+        rewrites |= dict.fromkeys(SYSTEM_ROLES, request.steady)
+    # Only the leading system messages count, so without a template the rest need not be gone through.
+    considered = messages if USER in rewrites else itertools.takewhile(lambda one: one.role != USER, messages)
+    changed = {}
+    for index, message in enumerate(considered):
+        if message.role in rewrites:
+            loose = Message(message.role, message.parts).rewritten(rewrites[message.role])
+            if loose.parts is not message.parts:
+                changed[index] = loose
+    return [changed.get(index, message) for index, message in enumerate(messages)] if changed else None
 
 
 def exact_digest(request: RunRequest) -> str:
@@ -71,9 +104,9 @@ class _Chain:
     """A running hash of a request's messages, and its value at each point that may be looked up."""
 
     def __init__(
-        self, caller: str, request: RunRequest, continued: int | None, *, skips_asides: bool
+        self, caller: Caller, continued: int | None, messages: list[Message], *, skips_asides: bool
     ) -> None:
-        self.hash = self.before_continued = hashlib.sha256(caller.encode())
+        self.hash = self.before_continued = hashlib.sha256(caller_digest(caller).encode())
         self.answers: dict[int, str] = {}  # up to each assistant message, by its index
         self.places: dict[int, str] = {}  # up to each of the last few other messages, by the index after it
         self.questions: dict[int, str] = {}  # the approval id that an assistant message ends in
@@ -82,12 +115,11 @@ class _Chain:
         self.has_asides = False
         self.has_client_results = False
         self._skips_asides = skips_asides
-        self._is_one_person = request.caller.is_one_person
+        self._is_one_person = caller.is_one_person
         self._user_has_spoken = False
         # An item just before an answer may have come with it, so it is hashed after that answer.
         self._held_items: list[bytes] = []
 
-        messages = request.ask.messages
         recent = len(messages) - RECENT_MESSAGES
         for index, message in enumerate(messages):
             if index == continued:

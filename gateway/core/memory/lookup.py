@@ -55,12 +55,13 @@ class HistoryLookup:
         if self._thread_id:
             self.keys.append(marks.thread_key(self._thread_id))
 
-    async def history(self, journals: Journals, found: Found | None, own: Journal) -> History:
-        """`found` is None if the store is down. `own` is the journal that this request writes to."""
+    async def history(self, journals: Journals, found: Found | None, own: Journal | None) -> History:
+        """`found` is None if the store is down. `own` is the journal that this request writes to, if any."""
         if found is not None:
             with contextlib.suppress(StoreDown):
-                return await self._read(journals, found, own.record.id)
-        own.store_was_down = True
+                return await self._read(journals, found, own.record.id if own else "")
+        if own is not None:
+            own.store_was_down = True
         answers = self._prints.exact.answers
         if self._recogniser.has_question_at(max(answers, default=None)):
             raise GatewayError(503, "The store is down, so the approval can't be checked. Try again.")

@@ -44,9 +44,12 @@ class Recogniser:
         self._questions = {
             at: asked for at, asked in prints.exact.questions.items() if at != prints.continued
         }
-        self.keys = [*prints.history.answers.values(), *self._questions.values()]
-        if prints.history is not prints.exact:
-            self.keys += prints.exact.answers.values()
+        # The closest chain comes first. An answer that store format 1 marked lies under the exact one.
+        self._chains = list(dict.fromkeys([prints.history, prints.exact, prints.loose]))
+        self.keys = [
+            *(key for chain in self._chains for key in chain.answers.values()),
+            *self._questions.values(),
+        ]
         if self.keys:
             self.keys.append(marks.client_calls_key(prints.caller))
 
@@ -78,13 +81,13 @@ class Recogniser:
         ]
 
     async def _by_history(self, journals: Journals, found: Found) -> None:
-        # An answer that was marked before asides were skipped lies under the exact chain's hash.
-        runs, exact = {}, self._prints.exact.answers
-        for index, key in self._prints.history.answers.items():
-            if marked := found.get(key) or found.get(exact[index]):
-                self.ambiguous.add(index)
-                if len(marked) == 1:
-                    (runs[index],) = marked.values()
+        runs = {}
+        for chain in self._chains:
+            for index, key in chain.answers.items():
+                if index not in self.ambiguous and (marked := found.get(key)):
+                    self.ambiguous.add(index)
+                    if len(marked) == 1:
+                        (runs[index],) = marked.values()
         runs |= self._pinned
         asked = {index: found[key][""] for index, key in self._questions.items() if key in found}
         ours = await self._load(journals, {*runs.values(), *asked.values()} - {""})

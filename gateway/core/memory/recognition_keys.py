@@ -25,6 +25,8 @@ class RecognitionKeys:
         self.has_user = request.caller.is_one_person
         self._messages = request.ask.messages
         self._prints = prints
+        self._unwrap = request.unwrap
+        self._thread = [self.thread_id, request.branch] if request.branch else [self.thread_id]
 
     def of_new_calls(self, calls: Iterable[ToolCall]) -> list[str]:
         """The keys to mark a new answer's client calls under. An id that could be guessed gets none."""
@@ -73,11 +75,11 @@ class RecognitionKeys:
 
     def of_recent_places(self) -> dict[int, str]:
         """The key of each place at which a request may have ended, by the index of the message after it."""
-        return {index: self._of_place(index) for index in self._prints.history.places}
+        return {index: self._of_place(index) for index in self._prints.loose.places}
 
     def of_own_place(self) -> str | None:
         """The key of the place at which this request ends."""
-        places = self._prints.history.places
+        places = self._prints.loose.places
         return self._of_place(max(places)) if places else None
 
     def depth(self) -> int:
@@ -87,16 +89,16 @@ class RecognitionKeys:
     def _of_place(self, index: int) -> str:
         """In a thread, the last answer and the message after it are enough, whatever lies before them."""
         if not self.thread_id:
-            return "place:" + self._prints.history.places[index][:32]
+            return "place:" + self._prints.loose.places[index][:32]
         message, answer = self._messages[index - 1], self._last_of("assistant", before=index)
-        ending = message.result.call_id if message.result else last_line(message)
-        return "place:" + digest([self._prints.caller, self.thread_id, answer and _said(answer), ending])
+        ending = message.result.call_id if message.result else last_line(message, self._unwrap)
+        return "place:" + digest([self._prints.caller, *self._thread, answer and _said(answer), ending])
 
     def _of_id(self, call_id: str) -> str:
         return "call:" + digest([self._prints.caller, call_id])
 
     def _of_text_in_thread(self, said: str) -> str:
-        return "text:" + digest([self._prints.caller, self.thread_id, said])
+        return "text:" + digest([self._prints.caller, *self._thread, said])
 
     def _of_text_after(self, asked: str, said: str) -> str:
         return "text:" + digest([self._prints.caller, "", said, asked])

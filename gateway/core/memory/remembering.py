@@ -53,12 +53,12 @@ class Memory:
         if entry.streamed_prefix:
             message = message.with_text(paragraphs(entry.streamed_prefix, message.text))
 
-        histories, forms = [prints.with_answer(message)], [message]
+        histories, forms = prints.with_answer(message), [message]
         if prints.continued is not None:
             # The client may keep the answer as it is, or join it to the message that it continues.
             entry.continues = True
             forms.append(message.with_text(self._history.visible[prints.continued].text + message.text))
-            histories.append(prints.with_joined_answer(forms[-1]))
+            histories += prints.with_joined_answer(forms[-1])
 
         hidden = self._hidden()
         is_plain = not (hidden or entry.private or entry.continues)  # so a later turn need not read the run

@@ -36,9 +36,9 @@ def own_words(message: Message, unwrap: Unwrap | None = None) -> str:
     return "".join(texts if unwrap is None else map(unwrap, texts))
 
 
-def last_line(message: Message) -> str:
+def last_line(message: Message, unwrap: Unwrap | None = None) -> str:
     """The last line of a user's own words. It stays the same whatever a client puts before them."""
-    return own_words(message).rstrip().rpartition("\n")[2].strip()
+    return own_words(message, unwrap).rstrip().rpartition("\n")[2].strip()
 
 
 def _is_reminder(part: Part) -> bool:

@@ -33,17 +33,15 @@ from gateway.core.journal.facts import ConversationFacts
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
 from gateway.core.memory import notes
-from gateway.core.memory.fingerprints import Fingerprints
+from gateway.core.memory.fingerprints import fingerprints_of
 from gateway.core.memory.history import History
 from gateway.core.memory.lookup import HistoryLookup, is_a_first_turn
 from gateway.core.memory.recognition_keys import RecognitionKeys
 from gateway.core.memory.remembering import Memory
-from gateway.core.memory.stored_images import StoredImages
 from gateway.core.memory.transcript import Transcript
 from gateway.core.messages.events import CUT_OFF, Answered, Delta, Event, Tell
 from gateway.core.messages.message import Message
-from gateway.core.messages.request import MANY_MESSAGES
-from gateway.core.model import ModelTraits, Prompt, Reply, Spending
+from gateway.core.model import Prompt, Reply, Spending
 from gateway.core.policy.labels import CLIENTS_TOOLS, Label
 from gateway.core.questions.replies import Verdict
 from gateway.core.request import RunRequest
@@ -52,9 +50,8 @@ from gateway.core.retries.index import SDK_RETRY_WINDOW
 from gateway.core.retries.opening import open_journal
 from gateway.core.run.answers import Answers, Conclusion
 from gateway.core.run.image_filter import ImageFilter
-from gateway.core.run.prompt_hook import PromptHook
+from gateway.core.run.prompting import Prompter
 from gateway.core.snapshot import Snapshot
-from gateway.core.tasks import off_the_loop
 from gateway.core.usage.quotas import Meter
 from gateway.core.watcher import Watcher
 
@@ -65,16 +62,14 @@ _MAX_SHORTENINGS = 3  # of one round
 class Run(Attempt):
     """One request's way through the loop."""
 
-    def __init__(self, journal: Journal, context: CallContext, memory: Memory, traits: ModelTraits) -> None:
+    def __init__(self, journal: Journal, context: CallContext, memory: Memory) -> None:
         super().__init__(journal, context.journals)
         self._record = journal.record
         self._context = context
         self._offer = context.offer
         self._memory = memory
         self._answers = Answers(journal, context, memory)
-        self._images = StoredImages(context.journals) if traits.takes_images else None
-        hooks = context.snapshot.hooks
-        self._prompt_hook = PromptHook(hooks) if hooks and hooks.rewrites_prompts else None
+        self._prompter = Prompter(context.request, context.offer, context.snapshot, context.journals)
         self._tell: Tell | None = None
 
     @classmethod
@@ -86,8 +81,7 @@ class Run(Attempt):
         offer = Offer(ask, snapshot.toolbox.catalog, request.scope, traits.budget, request.unwrap)
         if request.sdk_retries is not None and not offer.tools:
             request = replace(request, sdk_retries=None)  # it has no call to repeat, and need wait for nobody
-        is_long = len(ask.messages) > MANY_MESSAGES
-        prints = await off_the_loop(lambda: Fingerprints(request)) if is_long else Fingerprints(request)
+        prints = await fingerprints_of(request)
         keys = RecognitionKeys(request, prints)
         lookup = (
             None
@@ -108,7 +102,7 @@ class Run(Attempt):
             if request.quotas:
                 await admit(request, journal, snapshot, journals)
         context = CallContext(request, snapshot, journals, watcher, offer, history, run_script=_run_script)
-        return cls(journal, context, Memory(journal.record, history, prints, keys), traits)
+        return cls(journal, context, Memory(journal.record, history, prints, keys))
 
     async def answer(self, tell: Tell | None = None) -> Answered:
         """Run to the end. A streaming client is told of all that happens on the way."""
@@ -206,28 +200,14 @@ class Run(Attempt):
         return await self._ask_model(transcript, is_last=is_last)
 
     async def _ask_model(self, transcript: Transcript, *, is_last: bool) -> Reply:
-        request, watcher, messages = self._context.request, self._context.watcher, transcript.messages
+        request, watcher = self._context.request, self._context.watcher
         if transcript.names_a_result:
             self._offer.include_reader()
             self._offer_again()
-        tools, choice = self._offer.for_round(is_last=is_last)
-        if self._images is not None:
-            messages = await self._images.loaded_into(messages)
-        if self._prompt_hook is not None:
-            messages = await self._prompt_hook.applied_to(messages)
-        prompt = Prompt(
-            request.ask,
-            request.model,
-            self._offer.with_aliases(messages),
-            choice,
-            {**request.headers, **watcher.round_began()},
-            self._offer,
-            tools,
-            system_prompt=request.agent.system_prompt if request.agent else "",
-            hold_text=self._answers.holds_text,
-            on_headers=request.on_headers,
-            on_spent=self._charge,
-        )
+        prompt = await self._prompter.prompt(transcript, is_last=is_last)
+        prompt.headers = {**request.headers, **watcher.round_began()}
+        prompt.hold_text = self._answers.holds_text
+        prompt.on_headers, prompt.on_spent = request.on_headers, self._charge
         reply = await self._reply_to(prompt)
         watcher.round_ended(reply)
         self._note_issuer(reply.message)

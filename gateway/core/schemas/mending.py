@@ -34,7 +34,10 @@ def mend(source: Json) -> Json:
 
     Raises a ValueError if the schema doesn't describe an object.
     """
-    mended, level = _written_out(source, _top_of(source), ("#",))
+    top, _ = _merged(source, source, ("#",))
+    if "type" in top and "object" not in _types(top):
+        raise ValueError("its parameters are not an object")
+    mended, level = _written_out(source, plain_top(source), ("#",))
     if len(dumps(mended)) > MAX_BYTES:
         _shorten_descriptions(mended, level)
     room = MAX_BYTES - len(dumps(mended))
@@ -56,11 +59,9 @@ def mend(source: Json) -> Json:
     return mended
 
 
-def _top_of(source: Json) -> Json:
+def plain_top(source: Json) -> Json:
     """The schema's top level as one plain object schema, which has the properties of all its branches."""
     merged, _ = _merged(source, source, ("#",))
-    if "type" in merged and "object" not in _types(merged):
-        raise ValueError("its parameters are not an object")
     branches = (*parts(source, source, possible=True), merged)
     properties = {name: inner for part in branches for name, inner in part.get("properties", {}).items()}
     required = [name for part in parts(source, source) for name in _list(part.get("required"))]

@@ -76,7 +76,7 @@ class Meter:
 
     def charges(self, spending: Spending) -> list[Count]:
         """With no limit, since a run that has begun may finish."""
-        amounts = {"tokens": spending.tokens, "usd": math.ceil((spending.cost or 0) * NANODOLLARS)}
+        amounts = {"tokens": spending.tokens, "usd": math.ceil(spending.least_cost * NANODOLLARS)}
         quotas = [quota for quota in self._quotas if amounts.get(quota.measure)]
         return [count._replace(limit=None) for count in self._counted(quotas, amounts)]
 

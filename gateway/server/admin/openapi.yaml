@@ -18,6 +18,13 @@ paths:
       responses: &theirs
         "200": {description: "OpenAI's, whole or streamed."}
         default: &error {description: An error., content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
+  /v1/messages:
+    post:
+      <<: *run
+      requestBody: &anthropic {description: Anthropic's., content: {application/json: {schema: {type: object}}}}
+      responses: &anthropics {default: {description: "Anthropic's, whole or streamed."}}
+  /v1/messages/count_tokens:
+    post: {summary: Count a prompt's tokens, security: *client, requestBody: *anthropic, responses: *anthropics}
   /v1/responses:
     post: *run
     get: {summary: Answers a WebSocket upgrade with 426, security: *client, responses: {default: *error}}
@@ -383,7 +390,7 @@ components:
       properties:
         id: *text
         time: *moment
-        api: {enum: [chat, responses, tools, mcp, config]}
+        api: {enum: [chat, responses, messages, tools, mcp, config]}
         caller: {properties: {key: *text, agent: *text, user: *text}}
         key: *text
         agent: *text

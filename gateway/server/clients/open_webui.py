@@ -1,22 +1,12 @@
 """What is particular to Open WebUI and its default templates, for keys with `client: open-webui`."""
 
-from msgspec.structs import replace
-
 from gateway.core.jsontext import Json
-from gateway.core.messages.message import Message
 from gateway.core.messages.own_words import is_aside
-from gateway.core.policy.callers import Scope
-from gateway.core.request import RunRequest
+from gateway.core.messages.request import ModelRequest
 from gateway.server.clients.narration import describe
 
 _WRAPPERS = (("<context>", "</context>"), ("<attached_files>", "</attached_files>"))
 _TASK = "### Task:"
-
-
-def adapt(request: RunRequest) -> RunRequest:
-    if _is_a_chore(request.ask.messages):
-        return replace(request, scope=Scope(narrowed=()), thread="")
-    return replace(request, unwrap=_unwrap, follows_calls=True)
 
 
 class StatusLine:
@@ -44,9 +34,9 @@ def _status(description: str, *, done: bool) -> Json:
     return {"event": {"type": "status", "data": {"description": description, "done": done}}}
 
 
-def _is_a_chore(messages: list[Message]) -> bool:
+def is_a_chore(ask: ModelRequest) -> bool:
     """Whether it asks for a title, tags, follow-ups or queries. Its retrieval template begins as those do."""
-    spoken = [message for message in messages if not is_aside(message)]
+    spoken = [message for message in ask.messages if not is_aside(message)]
     text = spoken[0].text.strip() if len(spoken) == 1 else ""
     return (
         text.startswith(_TASK)
@@ -55,7 +45,7 @@ def _is_a_chore(messages: list[Message]) -> bool:
     )
 
 
-def _unwrap(text: str) -> str:
+def unwrap(text: str) -> str:
     """The last closing tag is the template's own, whatever the passages or the files' names hold."""
     ends = [
         text.rfind(closing) + len(closing)

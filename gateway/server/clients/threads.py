@@ -2,9 +2,16 @@
 
 from collections.abc import Mapping
 
-# Open WebUI's, Codex's two, opencode's and Mastra's. A short value may be a count that many people share.
-_CLIENTS_THREAD_HEADERS = ("X-OpenWebUI-Chat-Id", "thread-id", "session-id", "x-session-id", "x-thread-id")
-_SHORTEST_CLIENTS_THREAD = 16
+_CLIENTS_THREAD_HEADERS = (
+    "X-OpenWebUI-Chat-Id",
+    "X-Claude-Code-Session-Id",
+    "thread-id",  # these two are Codex's
+    "session-id",
+    "session_id",  # pi's
+    "x-session-id",  # opencode's
+    "x-thread-id",  # Mastra's
+)
+_SHORTEST_CLIENTS_THREAD = 16  # a short value may be a count that many people share
 
 
 def thread_in(headers: Mapping[str, str]) -> str:

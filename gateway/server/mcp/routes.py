@@ -5,12 +5,13 @@ import secrets
 from aiohttp import web
 
 from gateway.core.catalog.catalog import CatalogTool
-from gateway.core.errors import excerpt
+from gateway.core.errors import GatewayError, excerpt
 from gateway.core.jsontext import Json
 from gateway.server.mcp import calls, messages
 from gateway.server.mcp.messages import Message, RpcError, as_rpc_error
 from gateway.server.shared.bodies import error_response, json_response
 from gateway.server.shared.client_request import ClientRequest, client_route
+from gateway.server.shared.origins import check_origin
 from gateway.server.shared.own_tools import OwnTools
 from gateway.server.shared.service import Service
 
@@ -19,13 +20,16 @@ _NOT_TO_BE_SHARED = {"ttlMs": 0, "cacheScope": "private"}  # the list is this ca
 
 
 def routes(service: Service) -> list[web.RouteDef]:
-    handler = client_route(
-        service, "mcp", _serve, render=lambda error: error_response(as_rpc_error(error), RpcError.as_json)
-    )
+    handler = client_route(service, "mcp", _serve, render=_as_rpc_error)
     return [web.post(path, handler) for path in ("/mcp", "/mcp/", "/mcp/{agent:.+}")]
 
 
+def _as_rpc_error(_: ClientRequest, error: GatewayError) -> web.Response:
+    return error_response(as_rpc_error(error), RpcError.as_json)
+
+
 async def _serve(client: ClientRequest) -> web.StreamResponse:
+    check_origin(client.http, client.snapshot.settings)
     tools = OwnTools(client, client.http.match_info.get("agent"))
     client.watcher.identified(tools.caller(), "")
     message = messages.parse(await client.body(), client.http.headers)

@@ -2,12 +2,16 @@
 
 from aiohttp import web
 
-from gateway.server.runs import chat, models, relay, responses, sign_in, tools
-from gateway.server.shared.client_request import Route, client_route
+from gateway.core.errors import GatewayError
+from gateway.server.runs import chat, messages, models, relay, responses, sign_in, tools
+from gateway.server.shared.bodies import error_response
+from gateway.server.shared.client_request import ClientRequest, Route, client_route
 from gateway.server.shared.service import Service
 
 _ROUTES: list[tuple[str, str, str, Route]] = [
     ("POST", "/chat/completions", "chat", chat.create_completion),
+    ("POST", "/messages", "messages", messages.create_message),
+    ("POST", "/messages/count_tokens", "count_tokens", messages.count_tokens),
     ("POST", "/responses", "responses", responses.create),
     ("GET", "/responses", "responses", responses.refuse_websocket),
     ("GET", "/responses/{id}", "responses", responses.retrieve),
@@ -25,7 +29,17 @@ _FOR_THE_ADMIN_TOO = ("/chat/completions", "/models", "/tools/{name}")
 
 def routes(service: Service) -> list[web.RouteDef]:
     return [
-        web.route(method, prefix + path, client_route(service, api, route, by_admin=prefix != "/v1"))
+        web.route(
+            method, prefix + path, client_route(service, api, route, by_admin=prefix != "/v1", render=_render)
+        )
         for method, path, api, route in _ROUTES
         for prefix in (("/v1", "/admin/v1") if path in _FOR_THE_ADMIN_TOO else ("/v1",))
     ]
+
+
+def _render(client: ClientRequest, error: GatewayError) -> web.Response:
+    if client.api in ("messages", "count_tokens") or (
+        client.api == "models" and models.is_anthropics(client)
+    ):
+        return messages.error_response_for(error)
+    return error_response(error)

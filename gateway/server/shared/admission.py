@@ -13,6 +13,8 @@ from gateway.server.shared.service import ServedSnapshot, Traffic
 
 ANONYMOUS = ClientKey.model_construct(name="")
 
+_ANTHROPICS_HEADER = "X-Api-Key"
+
 
 class Admitted(NamedTuple):
     key: ClientKey
@@ -27,11 +29,15 @@ NOBODY = Admitted(ANONYMOUS, "")
 def anonymously(http: web.BaseRequest, snapshot: ServedSnapshot) -> Admitted:
     """For a gateway with no keys."""
     check_local(http, snapshot.settings)
+    if "Authorization" not in http.headers and http.headers.get(_ANTHROPICS_HEADER):
+        return Admitted(ANONYMOUS, f"Bearer {http.headers[_ANTHROPICS_HEADER]}")
     return Admitted(ANONYMOUS, http.headers.get("Authorization", ""))
 
 
 async def by_key(http: web.BaseRequest, snapshot: ServedSnapshot) -> Admitted:
-    if found := snapshot.clients.holder(bearer(http)):
+    if found := snapshot.clients.holder(bearer(http)) or snapshot.clients.holder(
+        bearer(http, _ANTHROPICS_HEADER)
+    ):
         return await _admit(http, snapshot, *found)
     refusals = []
     for key in snapshot.settings.keys:
@@ -43,7 +49,7 @@ async def by_key(http: web.BaseRequest, snapshot: ServedSnapshot) -> Admitted:
     if outage := next((refusal for refusal in refusals if refusal.status != 401), None):
         raise outage
     causes = " For another key: ".join(dict.fromkeys(refusal.message for refusal in refusals))
-    raise unauthorized(causes or "Send one of the gateway's keys as the bearer token.")
+    raise unauthorized(causes or "Send one of the gateway's keys as the bearer token, or in x-api-key.")
 
 
 async def _admit(http: web.BaseRequest, snapshot: ServedSnapshot, key: ClientKey, proof: str) -> Admitted:

@@ -23,13 +23,13 @@ from gateway.server.clients.sdk_tries import SdkTry
 from gateway.server.clients.threads import thread_in
 from gateway.server.shared import admission, gate
 from gateway.server.shared.admission import ANONYMOUS
-from gateway.server.shared.bodies import as_gateway_error, error_response, json_object, read_bytes
+from gateway.server.shared.bodies import as_gateway_error, json_object, read_bytes
 from gateway.server.shared.identity import identify
 from gateway.server.shared.service import Handler, Service
 
 RUN_ID = "x-gateway-run-id"
 _MAX_PATTERNS = 64
-_APIS_THAT_RUN_CALLS = ("chat", "responses", "tools")
+_APIS_THAT_RUN_CALLS = ("chat", "responses", "messages", "tools")
 
 
 class ClientRequest:
@@ -87,8 +87,9 @@ class ClientRequest:
         given = self.http.headers
         via = self._via
         headers = {"Via": ", ".join([*given.getall("Via"), via]) if "Via" in given else via}
-        if self.key is ANONYMOUS and "Authorization" in given:
+        if self.key is ANONYMOUS and self.admitted.credential:
             headers |= {name: given[name] for name in ACCOUNT_HEADERS if name in given}
+            headers["Authorization"] = self.admitted.credential
         return headers
 
     def request_by(
@@ -124,7 +125,6 @@ class ClientRequest:
             refusal_key=self._refusal_key() if self.sdk_try.count else None,
             traced=is_traced,
             follows_calls=is_traced or self.key.show_calls,
-            sums_usage=self.key.usage == "sum",
             idempotency_key=headers.get("Idempotency-Key") or None,
             quotas=self.key.quotas,
             on_headers=self._keep_first_headers if ask.is_streamed else self._keep_last_headers,
@@ -177,7 +177,7 @@ def client_route(
     route: Route,
     *,
     by_admin: bool = False,
-    render: Callable[[GatewayError], web.Response] = error_response,
+    render: Callable[[ClientRequest, GatewayError], web.Response],
 ) -> Handler:
     """`render` puts an error in the terms of the route's API."""
 
@@ -207,7 +207,7 @@ def client_route(
         except (ClientGone, ConnectionError):
             response = web.Response(status=HUNG_UP)
         except Exception as error:
-            response = render(client.failed(error))
+            response = render(client, client.failed(error))
             status = response.status
             await client.note_refusal(status)
         finally:

@@ -16,6 +16,11 @@ def check_local(http: web.BaseRequest, settings: Settings) -> None:
         raise GatewayError(
             403, "Without `keys`, only a local Host is served, unless `allow_anonymous` is set."
         )
+    check_origin(http, settings)
+
+
+def check_origin(http: web.BaseRequest, settings: Settings) -> None:
+    """Refuse a request from a page that is neither among `cors_origins` nor the local gateway's own."""
     if (origin := http.headers.get("Origin")) is not None and not is_admitted(origin, settings):
         host = http.headers.get("Host", "")
         if origin.partition("://")[2] != host or not _is_local(host):

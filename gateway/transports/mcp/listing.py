@@ -58,12 +58,24 @@ def _mended(entry: Any) -> Json | None:
         name = entry.get("name") if isinstance(entry, dict) else entry
         _problems.get([]).append(f"`{excerpt(str(name))}` is left out, as its entry is not valid MCP")
         return None
+    visibility = _within(entry, "_meta", "ui", "visibility")
+    if isinstance(visibility, list) and "model" not in visibility:  # it is for an app's own interface
+        return None
+    if _within(entry, "execution", "taskSupport") == "required":
+        _problems.get([]).append(f"`{excerpt(kept['name'])}` is left out, as it can only be run as a task")
+        return None
     if not isinstance(output_schema := entry.get("outputSchema"), dict | None):
         _problems.get([]).append(
             f"`{excerpt(kept['name'])}` has an output schema that is no object; it is skipped"
         )
         output_schema = None
     return kept | {"_meta": {"outputSchema": output_schema, "hints": _hints_in(entry.get("annotations"))}}
+
+
+def _within(value: Any, *names: str) -> Any:
+    for name in names:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
 
 
 def _hints_in(annotations: Any) -> list[str]:

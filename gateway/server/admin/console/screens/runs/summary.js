@@ -8,6 +8,7 @@ const HUNG_UP = 499;
 
 export const APIS = {
   chat: "Chat",
+  messages: "Messages",
   responses: "Responses",
   mcp: "MCP",
   tools: "Direct call",
