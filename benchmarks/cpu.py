@@ -18,8 +18,11 @@ WORKLOADS = {
     "responses": chat("hello", stream=True),
     "responses-client": {"model": "mock", "input": "hello @@", "stream": True},
     "messages": chat("hello", stream=True),
+    "messages-client": chat("hello", stream=True, max_tokens=1000),
 }
-UPSTREAM_APIS = {"responses": "responses", "responses-client": "responses", "messages": "messages"}
+UPSTREAM_APIS = {
+    name: name.removesuffix("-client") for name in WORKLOADS if name.startswith(("resp", "mess"))
+}
 LITELLM_TOOLS = [
     {"type": "mcp", "server_url": "litellm_proxy", "server_label": "bench", "require_approval": "never"}
 ]

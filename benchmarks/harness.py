@@ -93,6 +93,12 @@ def chat(text, *, history=0, **fields):
     return {"model": "mock", "messages": [*earlier, {"role": "user", "content": text + " @@"}], **fields}
 
 
+def route_of(body):
+    if "input" in body:
+        return "/v1/responses"
+    return "/v1/messages" if "max_tokens" in body else "/v1/chat/completions"
+
+
 def load(target, body, seconds):
     """Gives the microseconds of CPU for each request, and their number. Every answer is checked."""
     before, after = json.dumps(body).split("@@")
@@ -108,8 +114,7 @@ def load(target, body, seconds):
             script.name,
         ]
         spent = -target.cpu_seconds
-        path = "/v1/responses" if "input" in body else "/v1/chat/completions"
-        report = subprocess.check_output(["taskset", "-c", "1", "wrk", *flags, target.url + path])
+        report = subprocess.check_output(["taskset", "-c", "1", "wrk", *flags, target.url + route_of(body)])
         spent += target.cpu_seconds
     requests, wrong = map(int, report.split()[-2:])
     if wrong or not requests:

@@ -56,7 +56,9 @@ async def make_app():
                 body["messages"].append({"role": "tool", "tool_call_id": call["id"], "content": result})
 
     app = web.Application(client_max_size=1 << 26)
-    app.add_routes([web.post("/v1/chat/completions", chat), web.post("/v1/responses", chat)])
+    app.add_routes(
+        [web.post(f"/v1/{route}", chat) for route in ("chat/completions", "responses", "messages")]
+    )
     return app
 
 

@@ -118,7 +118,7 @@ class Model(Protocol):
         """The model's whole reply, or a GatewayError. `tell` is given what it says as it says it."""
 
     async def count_tokens(self, prompt: Prompt) -> int:
-        """How many tokens the prompt has: by the upstream's count where it gives one, and else by estimate."""
+        """How many tokens the prompt has: by the upstream's count if it gives one, or else by estimate."""
 
     def relay(self, request: RelayRequest, recipient: Recipient) -> Awaitable[None]:
         """Pass a request on, and its answer back as it comes; or raise a GatewayError."""

@@ -3,6 +3,7 @@
 import asyncio
 
 from tests.support.console import MARKUP, NARROW
+from tests.support.gateways import rule, rules
 from tests.support.people import as_user
 from tests.support.servers import (
     calls,
@@ -20,7 +21,8 @@ async def held(gateway, model, amount=250, **more):
 async def test_a_call_held_by_one_replica_is_decided_with_a_reason_on_another(
     serve, sections, open_console, model, shop, store
 ):
-    one, other = [await serve(**sections | {"store": store}) for _ in range(2)]
+    sections |= {"store": store, "permissions": rules(rule("ask", "refund", approver="operator"))}
+    one, other = [await serve(**sections) for _ in range(2)]
     console = await open_console(other.url, "finance-secret")
     asking = await held(one, model, amount=2**64 + 1, order="a\u202eb" + MARKUP)
     await console.shows("18446744073709551617", "a\\u{202e}b" + MARKUP)

@@ -37,7 +37,9 @@ async def test_markdown_is_shown_and_markup_in_it_stays_text(console, model):
         "bank (https://example.com)",
     )
     answer = console.page.locator(".markdown")
-    await expect(answer.locator("strong, li code, a")).to_have_text(["Bold", "a < b", "https://example.com"])
+    await expect(answer.locator("strong, li code, a")).to_have_text(
+        ["Bold", "a < b", "image: http://example.com/x.png", "https://example.com"]
+    )
 
 
 async def test_a_yes_settles_the_first_card_and_leads_to_its_run(console, model):

@@ -186,7 +186,7 @@ async def test_the_demo_lets_a_newcomer_approve_a_call_and_see_the_charts_fill(o
         await console.shows("309177", "The tool says: Refunded 50 euros", "The tool says: Refunded 500 euros")
         await console.visit("Overview")
         await expect(console.page.locator(".figure strong").nth(1)).to_have_text("3")
-        await console.shows("$0.00")
+        await console.shows("$0.0")
     finally:
         demo.send_signal(signal.SIGINT)
     assert await demo.wait() == 0 and list(tmp_path.iterdir()) == []

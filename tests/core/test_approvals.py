@@ -192,11 +192,13 @@ async def test_a_direct_call_can_ask_nobody(serve, shop):
 
 
 async def test_a_yes_covers_no_call_that_the_question_did_not_show(gateway, model, shop):
-    model.says(reply(call("erase"), call("ping")), "Partly.")
+    model.says(reply(call("erase"), call("ping")))
     question = await gateway.ask(parallel_tool_calls=False)
     await gateway.reload(permissions={"default": "ask"})
-    await gateway.ask(user(), question.message, user("yes"), parallel_tool_calls=False)
-    assert shop.names == ["erase"] and "can't be asked" in model.results[1]
+    second = await gateway.ask(user(), question.message, user("yes"), parallel_tool_calls=False)
+    assert shop.names == ["erase"]
+    assert "Your approval is needed" in second.text
+    assert "ping {}" in second.text
 
 
 async def test_of_two_yeses_that_both_wait_for_room_only_one_sends(serve, model, shop):

@@ -82,3 +82,4 @@ async def confined(module, *arguments):
     )
     output, _ = await process.communicate()
     assert process.returncode == 0, output.decode()
+    return output.decode()

@@ -25,7 +25,7 @@ _TEXT_FRAME = (
 
 class MessagesEncoder:
     def __init__(self, request: ModelRequest, run_id: str, *, narrates: bool = False) -> None:
-        """Reasoning from another API is shown only if the client asked for thinking, or the key `narrates`."""
+        """Reasoning from another API is shown only if the client asked to think, or the key `narrates`."""
         own = own_request(request)
         assert own is not None
         self.run_id = run_id

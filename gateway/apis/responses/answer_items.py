@@ -25,7 +25,7 @@ from gateway.apis.responses.items import (
     without_dropped_calls,
 )
 from gateway.core.jsontext import Json
-from gateway.core.messages.events import Delta
+from gateway.core.messages.events import Delta, Gap
 from gateway.core.messages.message import Message, Reasoning, Refusal
 
 Emit = Callable[[str, Json], None]
@@ -58,6 +58,8 @@ class OutputItems:
         if isinstance(delta, ItemEvent):
             self._add_event(delta)
             return
+        if isinstance(delta, Gap) and self._message is None:
+            return  # the next text begins an item of its own
         if delta.reasoning:
             self._think(delta.reasoning, _MARKERS.get(delta.reasoning_label, next(iter(REASONING_FIELDS))))
         if delta.text:

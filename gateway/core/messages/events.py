@@ -29,6 +29,12 @@ class Delta(Struct, gc=False):
         return replace(self, text=text)
 
 
+class Gap(Delta):
+    """The blank line between the texts of two rounds, for a client that gets both as one text."""
+
+    text: str = "\n\n"
+
+
 class ReplyMissed(Struct, frozen=True):
     """A whole reply from an earlier attempt, which this client has not seen. Its calls are not shown."""
 

@@ -39,7 +39,7 @@ from gateway.core.memory.lookup import HistoryLookup, is_a_first_turn
 from gateway.core.memory.recognition_keys import RecognitionKeys
 from gateway.core.memory.remembering import Memory
 from gateway.core.memory.transcript import Transcript
-from gateway.core.messages.events import CUT_OFF, Answered, Delta, Event, Tell
+from gateway.core.messages.events import CUT_OFF, Answered, Delta, Event, Gap, Tell
 from gateway.core.messages.message import Message
 from gateway.core.model import Prompt, Reply, Spending
 from gateway.core.policy.labels import CLIENTS_TOOLS, Label
@@ -278,7 +278,7 @@ def _with_gap(tell: Tell) -> Tell:
         nonlocal needs_gap
         if needs_gap and isinstance(event, Delta) and event.text:
             needs_gap = False
-            await tell(Delta("\n\n"))
+            await tell(Gap())
         await tell(event)
 
     return tell_after_gap

@@ -12,13 +12,18 @@ from collections.abc import Collection
 from gateway.core.errors import excerpt
 
 _COMPLAINT = re.compile(r"^[^:\n]*:(?P<line>\d+):\d+: \w+\[(?P<rule>[\w-]+)] (?P<words>.*)$", re.MULTILINE)
-_ALWAYS = ("invalid-syntax", "unresolved-reference", "unresolved-import", "unused-awaitable")
+_ALWAYS = ("invalid-syntax", "import-not-found", "unresolved-import", "unused-awaitable")
+_NAME = re.compile(r"Name `(\w+)`")
 _ABOUT_A_CALL = (
     "missing-argument",
     "unknown-argument",
     "too-many-positional-arguments",
     "invalid-argument-type",
 )
+_UNKNOWN_TO_THE_CHECKER = {  # although the sandbox has them
+    *("filter", "format", "getattr", "hasattr", "issubclass", "map", "setattr"),
+    *("ImportError", "ModuleNotFoundError", "UnboundLocalError", "UnicodeDecodeError", "UnicodeEncodeError"),
+}
 _FUNCTION = re.compile(r"function `(\w+)`")
 _TYPES = re.compile(r"Expected `(?P<expected>.*)`, found `(?P<found>.*)`")
 _MOST_SHOWN = 10
@@ -36,6 +41,8 @@ def sure_mistakes(diagnostics: str, functions: Collection[str]) -> list[str]:
 def _is_sure(rule: str, words: str, functions: Collection[str]) -> bool:
     if rule in _ALWAYS or (rule == "unresolved-attribute" and words.startswith("Module ")):
         return True
+    if rule == "unresolved-reference":
+        return not any(name in _UNKNOWN_TO_THE_CHECKER for name in _NAME.findall(words))
     function = _FUNCTION.search(words)
     if (
         rule not in _ABOUT_A_CALL
