@@ -13,7 +13,7 @@ QUESTION = "What is 347 * 891?"
 
 
 @pytest.mark.skipif("REAL_MODEL_URL" not in os.environ, reason="set REAL_MODEL_URL and REAL_MODEL")
-@pytest.mark.parametrize("client", ["chat", "responses"], ids="from {}".format)
+@pytest.mark.parametrize("client", ["chat", "responses", "messages"], ids="from {}".format)
 @pytest.mark.parametrize(
     "api", os.environ.get("REAL_MODEL_APIS", "chat,responses,messages").split(","), ids="to {}".format
 )

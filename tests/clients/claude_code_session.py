@@ -49,7 +49,7 @@ async def converse(claude, model, shop, note):
     await claude.say("/cost")
     assert shop.names == ["lookup"]
     assert await claude.say("yes") == "Erased."
-    assert "<local-command-stdout>" in str(model.requests[-1]) or "erase" in shop.names
+    assert "<command-name>/" in "".join(path.read_text() for path in note.parent.rglob("*.jsonl"))
 
     cut = Broken(reply(content="Refu", finish="stop")) if isinstance(model, Messages) else None
     model.says(calls("refund", amount=5), cut or Sends([chunk({"content": "Refu"})]), "Refunded.")

@@ -5,7 +5,6 @@ if not its default.
 """
 
 import asyncio
-import json
 import signal
 import sys
 from pathlib import Path
@@ -76,7 +75,7 @@ async def interrupt_and_compact(codex, model, shop, _):
     await interrupted.communicate()
     model.says(calls("lookup", order="7"), "It was refunded.")
     assert await codex.say("Go on") == "It was refunded."
-    assert [json.loads(text).keys() for text in model.results] == [{"refund"}, {"lookup"}], model.results
+    assert [text.split('"')[1] for text in model.results] == ["refund", "lookup"], model.results
 
     model.says("A summary.", calls("ping"), "Not allowed.")
     assert await codex.say("Ping it", "--config", "model_auto_compact_token_limit=1") == "Not allowed."

@@ -26,6 +26,7 @@ async def test_the_model_sees_its_rounds_then_and_on_later_turns(gateway, model,
     model.says("It was refunded.", *["Fine."] * 12)
     history += [(await gateway.ask(*history)).message, user()]
     first = model.messages
+    shown = shown or ["I have read the results."]
     assert [message["content"] for message in first] == ["Hello", "Refunding.", REFUNDED, *shown, "Continue"]
     for _ in range(12):
         history += [(await gateway.ask(*history)).message, user()]

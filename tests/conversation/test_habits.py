@@ -42,9 +42,8 @@ class World:
         model.improvise = self._answer
 
     def _answer(self, body):
-        results = [
-            json.loads(message["content"]) for message in body["messages"] if message["role"] == "tool"
-        ]
+        texts = [message["content"] for message in body["messages"] if message["role"] == "tool"]
+        results = [json.loads(text.split("\n\n")[0]) for text in texts]  # a client's note may follow one
         seen = [made for result in results for name, made in result.items() if name != "error"]
         self.leaks += [made for made in seen if made["by"] != self.person.name]
         self.restored += sum(made["request"] != self.number for made in seen)

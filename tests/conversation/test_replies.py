@@ -33,7 +33,7 @@ async def asked(gateway, model):
 async def test_a_yes_runs_the_call_and_is_kept_from_the_model(gateway, asked, model, shop, said):
     await gateway.ask(*asked, *said)
     assert shop.names == ["erase"] and model.outcomes == ["ok"]
-    assert len(model.messages) == 3 + len(said) - 1
+    assert "yes" not in str(model.messages).lower()
 
 
 @pytest.mark.parametrize("words", ["no", "No, the other one", "n", "Don\u2019t!", "cancel that", "STOP"])

@@ -145,7 +145,7 @@ def test_settings_are_no_secrets():
             '{"[redacted]":["\\n[redacted]"]}',
         ),
         ({"body": f"No: ?key={quote(TOKEN, safe='')}", "status": 401}, "answered 401: No: ?key=[redacted]"),
-        ({"body": "." * 190 + TOKEN + "." * 9}, ".[redacted]\n[truncated"),
+        ({"body": "." * 190 + TOKEN + "." * 9}, "cted]........."),
     ],
 )
 async def test_in_a_result_before_it_is_cut_or_stored(serve, model, shop, answer, result):

@@ -8,7 +8,7 @@ import pytest
 from gateway.config import load
 from gateway.core.errors import SetupError
 from gateway.core.policy.regexes import Regex
-from gateway.core.results.blanking import Blanker
+from gateway.core.results.blanking import Blanker, TooSlow
 from tests.support.gateways import GatewayProcess
 from tests.support.processes import PROGRAMS
 from tests.support.servers import calls, eventually
@@ -80,17 +80,19 @@ async def test_progress_is_redacted(serve, model):
     assert '"message":"[redacted]"' in streamed and "counting" not in streamed
 
 
+def blanked(text, patterns):
+    return Blanker(patterns, len(text)).text(text)
+
+
 def test_one_pattern_does_not_hide_part_of_anothers_match():
-    assert Blanker([Regex("user=\\w+"), Regex("ann:\\w+")]).text("a user=ann:hunter2 z") == "a [redacted] z"
-    assert (
-        Blanker([Regex("[0-9]+"), Regex('"code":"[0-9]+-[a-z]+"')]).text('{"code":"12-ab"}') == "{[redacted]}"
-    )
+    assert blanked("a user=ann:hunter2 z", [Regex("user=\\w+"), Regex("ann:\\w+")]) == "a [redacted] z"
+    assert blanked('{"code":"12-ab"}', [Regex("[0-9]+"), Regex('"code":"[0-9]+-[a-z]+"')]) == "{[redacted]}"
 
 
 @pytest.mark.parametrize("pattern", [r"(?m)^PIN=.*$", r"^PIN=\d+", r"PIN=\d+$", r"\APIN=\d+", r"PIN=\d+\z"])
 @pytest.mark.parametrize("text", ['It failed on "PIN=12" twice.', '"a","PIN=12"\n"b","c"', '{"a":"PIN=12"}'])
 def test_an_anchor_holds_at_the_ends_of_a_quoted_string(pattern, text):
-    assert Blanker([Regex(pattern)]).text(text) == text.replace("PIN=12", "[redacted]")
+    assert blanked(text, [Regex(pattern)]) == text.replace("PIN=12", "[redacted]")
 
 
 CARD = json.dumps({"note": "card:\n4111-1111"})
@@ -109,7 +111,7 @@ CARD = json.dumps({"note": "card:\n4111-1111"})
     ],
 )
 def test_an_escape_hides_no_match_wherever_its_string_lies(text):
-    assert Blanker([Regex(r"\b\d{4}-\d{4}\b")]).text(text) == text.replace("4111-1111", "[redacted]")
+    assert blanked(text, [Regex(r"\b\d{4}-\d{4}\b")]) == text.replace("4111-1111", "[redacted]")
 
 
 @pytest.mark.parametrize(
@@ -128,13 +130,13 @@ def test_an_escape_hides_no_match_wherever_its_string_lies(text):
     ],
 )
 def test_a_match_runs_past_its_string_only_where_the_pattern_needs_to(pattern, text, expected):
-    assert Blanker([Regex(pattern)]).text(text) == expected
+    assert blanked(text, [Regex(pattern)]) == expected
 
 
 @pytest.mark.parametrize("row", ['{"url":"/?key=1","n":2}', '"a","b","c","d","key=1 e"'])
 def test_a_long_result_loses_only_its_matches(row):
     text = "[" + ",".join([row] * 8_000) + "]"
-    assert Blanker([Regex(r"key=\S+")], seconds=60).text(text) == text.replace("key=1", "[redacted]")
+    assert blanked(text, [Regex(r"key=\S+")]) == text.replace("key=1", "[redacted]")
 
 
 async def test_the_gateways_own_words_hide_no_match(serve):
@@ -152,10 +154,10 @@ async def test_a_match_in_a_tools_traceback_stays_out_of_the_log(serve, tmp_path
     assert "ValueError: [redacted]" in gateway.log and "hunter2" not in gateway.log
 
 
-def test_what_there_was_no_time_to_search_is_blanked():
-    assert Blanker([Regex("hunter2")], seconds=0).text("text, and then hunter2") == "[redacted]"
-    slow = Blanker([Regex("a*b|a"), Regex("hunter2")], seconds=0.05)  # each match of it reads to the end
-    assert "hunter2" not in slow.text("a" * 1_000_000 + " hunter2")
+def test_a_pattern_that_takes_quadratic_time_is_given_up():
+    slow = Blanker([Regex("a*b|a")], 0, seconds=0.05)  # each match of it reads to the end
+    with pytest.raises(TooSlow):
+        slow.text("a" * 1_000_000)
 
 
 @pytest.mark.parametrize(

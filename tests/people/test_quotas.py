@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from gateway.config.settings import Upstream
+from gateway.core.model import Surcharges
 from gateway.core.usage import quotas
 from gateway.upstream.prices import Prices, Tokens
 from gateway.upstream.tokens import reported
@@ -150,7 +151,7 @@ async def test_use_is_reported_by_each_dimension(limited, model, store):
 )
 def test_a_published_price_holds_only_at_its_provider(url, model, dollars):
     price = Prices(Upstream(base_url=url)).of(model)
-    assert (price and price.of(Tokens(10**6, 10**6))) == dollars
+    assert (price and price.of(Tokens(10**6, 10**6), Surcharges())) == dollars
 
 
 async def test_a_spent_quota_hides_nothing_that_ran(limited, model, shop):
@@ -166,4 +167,4 @@ def test_audio_has_its_own_price():
     price = Prices(Upstream(base_url="https://api.openai.com/v1")).of("gpt-audio")
     usage = {"prompt_tokens": 100, "completion_tokens": 100}
     heard = usage | {f"{side}_tokens_details": {"audio_tokens": 100} for side in ("prompt", "completion")}
-    assert price.of(reported(heard)) > 5 * price.of(reported(usage))
+    assert price.of(reported(heard), Surcharges()) > 5 * price.of(reported(usage), Surcharges())

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.gateways import PICK_FILE, user
 from tests.support.providers import Native
-from tests.support.servers import Sends, call, calls, fails, reply
+from tests.support.servers import Sends, call, calls, fails, reply, shape
 from tests.support.talks import Talk
 
 
@@ -102,7 +102,10 @@ async def test_what_anthropic_would_refuse_is_not_sent(over):
     gateway, model = await over("messages")
     made, strict = (
         call("pick_file"),
-        {"type": "function", "function": PICK_FILE["function"] | {"strict": True}},
+        {
+            "type": "function",
+            "function": PICK_FILE["function"] | {"strict": True, "parameters": shape(a="string")},
+        },
     )
     history = [
         user(),
