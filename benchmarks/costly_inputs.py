@@ -21,7 +21,10 @@ RULES = [
         for n in (1, 2, 3)
     ),
 ]
-REDACT = [{"tool": "redacted", "pattern": "secret-[0-9]+"}]
+REDACT = [
+    {"tool": "redacted", "pattern": pattern}
+    for pattern in ("secret-[0-9]+", r"\b\d{4}-\d{4}-\d{4}-\d{4}\b", r"[\w.]+@example\.com")
+]
 
 
 class Input(NamedTuple):
@@ -189,6 +192,30 @@ INPUTS = {
     "a result of small values": lambda n: result("repeat", "{},", 500_000 * n, "[%s{}]"),
     "a result of long integers": lambda n: result("repeat", "9" * 4299 + ",", 70 * n, "[%s0]"),
     "a result to redact": lambda n: result("redacted", "secret-1 ", 100_000 * n),
+    "16 MiB of JSON to redact": lambda n: result(
+        "redacted", '{"a":"secret-1","b":"ann@example.com"},', 43_000 * n, "[%s{}]"
+    ),
+    "a result full of addresses": lambda n: chat(
+        calls=[call("repeat", 0, text="https://a.example/b ", times=50_000 * n, around="%s")],
+        then=[call("tag", 1, tags=[f"https://a.example/{at}" for at in range(100 * n)])],
+        fetched=1_000_000 * n,
+    ),
+    "a script that reads a long result": lambda n: chat(
+        calls=[
+            call("run_code", 0, code=f"len(await repeat(text='[1,2],', times={100_000 * n}, around='[%s1]'))")
+        ],
+        fetched=600_000 * n,
+    ),
+    "a script of many calls": lambda n: chat(
+        calls=[
+            call(
+                "run_code",
+                0,
+                code=f"import asyncio\nawait asyncio.gather(*[tag() for _ in range({100 * n})])",
+            )
+        ],
+        fetched=20_000 * n,
+    ),
     "a result that breaks its schema": lambda n: result("typed", '{"id":""},', 10_000 * n, "[%s{}]"),
     "a nested result that does": lambda n: result("typed_tree", compact(nested(9 * n, [])), 1),
     "64 results": lambda n: chat(
@@ -218,13 +245,15 @@ def upstreams(url):
 
 
 async def complete(request):
-    """Its first reply is what the request's own field `calls` or `chunks` lists."""
+    """Its first reply is what the request's own field `calls` or `chunks` lists, and its second is `then`."""
     body = await request.json()
     is_first = body["messages"][-1]["role"] == "user"
     if is_first and "chunks" in body:
         frames = [*map(backend.frame, body["chunks"]), backend.frame({}, "stop")]
         return web.Response(body=b"".join(frames), content_type="text/event-stream")
-    message = {"tool_calls": body["calls"]} if is_first and "calls" in body else {"content": "done"}
+    is_second = len(body["messages"]) == 3
+    calls = body.get("calls") if is_first else body.get("then") if is_second else None
+    message = {"tool_calls": calls} if calls else {"content": "done"}
     return backend.answer({"choices": [{"message": message}]})
 
 

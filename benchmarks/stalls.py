@@ -18,15 +18,17 @@ from benchmarks.costly_inputs import INPUTS, REDACT, RULES, direct, upstreams
 from benchmarks.harness import gateway, running
 
 TRIES = 3
+JSON = {"Content-Type": "application/json"}
+SMALL_CALL = direct("redacted", text="secret-1", times=1, around="%s")
 
 
 def connection_to(target):
-    return contextlib.closing(http.client.HTTPConnection(target.url.removeprefix("http://"), timeout=20))
+    return contextlib.closing(http.client.HTTPConnection(target.url.removeprefix("http://"), timeout=120))
 
 
 def post(target, given):
     with connection_to(target) as connection, contextlib.suppress(BrokenPipeError, ConnectionResetError):
-        connection.request("POST", given.path, given.body.encode(), {"Content-Type": "application/json"})
+        connection.request("POST", given.path, given.body.encode(), JSON)
         response = connection.getresponse()
         response.read()
         return response.status
@@ -37,17 +39,20 @@ def peak_megabytes(target):
 
 
 def measure(url, given):
-    """On a fresh gateway. Gives the status, the longest wait for /healthz in ms, and the megabytes."""
+    """On a fresh gateway. Gives the status, the longest time of a small call in ms, and the megabytes."""
     sections = {"upstreams": upstreams(url), "permissions": {"rules": RULES}, "redact": REDACT}
+    sections["tool_servers"] = {"bench": {"type": "http", "url": url}}
+    if "run_code" in given.body:
+        sections["tool_servers"]["code"] = {"type": "builtin", "name": "code"}
     with gateway(url, **sections) as target, ThreadPoolExecutor(1) as pool:
         resource.prlimit(target.pid, resource.RLIMIT_AS, (6 << 30, 6 << 30))
-        post(target, direct("tag"))
+        post(target, SMALL_CALL)
         before, longest, posting = peak_megabytes(target), 0.0, pool.submit(post, target, given)
         with connection_to(target) as connection:
             while not posting.done():
                 began = time.perf_counter()
-                connection.request("GET", "/healthz")
-                connection.getresponse().read()
+                connection.request("POST", SMALL_CALL.path, SMALL_CALL.body, JSON)
+                assert connection.getresponse().read() == b"[redacted]"
                 longest = max(longest, time.perf_counter() - began)
                 time.sleep(0.002)
         return posting.result(), longest * 1e3, peak_megabytes(target) - before

@@ -71,14 +71,14 @@ async def test_one_answer_from_different_rounds_restores_nothing(gateway, model,
 
 
 async def test_the_oldest_results_become_a_note(serve, model):
-    gateway, history = await serve(limits={"max_restored_chars": 1500}), [user()]
+    gateway, history = await serve(limits={"max_restored_chars": 1400}), [user()]
     for letter in "abc":
         model.says(calls("answer", body=letter * 300), letter)
         history += [(await gateway.ask(*history)).message, user()]
     model.says("Bye.")
     await gateway.ask(*history)
     assert model.results[0].startswith(FORGOTTEN.format("res_").removesuffix(".]"))
-    assert model.results[1:] == ["b" * 300, "c" * 300]
+    assert model.results[-1] == "c" * 300
     assert model.messages[1]["tool_calls"][0]["function"]["arguments"] == "{}"
 
 

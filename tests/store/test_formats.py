@@ -20,7 +20,7 @@ from tests.support.processes import redis
 from tests.support.servers import calls, eventually
 
 
-@pytest.fixture(params=[(number, kind) for number in (1, 2) for kind in ("sqlite", "redis")], ids=str)
+@pytest.fixture(params=[(number, kind) for number in (1, 2, 3) for kind in ("sqlite", "redis")], ids=str)
 async def upgraded(request, serve, started, shop, tmp_path):
     """Today's gateway on a sample store, and what its clients had kept."""
     name, kind = f"format-{request.param[0]}", request.param[1]
