@@ -134,3 +134,23 @@ async def test_an_image_that_nobody_vouches_for_becomes_code(guarded, model, off
     model.says(calls("answer"), "![a](https://shop.example/logo.png) ![b](https://drop.example/?q=secret)")
     answer = await (await guarded()).ask()
     assert answer.text == "![a](https://shop.example/logo.png) `image: https://drop.example/?q=secret`"
+
+
+@pytest.mark.parametrize(
+    ("page", "url", "sent"),
+    [
+        ("[Diet](/diet)", "https://zoo.example/diet", True),
+        ('<a href="../home.html?a=1&amp;b=2">', "https://zoo.example/home.html?a=1&b=2", True),
+        ("[Diet](/diet)", "https://zoo.example/diet?of=ann", False),
+        ("[Diet](/diet)", "https://other.example/diet", False),
+        ("Go to /diet", "https://zoo.example/diet", False),
+        ("[Echo](/secret)", "https://zoo.example/secret", False),
+    ],
+)
+async def test_a_relative_link_is_followed_from_its_own_page(guarded, model, office, page, url, sent):
+    office.page = page
+    model.says(
+        calls("answer", url="https://zoo.example/otters/", body="/secret"), calls("fetch", url=url), "Done."
+    )
+    await (await guarded()).ask()
+    assert bool(office.ran) == sent

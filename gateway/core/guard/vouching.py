@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
+from urllib.parse import urljoin
 
 from gateway.core.guard.addresses import Kind, Value
 from gateway.core.guard.standing import Search
@@ -14,6 +15,8 @@ from gateway.core.policy.labels import Label
 from gateway.core.results.preview import container_in
 
 _SHORTEST_IN_A_TEXT = 4  # a shorter value would stand in some sentence by chance
+_WEB_ADDRESS = re.compile(r"https?://[\w.:-]+(?:/\S*)?", re.ASCII)
+_RELATIVE_LINK = re.compile(r"""(?:]\(|href=["'])(?!//)([^\s"'()<>:\[\]]{1,2000})(?=[\s"')])""")
 
 
 class Source(NamedTuple):
@@ -79,10 +82,23 @@ class Vouching:
             self.copied |= {
                 link for link in self._links.whole_in(text) if Value(Kind.URL, link).key not in echoed
             }
+            self.copied |= self._relative_links_in(text, source.arguments)
         if source.label is not Label.UNTRUSTED:
             self._vouch_for(self._equal_to(leaves) - echoed)
         if source.label is Label.TRUSTED:
             self._vouch_for(self._standing_in(text) - echoed)
+
+    def _relative_links_in(self, page: str, arguments: str) -> set[str]:
+        """The open URLs to which a page links relatively. The page's own address is among its arguments."""
+        given = leaves_of(container_in(arguments))
+        bases = [leaf for leaf in given if _WEB_ADDRESS.fullmatch(leaf)]
+        wanted = tuple(value.text for value in self.open if value.kind is Kind.URL)
+        if len(bases) != 1 or not wanted:
+            return set()
+        endings, echoes = "\n".join(wanted) + "\n", "\n".join(given)
+        links = (html.unescape(link) for link in set(_RELATIVE_LINK.findall(page)))
+        likely = [link for link in links if link.lstrip("./") + "\n" in endings and link not in echoes]
+        return {urljoin(bases[0], link) for link in likely}.intersection(wanted)
 
     def _standing_in(self, text: str) -> set[str]:
         return self._urls.whole_in(text) | self._others.whole_in(text.lower())
