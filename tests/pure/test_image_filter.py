@@ -10,7 +10,7 @@ import re
 import subprocess
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gateway.core.messages.events import Delta
@@ -90,6 +90,7 @@ async def streamed(text, size):
 
 
 @given(st.lists(st.sampled_from(BITS), max_size=9).map("".join), st.integers(1, 60))
+@example(text=f"```![a]({BAD})`", size=1)
 def test_no_refused_image_is_rendered(rendered, text, size):
     html = rendered(asyncio.run(streamed(text, size)))
     assert not re.search(r"""(?i)<img\s(?:[^<>"]|"[^"]*")*?src="?https://bad""", html)

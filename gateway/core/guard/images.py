@@ -79,7 +79,8 @@ def edits_against(text: str, begin: int, refused: Set[str] | None) -> list[Edit]
 
 def is_within_a_fence(text: str) -> bool:
     """Whether all that follows this text is code, up to the next run of backticks or tildes."""
-    lasts = [parser.parse(text + "\nprobe")[-1] for parser in _parsers()]
+    # The line that opens a fence is no fence after all if a backtick follows on it.
+    lasts = [parser.parse(text + "`\nprobe")[-1] for parser in _parsers()]
     return all(last.type == "fence" and last.content.endswith("probe") for last in lasts)
 
 
