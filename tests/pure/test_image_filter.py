@@ -91,6 +91,9 @@ async def streamed(text, size):
 
 @given(st.lists(st.sampled_from(BITS), max_size=9).map("".join), st.integers(1, 60))
 @example(text=f"```![a]({BAD})`", size=1)
+@example(text=f'{BAD}\\<img src="{BAD}">', size=1)
+@example(text=f"`\n|-|\n![a]({BAD})`", size=1)
+@example(text=f"{BAD}` ![a]({BAD})`", size=1)
 def test_no_refused_image_is_rendered(rendered, text, size):
     html = rendered(asyncio.run(streamed(text, size)))
     assert not re.search(r"""(?i)<img\s(?:[^<>"]|"[^"]*")*?src="?https://bad""", html)

@@ -22,6 +22,9 @@ _OPENING = re.compile(r"!(?=\[)|<(?=[A-Za-z])")
 _ANY_OPENING = re.compile(r"!\[|<(?=[A-Za-z])|]:")
 _MADE_HARMLESS = {"![": "!\\[", "<": "&lt;", "]:": "]\\:"}
 _MOST_PARSED = 100_000  # characters times openings, over a thousand. Past that, all openings are escaped.
+_SURELY_CODE = re.compile(
+    r"[\s>]*+```+[^`]*+|(?:[^`\\<|/@]*+`[^`|]++`(?!`))++[^`\\]*+"
+)  # a fence, or plain spans
 _ENDS_ANY_TAG = "\"'>\"'>"
 
 
@@ -52,7 +55,13 @@ def is_too_much_to_parse(text: str) -> bool:
 
 def loaded_by(text: str) -> set[str]:
     """Every URL that a client might load on showing the text."""
-    return {url for parser in _parsers() for url in _urls_in(parser.render(text))}
+    readings = {text, "\n".join(map(_without_doubtful_escapes, text.split("\n")))}
+    return {url for one in readings for parser in _parsers() for url in _urls_in(parser.render(one))}
+
+
+def _without_doubtful_escapes(line: str) -> str:
+    """Parsers disagree on where a paragraph or a bare URL ends, and so on what these escapes cover."""
+    return line if _SURELY_CODE.fullmatch(line) else line.replace("`", "").replace("\\<", "<")
 
 
 def edits_against(text: str, begin: int, refused: Set[str] | None) -> list[Edit]:
