@@ -11,10 +11,8 @@ from gateway.core.jsontext import loads
 from gateway.core.policy.regexes import Regex
 from gateway.core.redaction import BLANK
 
-_SECONDS, _SECONDS_A_CHARACTER = (
-    5.0,
-    2e-5,
-)  # of CPU for each pattern, some twenty times what the usual one needs
+# The CPU that each pattern may take, which is some twenty times what the usual one needs.
+_SECONDS, _SECONDS_A_CHARACTER = 5.0, 2e-5
 _SECONDS_AT_ONCE, _LONGEST_AT_ONCE = 0.02, 16_384
 _DEEPEST = 4  # strings within strings
 _OPENING = re.compile(rb"[{\[]")
@@ -42,6 +40,7 @@ class Blanker:
         self._patterns = patterns
         seconds = seconds or len(patterns) * (_SECONDS + size * _SECONDS_A_CHARACTER)
         self._deadline = time.thread_time() + seconds
+        self._next_look = 0.0
 
     def text(self, text: str) -> str:
         data = text.encode(errors="replace")
@@ -69,7 +68,7 @@ class Blanker:
         within: list[Span] = []
         in_values: list[Span] = []
         strings = _BETWEEN_QUOTES.finditer(data) if start is None else _STRING.finditer(data, start)
-        may_run_on = start is not None and bool(whole)
+        may_run_on = start is not None and any(data.find(b'"', *span) >= 0 for span in whole)
         for string in strings if pattern.is_anchored or may_run_on else _with_escapes(strings, data):
             self._mind_the_time()
             spans = _as_written(self._search(pattern, _unescaped(string["text"]), depth + 1), string)
@@ -101,6 +100,10 @@ class Blanker:
                 yield begin, end
 
     def _mind_the_time(self) -> None:
+        """The wall clock is much cheaper to read than the thread's."""
+        if (now := time.monotonic()) < self._next_look:
+            return
+        self._next_look = now + 0.001
         if time.thread_time() >= self._deadline:
             raise TooSlow
 
