@@ -47,7 +47,7 @@ async def test_results_and_failures_read_alike(connect, model, kind):
     total, _, refusal, _, flood, picture, caller = model.results
     assert total == "9007199254740993" and "out of stock" in refusal
     assert len(flood) <= 4000 and "only a part" in flood
-    assert "binary data" in picture and "500 bytes" in picture
+    assert "A file" in picture and "500 bytes" in picture
     assert caller.startswith(f"Zoë\n {run_id} {run_id}")
     (add,) = (tool["function"] for tool in model.requests[0]["tools"] if tool["function"]["name"] == "add")
     assert (add["description"], add["parameters"]["required"]) == ("Add two numbers.", ["a"])
