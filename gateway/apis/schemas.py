@@ -9,14 +9,13 @@ The forms here are only for the model to read: calls are validated against the o
 
 import itertools
 import re
-from collections.abc import Callable
 from typing import Any
 
 from gateway.apis.reading import text_of
 from gateway.core.jsontext import Json, given, to_text
 from gateway.core.messages.message import paragraphs
-from gateway.core.schemas.compiled import NAMED_SUBSCHEMAS, SUBSCHEMAS
-from gateway.core.schemas.mending import plain_top
+from gateway.core.schemas.compiled import NAMED_SUBSCHEMAS
+from gateway.core.schemas.mending import plain_top, types_of, with_subschemas
 from gateway.core.schemas.walk import resolve
 
 _DEFINITIONS = ("$defs", "definitions")
@@ -50,7 +49,7 @@ def modern(node: Json, depth: int = 0) -> Json:
     """The schema in draft 2020-12, with `items` on every array, which OpenAI insists on."""
     if depth > _MAX_DEPTH:
         return {}
-    node = _with_subschemas(node, lambda inner: modern(inner, depth + 1))
+    node = with_subschemas(node, lambda inner: modern(inner, depth + 1), _NAMED)
     node.pop("$schema", None)
     if isinstance(node.get("items"), list):  # a tuple, as draft 7 spells it
         leading, node["items"] = node["items"], node.get("additionalItems", {})
@@ -58,7 +57,7 @@ def modern(node: Json, depth: int = 0) -> Json:
     node.pop("additionalItems", None)
     if node.get("items") is False:
         node["maxItems"] = len(node.get("prefixItems", ()))
-    if "array" in _types(node) and not isinstance(node.get("items"), dict):
+    if "array" in types_of(node) and not isinstance(node.get("items"), dict):
         node["items"] = {}
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(node.get(flag), bool) and node.pop(flag) and bound in node:  # as draft 4 spells it
@@ -82,7 +81,7 @@ def as_a_grammar(schema: Json) -> Json | None:
             if not isinstance(target := resolve(document, node["$ref"]), dict):
                 raise _NoGrammar
             return written_out(target | {key: node[key] for key in node if key != "$ref"}, depth + 1)
-        return _with_subschemas(_enforceable(node), lambda inner: written_out(inner, depth + 1))
+        return with_subschemas(_enforceable(node), lambda inner: written_out(inner, depth + 1))
 
     try:
         return written_out(document)
@@ -96,7 +95,7 @@ def _enforceable(node: Json) -> Json:
     if "oneOf" in node and "anyOf" not in node:
         node["anyOf"] = node.pop("oneOf")
     others = node.pop("additionalProperties", None)
-    is_object = "object" in _types(node) or "properties" in node
+    is_object = "object" in types_of(node) or "properties" in node
     is_a_map = is_object and (bool(others) or (others is not False and not node.get("properties")))
     is_anything = node.keys().isdisjoint(("type", "properties", "anyOf", "allOf", "enum", "const"))
     if is_a_map or is_anything or "prefixItems" in node or "patternProperties" in node:
@@ -123,25 +122,3 @@ def _can_enforce(keyword: str, value: Any) -> bool:
         case "enum":
             return isinstance(value, list) and not any(isinstance(one, dict | list) for one in value)
     return keyword in _IN_A_GRAMMAR
-
-
-def _with_subschemas(node: Json, change: Callable[[Json], Json]) -> Json:
-    """A copy of one level, in which each subschema has been changed."""
-
-    def changed(inner: Any) -> Any:
-        if isinstance(inner, list):
-            return [change(one) if isinstance(one, dict) else one for one in inner]
-        return change(inner) if isinstance(inner, dict) else inner
-
-    copy = dict(node)
-    for key, value in node.items():
-        if key in _NAMED and isinstance(value, dict):
-            copy[key] = {name: changed(inner) for name, inner in value.items()}
-        elif key in SUBSCHEMAS:
-            copy[key] = changed(value)
-    return copy
-
-
-def _types(node: Json) -> list[Any]:
-    kind = node.get("type")
-    return kind if isinstance(kind, list) else [kind]

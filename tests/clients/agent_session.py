@@ -6,16 +6,10 @@ python -m tests.clients.agent_session pi|opencode|continue PATH_OF_THE_COMMAND
 python -m tests.clients.agent_session crewai PATH_OF_ITS_PYTHON
 """
 
-import asyncio
 import json
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
 
-from tests.clients.stage import launch, output_of, stage
+from tests.clients.stage import converse_in_confinement, launch, output_of, stage
 from tests.clients.terminal_session import answer
-from tests.support.processes import confined
 from tests.support.servers import Model
 
 CREW = """
@@ -72,6 +66,7 @@ def crewai(_, url):
 
 
 async def converse(name, command, home):
+    await output_of(await launch("git", "init", "--quiet", home=home))
     model = Model()
     model.improvise = answer
     async with stage(model, home) as (gateway, shop):
@@ -94,10 +89,4 @@ async def converse(name, command, home):
 
 
 if __name__ == "__main__":
-    name, command, *home = sys.argv[1:]
-    if home:
-        asyncio.run(converse(name, command, Path(*home)))
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            subprocess.run(["git", "init", "--quiet", folder], check=True)
-            print(asyncio.run(confined(__spec__.name, name, command, folder)))
+    converse_in_confinement(__spec__.name, converse)

@@ -3,8 +3,12 @@
 import asyncio
 import contextlib
 import os
+import sys
+import tempfile
+from pathlib import Path
 
 from tests.support.gateways import Gateway
+from tests.support.processes import confined
 from tests.support.servers import Shop
 
 
@@ -38,3 +42,13 @@ async def output_of(process):
     printed, _ = await process.communicate()
     assert process.returncode == 0, printed.decode()
     return printed.decode().strip()
+
+
+def converse_in_confinement(module, converse):
+    """For a module that is run as `NAME COMMAND`. It runs again in its own network, with a fresh home."""
+    name, command, *home = sys.argv[1:]
+    if home:
+        asyncio.run(converse(name, command, Path(*home)))
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            print(asyncio.run(confined(module, name, command, folder)))

@@ -8,13 +8,9 @@ import json
 import os
 import pty
 import signal
-import sys
-import tempfile
 import termios
-from pathlib import Path
 
-from tests.clients.stage import stage
-from tests.support.processes import confined
+from tests.clients.stage import converse_in_confinement, stage
 from tests.support.servers import Model, calls, eventually
 
 TURNS = {"Please ping it": ("ping", "Pinged."), "Please erase it": ("erase", "Erased.")}
@@ -105,13 +101,8 @@ async def converse(name, command, home):
         ]
         assert shop.names == ["ping", "erase"] and ['{"ping":{}}', '{"erase":{}}'] in results, results
         assert await gateway.metric("gateway_earlier_answers_total", match="history")
+        print(f"{name} kept its memory, and its user's yes ran the call.")
 
 
 if __name__ == "__main__":
-    name, command, *home = sys.argv[1:]
-    if home:
-        asyncio.run(converse(name, command, Path(*home)))
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            asyncio.run(confined(__spec__.name, name, command, folder))
-        print(f"{name} kept its memory, and its user's yes ran the call.")
+    converse_in_confinement(__spec__.name, converse)

@@ -6,6 +6,7 @@ And with its references written out, one schema can fill a model's context. So t
 at a time, and what there is no more room for keeps only its type and description.
 """
 
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
 from gateway.core.errors import excerpt
@@ -35,7 +36,7 @@ def mend(source: Json) -> Json:
     Raises a ValueError if the schema doesn't describe an object.
     """
     top, _ = _merged(source, source, ("#",))
-    if "type" in top and "object" not in _types(top):
+    if "type" in top and "object" not in types_of(top):
         raise ValueError("its parameters are not an object")
     mended, level = _written_out(source, plain_top(source), ("#",))
     if len(dumps(mended)) > MAX_BYTES:
@@ -74,22 +75,31 @@ def _written_out(source: Json, node: Json, trail: tuple[str, ...]) -> tuple[Json
     """A copy of one level of a schema, and the outlines that stand for its subschemas in that copy."""
     outlines = []
 
-    def outlined(inner: Any) -> Any:
-        if isinstance(inner, list):
-            return list(map(outlined, inner))
-        if not isinstance(inner, dict):
-            return inner
+    def outlined(inner: Json) -> Json:
         whole, longer_trail = _merged(source, inner, trail)
         outlines.append(_Outline(_acceptable(_summary(whole)), whole, longer_trail))
         return outlines[-1].copy
 
+    return _acceptable(with_subschemas(node, outlined)), outlines
+
+
+def with_subschemas(
+    node: Json, change: Callable[[Json], Json], named: Container[str] = NAMED_SUBSCHEMAS
+) -> Json:
+    """A copy of one level, in which each subschema has been changed. `named` keywords hold them by name."""
+
+    def changed(inner: Any) -> Any:
+        if isinstance(inner, list):
+            return list(map(changed, inner))
+        return change(inner) if isinstance(inner, dict) else inner
+
     copy = dict(node)
     for key, value in node.items():
-        if key in NAMED_SUBSCHEMAS and isinstance(value, dict):
-            copy[key] = {name: outlined(inner) for name, inner in value.items()}
+        if key in named and isinstance(value, dict):
+            copy[key] = {name: changed(inner) for name, inner in value.items()}
         elif key in SUBSCHEMAS:
-            copy[key] = outlined(value)
-    return _acceptable(copy), outlines
+            copy[key] = changed(value)
+    return copy
 
 
 def _merged(source: Json, node: Json, trail: tuple[str, ...]) -> tuple[Json, tuple[str, ...]]:
@@ -126,14 +136,14 @@ def _summary(node: Json) -> Json:
 
 def _acceptable(copy: Json) -> Json:
     """Give an object schema its `properties` and an array schema its `items`, which providers insist on."""
-    if "object" in _types(copy):
+    if "object" in types_of(copy):
         copy.setdefault("properties", {})
-    if "array" in _types(copy):
+    if "array" in types_of(copy):
         copy.setdefault("items", {})
     return copy
 
 
-def _types(node: Json) -> list[Any]:
+def types_of(node: Json) -> list[Any]:
     return _list(node.get("type")) or [node.get("type")]
 
 
