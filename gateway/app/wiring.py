@@ -60,13 +60,17 @@ def _is_tracing_wanted() -> bool:
 def make_store(location: str) -> Store:
     if "://" not in location:
         return SqliteStore(Path(location))
+    extra = "postgres" if location.startswith("postgres") else "redis"
     try:
+        if extra == "postgres":
+            from gateway.store.postgres import PostgresStore
+
+            return PostgresStore(location)
         from gateway.store.redis import RedisStore
+
+        return RedisStore(location)
     except ImportError:
-        raise SetupError(
-            "A Redis or Valkey `store` needs the `redis` extra: pip install '.[redis]'"
-        ) from None
-    return RedisStore(location)
+        raise SetupError(f"This `store` needs the `{extra}` extra: pip install '.[{extra}]'") from None
 
 
 def make_links(settings: Settings, store: Store) -> Links | None:

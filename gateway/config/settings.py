@@ -90,8 +90,8 @@ class Upstream(Section):
 def _locate_store(value: str, info: ValidationInfo) -> str:
     if "://" not in value:
         return str(resolve_path(Path(value), info))
-    if value.partition("://")[0] not in ("redis", "rediss", "valkey", "valkeys", "unix"):
-        raise ValueError("must be the path of a file, or a URL that starts with redis:// or rediss://")
+    if value.partition("://")[0] not in ("postgresql", "postgres", "redis", "rediss", "valkey", "valkeys", "unix"):
+        raise ValueError("must be the path of a file, or a URL that starts with postgresql://, redis:// or rediss://")
     return value
 
 

@@ -33,15 +33,16 @@ class Tasks:
     """Tasks that end together, when their owner closes."""
 
     def __init__(self) -> None:
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
 
     @property
     def is_busy(self) -> bool:
         return bool(self._tasks)
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._ended)
+        return task
 
     def repeat(self, chore: Callable[[], Awaitable[object]], every: float, *, at_once: bool = False) -> None:
         """Do a chore after each pause, for good. One failure doesn't end the series."""

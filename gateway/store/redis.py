@@ -58,7 +58,7 @@ class RedisStore:
                 "redis" + url.removeprefix("valkey") if url.startswith("valkey") else url,
                 max_connections=_CONNECTIONS,
                 timeout=TIMEOUT,
-                socket_timeout=TIMEOUT,
+                socket_timeout=None,  # each operation has a limit of its own
                 socket_connect_timeout=TIMEOUT,
                 retry=Retry(NoBackoff(), 0),  # a write that may have been made is the journal's to sort out
             )
@@ -80,11 +80,16 @@ class RedisStore:
         self._silent_until = 0.0
 
     async def open(self) -> None:
-        with _while_starting():
+        async with _while_starting():
             await self._meet_the_server()
 
+    async def freeze(self) -> None:
+        async for leases in self.scan(marks.lease_key("")):
+            if any(lease.field == marks.BEAT_FIELD for lease in leases):
+                raise SetupError("Redis gives no consistent copy while it is in use. Stop the gateways first.")
+
     async def inspect(self) -> list[str]:
-        with _while_starting():
+        async with _while_starting():
             _check_format(int(await self._redis.get("tg:format") or 0))
             return await self._unsafe_settings()
 
@@ -105,7 +110,8 @@ class RedisStore:
         for piece in change.pieces:
             keys.append(f"tg:piece:{piece.key}")
             values += _for_the_script("", piece.content, min(piece.seconds, _LONGEST_FOR_A_PIECE))
-        refusal = await self._ask(self._commit, keys, values)
+        keys += (f"tg:run:{run}" for run in change.removed_runs)
+        refusal = await self._ask(self._commit, keys, values, timeout=TIMEOUT + patience_for(change))
         if isinstance(refusal, int):
             raise LimitReached(refusal)
         if refusal:
@@ -147,6 +153,12 @@ class RedisStore:
         content, left = await self._ask(self._piece, [f"tg:piece:{key}"])
         return None if content is None else Piece(key, content, left / 1000)
 
+    async def piece_keys(self) -> AsyncIterator[list[str]]:
+        cursor = None
+        while cursor != 0:
+            cursor, names = await self._ask(self._redis.scan, cursor or 0, "tg:piece:*", _KEYS_A_SCAN)
+            yield [name.decode().removeprefix("tg:piece:") for name in names]
+
     async def read(self, since: Mapping[str, int]) -> Mapping[str, Sequence[bytes]]:
         journals = await self._ask(self._read, [f"tg:run:{run}" for run in since], list(since.values()))
         return {run: batches for run, batches in zip(since, journals, strict=True) if batches}
@@ -169,7 +181,7 @@ class RedisStore:
         while await self._ask(self._prune, [], [before, _PRUNE_STEP]) == _PRUNE_STEP:
             pass
 
-    async def _ask(self, command: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:
+    async def _ask(self, command: Callable[..., Awaitable[Any]], *arguments: Any, timeout: float = TIMEOUT) -> Any:
         """After a time-out, others fail at once for a while, so that plain chat is not held up."""
         if time.monotonic() < self._silent_until:
             raise StoreDown("it gave no answer in time")
@@ -177,15 +189,16 @@ class RedisStore:
         assert task is not None
         cancels = task.cancelling()
         try:
-            if not self._knows_the_server:
-                await self._meet_the_server()
-            return await command(*arguments)
+            async with asyncio.timeout(timeout):
+                if not self._knows_the_server:
+                    await self._meet_the_server()
+                return await command(*arguments)
         except (RedisError, OSError, SetupError) as error:
-            if isinstance(error, RedisTimeoutError):
+            if isinstance(error, RedisTimeoutError | TimeoutError):
                 self._silent_until = time.monotonic() + TIMEOUT
             if not isinstance(error, OutOfMemoryError):
                 await self._start_afresh()
-            raise StoreDown(str(error)) from None
+            raise StoreDown(str(error) or "it gave no answer in time") from None
         finally:
             # redis-py uses `wait_for`, which on Python 3.11 can swallow a client's hang-up.
             if task.cancelling() > cancels:
@@ -245,11 +258,12 @@ def _check_format(stored: int) -> None:
         raise newer_format("The store", stored, FORMAT)
 
 
-@contextlib.contextmanager
-def _while_starting() -> Iterator[None]:
+@contextlib.asynccontextmanager
+async def _while_starting() -> AsyncIterator[None]:
     try:
-        yield
+        async with asyncio.timeout(TIMEOUT):
+            yield
     except AuthenticationError:
         raise SetupError("The store refused its user name or password.") from None
     except (RedisError, OSError) as error:
-        raise StoreDown(str(error)) from None
+        raise StoreDown(str(error) or "it gave no answer in time") from None

@@ -22,7 +22,7 @@ local found = {}
 for i, key in ipairs(KEYS) do found[i] = live(key) end
 return found
 """
-# KEYS: those of the claims, the marks, the counts, the expected marks and the pieces, in that order. ARGV:
+# KEYS: those of the claims, the marks, the counts, the expected marks, the pieces and the runs to remove. ARGV:
 # run, version, batch, where each of the first four kinds ends, and then for each key its field, value,
 # milliseconds and limit. What is to be removed, or to be absent, has -1 milliseconds.
 COMMIT = """
@@ -56,7 +56,8 @@ if ARGV[1] ~= '' then
 end
 for i = expected + 1, #KEYS do
   local key, _, content, lasts = item(i)
-  if lasts == '-1' then redis.call('UNLINK', key) else redis.call('SET', key, content, 'PX', lasts) end
+  if not lasts then redis.call('ZREM', 'tg:runs', string.sub(key, #'tg:run:' + 1)) end
+  if not lasts or lasts == '-1' then redis.call('UNLINK', key) else redis.call('SET', key, content, 'PX', lasts) end
 end
 for i = 1, counts do
   local key, field, value, lasts = item(i)

@@ -42,8 +42,7 @@ _LOOK_UP_MANY = f"""SELECT {_MARK} FROM json_each(?) AS wanted
     CROSS JOIN marks ON marks.key = wanted.value WHERE expires > ?"""
 _SCAN = f"""SELECT {_MARK}, expires FROM marks
     WHERE (key, field) >= (?, ?) AND (key, field) != (?, ?) AND key < ? || char(0x10FFFF)
-    ORDER BY key, field LIMIT ?"""
-_MARKS_A_PAGE = 200
+    ORDER BY key, field LIMIT 500"""
 _APPEND = """INSERT OR IGNORE INTO batches SELECT ?1, ?2, ?3
     WHERE ?2 = 0 OR EXISTS (SELECT 1 FROM batches WHERE run = ?1 AND version = ?2 - 1)"""
 _READ = """SELECT run, version, coalesce(body,
@@ -51,6 +50,7 @@ _READ = """SELECT run, version, coalesce(body,
     FROM json_each(?) AS wanted CROSS JOIN batches ON run = wanted.key AND version >= wanted.value"""
 
 Write = Callable[[sqlite3.Connection, float, Any], Any]
+Queued = tuple[Write, Any, asyncio.Future[Any]]  # a write, its argument, and where its result goes
 
 
 class _OpenFile(NamedTuple):
@@ -63,7 +63,7 @@ class SqliteStore:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._opened: _OpenFile | None = None
-        self._queue: list[tuple[Write, Any, asyncio.Future[Any]]] = []
+        self._queue: list[Queued] = []
         self._crowded = False
         self._locked_since: float | None = None
 
@@ -84,6 +84,10 @@ class SqliteStore:
     async def inspect(self) -> list[str]:
         return []
 
+    async def freeze(self) -> None:
+        await self._select("BEGIN")
+        await self._select("SELECT 1 FROM marks LIMIT 1")
+
     async def close(self) -> None:
         if self._opened is not None:
             await self._opened.upkeep.close()
@@ -91,6 +95,8 @@ class SqliteStore:
             self._opened.database.close()
 
     def commit(self, change: Change) -> Awaitable[None]:
+        if change.removed_runs and self._opened is not None:
+            self._opened.upkeep.empty_the_log_soon()
         return self._commit_and_sync(change) if change.is_durable else self._write(_commit, change)
 
     async def _commit_and_sync(self, change: Change) -> None:
@@ -117,7 +123,7 @@ class SqliteStore:
 
     async def scan(self, prefix: str) -> AsyncIterator[list[Mark]]:
         after = ("", "")
-        while rows := await self._select(_SCAN, *max(after, (prefix, "")), *after, prefix, _MARKS_A_PAGE):
+        while rows := await self._select(_SCAN, *max(after, (prefix, "")), *after, prefix, fetch=_page_of_marks):
             after, now = rows[-1][:2], time.time()
             yield [Mark(key, field, str(value), ends - now) for key, field, value, ends in rows if ends > now]
             await asyncio.sleep(0)  # others get their turn
@@ -128,6 +134,12 @@ class SqliteStore:
             "SELECT content, expires FROM pieces WHERE key = ? AND expires > ?", key, now
         )
         return Piece(key, rows[0][0], rows[0][1] - now) if rows else None
+
+    async def piece_keys(self) -> AsyncIterator[list[str]]:
+        query, after = "SELECT key FROM pieces WHERE key > ? ORDER BY key LIMIT 200", ""
+        while keys := [key for (key,) in await self._select(query, after)]:
+            yield keys
+            after = keys[-1]
 
     async def read(self, since: Mapping[str, int]) -> Mapping[str, Sequence[bytes]]:
         batches: dict[str, list[bytes]] = {}
@@ -158,12 +170,12 @@ class SqliteStore:
             self._opened = _OpenFile(database, Upkeep(self._path), Syncer(self._path))
         return self._opened
 
-    async def _select(self, query: str, *values: object) -> list[Any]:
+    async def _select(self, query: str, *values: object, fetch: Callable[[sqlite3.Cursor], list[Any]] = list) -> list[Any]:
         """A reader is locked out only for a moment, while another process recovers the file."""
         tries = 20
         while True:
             try:
-                return self._file().database.execute(query, values).fetchall()
+                return fetch(self._file().database.execute(query, values))
             except (sqlite3.Error, OSError, SetupError) as error:
                 if not (tries := tries - 1) or not _is_busy(error):
                     raise self._down(error) from None
@@ -177,14 +189,9 @@ class SqliteStore:
         return done
 
     def _flush(self) -> None:
-        now = time.time()
+        now = time.monotonic()
         try:
-            database, upkeep, _ = self._file()
-            upkeep.raise_if_the_file_is_lost()
-            with database:
-                database.execute("BEGIN IMMEDIATE")
-                results = [write(database, now, argument) for write, argument, _ in self._queue]
-                database.execute("COMMIT")  # as a cached statement; the `with` would compile its own
+            results = self._transact(self._queue)
             self._locked_since = None
         except Exception as error:
             if _is_busy(error):
@@ -193,12 +200,29 @@ class SqliteStore:
                 if now - self._locked_since < LOCK_PATIENCE:
                     asyncio.get_running_loop().call_later(_LOCK_PAUSE, self._flush)
                     return
-            results = [self._down(error) for _ in self._queue]
+            results = [self._down(error) if _is_busy(error) else self._alone(one) for one in self._queue]
         queue, self._queue = self._queue, []
         self._crowded = len(queue) > 2
         for (_, _, done), result in zip(queue, results, strict=True):
             if not done.cancelled():
                 (done.set_exception if isinstance(result, Exception) else done.set_result)(result)
+
+    def _transact(self, writes: Sequence[Queued]) -> list[Any]:
+        now = time.time()
+        database, upkeep, _ = self._file()
+        upkeep.raise_if_the_file_is_lost()
+        with database:
+            database.execute("BEGIN IMMEDIATE")
+            results = [write(database, now, argument) for write, argument, _ in writes]
+            database.execute("COMMIT")  # as a cached statement; the `with` would compile its own
+        return results
+
+    def _alone(self, queued: Queued) -> Any:
+        """One write, such as one that is too large for the disk, must not take the others down with it."""
+        try:
+            return self._transact([queued])[0]
+        except Exception as error:
+            return self._down(error)
 
     def _down(self, error: Exception) -> StoreDown:
         return StoreDown(f"{self._path} can't be used: {getattr(error, 'strerror', error)}")
@@ -220,7 +244,18 @@ def _commit(database: sqlite3.Connection, now: float, change: Change) -> Excepti
             database.execute("DELETE FROM pieces WHERE key = ?", (key,))
         else:
             database.execute("REPLACE INTO pieces VALUES (?, ?, ?)", (key, now + seconds, content))
+    for run in change.removed_runs:
+        database.execute("DELETE FROM batches WHERE run = ?", (run,))
     return None
+
+
+def _page_of_marks(cursor: sqlite3.Cursor) -> list[Any]:
+    rows, size = [], 0
+    with contextlib.closing(cursor):
+        while size < PAGE_BYTES and (row := cursor.fetchone()):
+            rows.append(row)
+            size += len(str(row[2]))
+    return rows
 
 
 def _set(database: sqlite3.Connection, now: float, mark: Mark) -> None:

@@ -54,6 +54,7 @@ def connect(path: Path, *, lock_wait: float) -> sqlite3.Connection:
         version = _version(database, path)
         database.execute("PRAGMA journal_mode = WAL")
         database.execute("PRAGMA synchronous = NORMAL")  # survives a killed process, not a power cut
+        database.execute("PRAGMA secure_delete = ON")  # what is erased must not stay in the file's free pages
         if version < len(MIGRATIONS):
             _migrate(database, path)
     except BaseException:

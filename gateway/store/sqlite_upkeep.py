@@ -32,6 +32,7 @@ class Upkeep:
         self._checkpointer = connect(path, lock_wait=_LOCK_WAIT)
         self._opened = self._inodes()
         self._is_lost = False
+        self._empties_the_log_until = 0.0
         self._thread = ThreadPoolExecutor(1, "store")
         self._rounds = watched(self._make_rounds())
 
@@ -47,13 +48,18 @@ class Upkeep:
         self._checkpointer.close()
 
     async def prune(self, before: str) -> None:
+        """The log is copied back after each step, so that it stays as small as one."""
         while await self._run(_remove_runs, before):
-            pass
+            await self._run(self._checkpoint)
         while await self._run(_remove_pieces):
-            pass
+            await self._run(self._checkpoint)
         cursor: tuple[str, str] | None = ("", "")
         while cursor := await self._run(_remove_marks, cursor):
-            pass
+            await self._run(self._checkpoint)
+
+    def empty_the_log_soon(self) -> None:
+        """The log holds old pages until they are overwritten, and with them what has just been erased."""
+        self._empties_the_log_until = time.monotonic() + 3 * _CHECKPOINT_EVERY
 
     async def _make_rounds(self) -> None:
         while True:
@@ -83,11 +89,17 @@ class Upkeep:
         with database:
             database.execute("BEGIN IMMEDIATE")
             self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+        if time.monotonic() < self._empties_the_log_until:
+            self._checkpointer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()  # which takes that lock
 
 
 def _remove_runs(database: sqlite3.Connection, before: str) -> bool:
-    query = "SELECT max(run) FROM (SELECT run FROM batches WHERE run < ? ORDER BY run LIMIT ?)"
-    (last,) = database.execute(query, (before, _STEP)).fetchone()
+    query = """SELECT run, length(large_batches.body) FROM batches LEFT JOIN large_batches USING (run, version)
+        WHERE run < ? ORDER BY run LIMIT ?"""
+    last, size = None, 0
+    for run, length in database.execute(query, (before, _STEP)).fetchall():
+        if size < PAGE_BYTES:
+            last, size = run, size + (length or 0)
     return last is not None and bool(database.execute("DELETE FROM batches WHERE run <= ?", (last,)).rowcount)
 
 
@@ -99,11 +111,19 @@ def _remove_pieces(database: sqlite3.Connection) -> bool:
 def _remove_marks(database: sqlite3.Connection, after: tuple[str, str]) -> tuple[str, str] | None:
     """By scanning: an index of expiry times would cost every request a page."""
     now = time.time()
-    query = "SELECT key, field, expires FROM marks WHERE (key, field) > (?, ?) ORDER BY key, field LIMIT ?"
-    rows = database.execute(query, (*after, _SCAN)).fetchall()
-    if expired := [(key, field, now) for key, field, expires in rows if expires <= now][:_STEP]:
+    query = """SELECT key, field, expires, value IS NULL FROM marks WHERE (key, field) > (?, ?)
+        ORDER BY key, field LIMIT ?"""
+    length = "SELECT total(length(value)) FROM large_marks WHERE key = ? AND field = ?"
+    expired, size, last = [], 0, None
+    for key, field, expires, is_large in database.execute(query, (*after, _SCAN)).fetchall():
+        last = key, field
+        if expires <= now:
+            expired.append((key, field, now))
+            size += database.execute(length, last).fetchone()[0] if is_large else 0
+        if len(expired) == _STEP or size >= PAGE_BYTES:
+            break
+    if expired:
         with database:
             database.execute("BEGIN IMMEDIATE")
             database.executemany("DELETE FROM marks WHERE key = ? AND field = ? AND expires <= ?", expired)
-    last = expired[-1] if len(expired) == _STEP else rows[-1] if len(rows) == _SCAN else None
-    return last and (last[0], last[1])
+    return last

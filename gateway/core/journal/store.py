@@ -1,4 +1,4 @@
-"""What the core needs of a store. Each operation is one SQLite transaction, or one Redis script.
+"""What the core needs of a store. Each operation is one transaction, or one Redis script.
 
 A store holds three things:
 
@@ -16,6 +16,10 @@ from msgspec import Struct
 from gateway.core.errors import GatewayError, SetupError
 
 Found = Mapping[str, Mapping[str, str]]  # the live marks, by key and then field
+
+
+PAGE_BYTES = 1 << 20  # a page of a scan, or a step of pruning, ends once it has about this much
+_SLOWEST_LINK = 250_000  # bytes a second
 
 
 class StoreDown(GatewayError):
@@ -85,6 +89,13 @@ class Change(Struct, frozen=True):
     expected: Sequence[Mark] = ()  # each must have its value now or, with None, be absent
     is_durable: bool = False  # the commit returns only once the change would survive a power cut
     pieces: Sequence[Piece] = ()
+    removed_runs: Sequence[str] = ()
+
+
+def patience_for(change: Change) -> float:
+    """The seconds that a change may take to reach a remote store, beyond those for any operation."""
+    texts = sum(len(mark.value or "") for mark in change.marks)
+    return (len(change.batch) + texts + sum(len(piece.content or b"") for piece in change.pieces)) / _SLOWEST_LINK
 
 
 class Store(Protocol):
@@ -93,6 +104,12 @@ class Store(Protocol):
 
     async def inspect(self) -> list[str]:
         """What is unsafe about how it is set up. It changes nothing, and raises as `open` does."""
+
+    async def freeze(self) -> None:
+        """From now on, this object reads the store as it is now, and can't write. This is for a backup.
+
+        Raises SetupError if the store can't do that while gateways use it, and one does.
+        """
 
     def commit(self, change: Change) -> Awaitable[None]: ...
 
@@ -106,6 +123,9 @@ class Store(Protocol):
 
     async def piece(self, key: str) -> Piece | None:
         """With the seconds that it has left. None if there is no such piece, or it has expired."""
+
+    def piece_keys(self) -> AsyncIterator[list[str]]:
+        """The keys of all the pieces, a page at a time. Some may have expired."""
 
     async def read(self, since: Mapping[str, int]) -> Mapping[str, Sequence[bytes]]:
         """Each run's batches from a version on."""
