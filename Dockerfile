@@ -1,12 +1,12 @@
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY gateway gateway
 COPY tool_servers tool_servers
 RUN python -m venv /opt/gateway \
-    && /opt/gateway/bin/pip install --no-cache-dir --constraint constraints.txt ".[redis,otel]"
+    && /opt/gateway/bin/pip install --no-cache-dir --constraint constraints.txt ".[postgres,redis,otel]"
 
-FROM python:3.11-slim
+FROM python:3.14-slim
 COPY --from=build /opt/gateway /opt/gateway
 RUN install -d -o 10001 -g 10001 /data
 ENV PATH=/opt/gateway/bin:$PATH

@@ -8,15 +8,19 @@ services:
       OPENAI_BASE_URL: ${OPENAI_BASE_URL:-https://api.openai.com/v1}
       GATEWAY_KEY: ${GATEWAY_KEY:?}
       GATEWAY_ADMIN_KEY: ${GATEWAY_ADMIN_KEY:?}
-      GATEWAY_STORE: redis://valkey:6379/0
+      GATEWAY_STORE: postgresql://gateway:${POSTGRES_PASSWORD:?}@postgres/gateway
     volumes: ["./gateway.yaml:/data/gateway.yaml:ro"]
     ports: ["127.0.0.1:8080:8080"]
     stop_grace_period: 40s
-    depends_on: [valkey]
-  valkey:
-    image: valkey/valkey:8
-    command: [valkey-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction]
-    volumes: ["valkey:/data"]
+    depends_on: {postgres: {condition: service_healthy}}
+
+  postgres:
+    image: postgres:17
+    environment:
+      POSTGRES_USER: gateway
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?} # it goes into a URL, so use letters and digits
+    healthcheck: {test: [CMD, pg_isready, --host, 127.0.0.1], interval: 2s, retries: 30}
+    volumes: ["postgres:/var/lib/postgresql/data"]
   prometheus:
     image: prom/prometheus:v3.5.0
     volumes:
@@ -31,4 +35,4 @@ services:
       - ../grafana/dashboards:/var/lib/grafana/dashboards:ro
     ports: ["127.0.0.1:3000:3000"]
 volumes:
-  valkey:
+  postgres:

@@ -1,4 +1,4 @@
-# Build and push the image, name it below, and have a Redis or Valkey server. Then:
+# Build and push the image, name it below, and have a PostgreSQL database for GATEWAY_STORE. Then:
 #   kubectl create configmap tool-gateway --from-file=deploy/gateway.yaml
 #   kubectl create secret generic tool-gateway --from-env-file=FILE    (the variables in gateway.yaml)
 #   kubectl apply -f deploy/kubernetes.yaml

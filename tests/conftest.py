@@ -7,6 +7,7 @@ from hypothesis import settings
 from tests.support.anthropic_messages import Messages
 from tests.support.gateways import Gateway
 from tests.support.openai_responses import Responses
+from tests.support.postgres import Postgres
 from tests.support.processes import redis
 from tests.support.servers import Model, Shop
 
@@ -77,12 +78,31 @@ async def gateway(serve):
     return await serve()
 
 
-@pytest.fixture(params=["sqlite", "redis"])
-async def store(request, started, tmp_path):
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def new_store(request, started, tmp_path_factory):
+    """`await new_store(kind)` gives the `store` setting of an empty one."""
+
+    async def make(kind):
+        if kind == "sqlite":
+            return str(tmp_path_factory.mktemp("store") / "state.db")
+        if kind == "redis":
+            return f"redis://127.0.0.1:{(await started(redis(tmp_path_factory.mktemp('store')))).port}/0"
+        server = request.getfixturevalue("postgres")
+        return server.url(server.new_database())
+
+    return make
+
+
+@pytest.fixture(params=["sqlite", "redis", "postgres"])
+async def store(request, new_store):
     """Ask for this, and the test runs with each kind of store."""
-    if request.param == "sqlite":
-        return str(tmp_path / "state.db")
-    return f"redis://127.0.0.1:{(await started(redis(tmp_path))).port}/0"
+    return await new_store(request.param)
 
 
 @pytest.fixture

@@ -1,5 +1,4 @@
-"""Refunds through two replicas and Redis, amid errors, lost connections, kills and a failover.
+"""Many orders against two replicas and a database that fail in every way that we know of.
 
-Usage: python -m benchmarks.faults [REQUESTS]. It exits 1 if a call was sent twice or without permission, a
-caller saw another's result, or a request was never answered.
+Usage: python -m benchmarks.faults [REQUESTS [postgres|redis]]. It exits 1 if any guarantee is broken.
 """

@@ -1,6 +1,7 @@
 """A model that speaks all three APIs, streamed or not, and often fails.
 
-It calls `refund` with the arguments that the user's message spells, and a serial that no other call has.
+It calls `refund` with the arguments that the user's message spells, and a serial that no other call has. It
+does so from a script if they say `script`.
 Then it quotes every result that it is shown, unless the arguments say `quiet`.
 """
 
@@ -46,11 +47,19 @@ def reply_to(body):
     return "Results: " + " ".join(text for role, text in turns if role == "tool")
 
 
+def call_of(order):
+    """The tool's name and its arguments."""
+    if order["script"]:
+        return "run_code", {"code": f"await refund(**{order!r})"}
+    return "refund", order
+
+
 def in_chat(reply):
     """Each of these three gives the whole answer, and its events."""
     message, finish = {"role": "assistant", "content": reply}, "stop"
     if isinstance(reply, dict):
-        function = {"name": "refund", "arguments": json.dumps(reply)}
+        name, arguments = call_of(reply)
+        function = {"name": name, "arguments": json.dumps(arguments)}
         call = {"index": 0, "id": f"call_{reply['serial']}", "type": "function", "function": function}
         message, finish = {"role": "assistant", "tool_calls": [call]}, "tool_calls"
     whole = {"choices": [{"index": 0, "message": message, "finish_reason": finish}]}
@@ -59,8 +68,9 @@ def in_chat(reply):
 
 def in_responses(reply):
     if isinstance(reply, dict):
-        item = {"type": "function_call", "call_id": f"call_{reply['serial']}", "name": "refund"}
-        item |= {"id": f"fc_{reply['serial']}", "arguments": json.dumps(reply)}
+        name, arguments = call_of(reply)
+        item = {"type": "function_call", "call_id": f"call_{reply['serial']}", "name": name}
+        item |= {"id": f"fc_{reply['serial']}", "arguments": json.dumps(arguments)}
         begun, deltas = item | {"arguments": ""}, []
     else:
         item = {"type": "message", "id": f"msg_{next(serials)}", "role": "assistant", "status": "completed"}
@@ -78,8 +88,12 @@ def in_responses(reply):
 
 def in_messages(reply):
     if isinstance(reply, dict):
-        block = {"type": "tool_use", "id": f"toolu_{reply['serial']}", "name": "refund", "input": reply}
-        begun, delta = block | {"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(reply)}
+        name, arguments = call_of(reply)
+        block = {"type": "tool_use", "id": f"toolu_{reply['serial']}", "name": name, "input": arguments}
+        begun, delta = (
+            block | {"input": {}},
+            {"type": "input_json_delta", "partial_json": json.dumps(arguments)},
+        )
     else:
         block = {"type": "text", "text": reply}
         begun, delta = block | {"text": ""}, {"type": "text_delta", "text": reply}

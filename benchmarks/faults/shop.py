@@ -14,7 +14,15 @@ RULES = [
     {"tool": "refund", "when": "args.amount > 1000", "action": "deny"},
     {"tool": "refund", "when": "args.amount > 100", "action": "ask", "approver": "operator", "wait": False},
 ]
-TOOL = {"name": "refund", "parameters": {"type": "object", "properties": {"amount": {"type": "integer"}}}}
+ARGUMENTS = {
+    "amount": "integer",
+    "order": "integer",
+    "serial": "integer",
+    "quiet": "boolean",
+    "script": "boolean",
+}
+PROPERTIES = {name: {"type": kind} for name, kind in ARGUMENTS.items()}
+TOOL = {"name": "refund", "parameters": {"type": "object", "properties": PROPERTIES}}
 
 dice = random.Random(2)
 

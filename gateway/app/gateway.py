@@ -2,37 +2,34 @@
 
 import asyncio
 import contextlib
-import itertools
 import logging
-import secrets
 import socket
 import time
-from dataclasses import dataclass, field
 from functools import partial
-from mmap import mmap
 from typing import Self
 
 from aiohttp import web
 
 from gateway.app import probes
-from gateway.app.admin_key import announce_spare_key
-from gateway.app.reloading import ConfigSource
+from gateway.app.configuration import REFRESH_EVERY, Configurator
+from gateway.app.copying import refuse_half_restored
+from gateway.app.erasure import Eraser
+from gateway.app.replica import Replica
 from gateway.app.snapshots import SnapshotBuilder
 from gateway.app.upgrades import TRY_EVERY, Upgrades
 from gateway.app.wiring import make_store, watching
 from gateway.config import Settings
 from gateway.config.credentials import credentials_in
-from gateway.config.differences import differences
 from gateway.config.fields import Address
-from gateway.core.audit.changes import record_reload
 from gateway.core.audit.pins import KEEP_UP_EVERY, Pins
 from gateway.core.calls.deferred import SWEEP_EVERY, DeferredCalls
+from gateway.core.calls.loose_ends import LooseEnds
 from gateway.core.errors import SetupError
 from gateway.core.journal.journals import Journals
-from gateway.core.journal.store import StoreDown
-from gateway.core.run.agents import REFRESH_EVERY, Agents
 from gateway.core.tasks import Tasks
 from gateway.core.usage.ledger import FLUSH_EVERY, Ledger
+from gateway.core.usage.reports import Reports
+from gateway.core.usage.sums import ADD_UP_EVERY
 from gateway.server.admin import routes as admin
 from gateway.server.files import routes as files
 from gateway.server.mcp import routes as mcp
@@ -42,7 +39,7 @@ from gateway.server.shared.connection import ClientConnection
 from gateway.server.shared.gate import guarded, make_app
 from gateway.server.shared.rates import RateLimiter
 from gateway.server.shared.service import Service
-from gateway.server.shared.worker_signals import WorkerSignals, new_shared_memory
+from gateway.server.shared.worker_signals import WorkerSignals
 from gateway.server.sign_in import routes as sign_in
 from gateway.telemetry.lag import measure_lag
 from gateway.telemetry.log import Log
@@ -51,18 +48,6 @@ from gateway.telemetry.metrics import Metrics
 log = logging.getLogger(__name__)
 
 GRACE = 30.0
-
-
-@dataclass(frozen=True)
-class Replica:
-    """What the workers of one `serve` share."""
-
-    source: ConfigSource = field(default_factory=ConfigSource)
-    via: str = field(default_factory=lambda: f"1.1 tool-gateway-{secrets.token_hex(6)}")
-    spare_admin_key: str = field(default_factory=lambda: secrets.token_urlsafe(24), repr=False)
-    is_for_one_command: bool = False  # it will soon be gone, so it starts no deferred call
-    demo_questions: tuple[str, ...] = ()
-    signal_memory: mmap = field(default_factory=new_shared_memory)
 
 
 def bind(address: Address) -> socket.socket:
@@ -91,57 +76,54 @@ class Gateway:
         self._log = run_log
         self._metrics = Metrics()
         self._journals = Journals(make_store(settings.store), settings.limits.retention)
-        self._agents = Agents(self._journals)
         self._ledger = Ledger(self._journals)
         self._pins = Pins(self._journals)
         self._snapshots = SnapshotBuilder(
-            self._journals, self._agents, self._pins, run_log.redactor, self._metrics.attempted
+            self._journals, self._pins, run_log.redactor, self._metrics.attempted
         )
         self._upgrades = Upgrades(self._journals, self._snapshots.in_force)
-        self._reloading = asyncio.Lock()
-        self._changes_made = itertools.count()
+        self._configuration = Configurator(replica, self._snapshots, self._journals, run_log, self._metrics)
         self._chores = Tasks()
 
     async def __aenter__(self) -> Self:
-        replica = self._replica
+        replica, configuration = self._replica, self._configuration
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self._journals.close)
             await self._journals.start()
-            stack.push_async_callback(self._ledger.flush)
+            await refuse_half_restored(self._journals)
+            stack.push_async_callback(self._ledger.close)
             stack.push_async_callback(self._snapshots.close)
             watch = stack.enter_context(watching(self._metrics, self._log, self._ledger))
             signals = WorkerSignals(
-                replica.signal_memory, {"file": self._reload_if_good, "agents": self._refresh_agents}
+                replica.signal_memory,
+                {"file": configuration.reload_if_good, "stored": configuration.refresh_if_up},
             )
-            deferred = DeferredCalls(self._journals, self._snapshots.in_force, partial(watch, "deferred", {}))
+            unattended = partial(watch, "deferred", {})
+            deferred = DeferredCalls(
+                self._journals, self._snapshots.in_force, unattended, configuration.refresh
+            )
             self.service = Service(
-                self._snapshots.in_force,
-                self._journals,
-                self._agents,
-                self._ledger,
-                self._pins,
-                RateLimiter(self._journals.store),
-                signals,
-                watch,
-                self._reload_all,
-                replica.via,
-                None if replica.is_for_one_command else deferred,
-                replica.demo_questions,
+                snapshot=self._snapshots.in_force,
+                journals=self._journals,
+                ledger=self._ledger,
+                reports=Reports(self._ledger),
+                pins=self._pins,
+                rates=RateLimiter(self._journals.store),
+                signals=signals,
+                watch=watch,
+                configuration=configuration,
+                erase=Eraser(self._journals, self._ledger, self._upgrades, self._snapshots.in_force).erase,
+                via=replica.via,
+                deferred_calls=None if replica.is_for_one_command else deferred,
+                demo_questions=replica.demo_questions,
             )
-            await self._refresh_agents()
-            await self._adopt(self._settings)
+            await configuration.adopt(self._settings)
             await self._upgrades.before_serving()
             await self._listen(stack)
             stack.push_async_callback(self._chores.close)
-            self._chores.spawn(measure_lag(self._metrics.loop_lag.observe))
-            self._chores.repeat(self._refresh_agents, REFRESH_EVERY)
-            self._chores.repeat(self._snapshots.keep_up, KEEP_UP_EVERY)
-            self._chores.repeat(lambda: asyncio.shield(self._ledger.flush()), FLUSH_EVERY)
+            self._start_chores()
             if not replica.is_for_one_command:
-                self._chores.repeat(deferred.sweep, SWEEP_EVERY)
-                self._chores.repeat(self._upgrades.the_rest, TRY_EVERY, at_once=True)
-                self._chores.repeat(self._sweep_deleted_responses, histories.SWEEP_EVERY, at_once=True)
-            self._chores.spawn(replica.source.watch(self.reload_soon))
+                self._start_looking_after_the_store(deferred, LooseEnds(self._journals, unattended))
             self._stack = stack.pop_all()
         return self
 
@@ -149,7 +131,22 @@ class Gateway:
         await self._stack.aclose()
 
     def reload_soon(self) -> None:
-        self._chores.spawn(self._reload_if_good())
+        self._chores.spawn(self._configuration.reload_if_good())
+
+    def _start_chores(self) -> None:
+        self._chores.spawn(measure_lag(self._metrics.loop_lag.observe))
+        self._chores.spawn(self._replica.source.watch(self.reload_soon))
+        self._chores.repeat(self._configuration.refresh_if_up, REFRESH_EVERY)
+        self._chores.repeat(self._snapshots.keep_up, KEEP_UP_EVERY)
+        self._chores.repeat(lambda: asyncio.shield(self._ledger.flush()), FLUSH_EVERY)
+
+    def _start_looking_after_the_store(self, deferred: DeferredCalls, loose_ends: LooseEnds) -> None:
+        self._journals.keep_pruning()
+        self._chores.repeat(deferred.sweep, SWEEP_EVERY)
+        self._chores.repeat(loose_ends.sweep, SWEEP_EVERY)
+        self._chores.repeat(self._upgrades.the_rest, TRY_EVERY, at_once=True)
+        self._chores.repeat(self._sweep_deleted_responses, histories.SWEEP_EVERY, at_once=True)
+        self._chores.repeat(self._ledger.sums.add_up_past_days, ADD_UP_EVERY)
 
     async def _listen(self, stack: contextlib.AsyncExitStack) -> None:
         service, loop = self.service, asyncio.get_running_loop()
@@ -165,42 +162,10 @@ class Gateway:
         server = await loop.create_server(connect, sock=self._listener, backlog=4096)
         stack.push_async_callback(self._drain, server)
 
-    async def _reload_if_good(self) -> None:
-        with contextlib.suppress(SetupError):
-            await self._reload()
-
-    async def _refresh_agents(self) -> None:
-        with contextlib.suppress(StoreDown):
-            await self._agents.refresh()
-
     async def _sweep_deleted_responses(self) -> None:
         """A value that only a deleted response seems to hold may be held by one that is not yet listed."""
         if await self._upgrades.list_old_runs():
             await histories.Histories(self._journals).sweep()
-
-    async def _reload_all(self) -> None:
-        await self._reload()
-        self.service.signals.post("file")
-
-    async def _reload(self) -> None:
-        async with self._reloading:
-            before = self._settings
-            try:
-                await self._adopt(await asyncio.to_thread(self._replica.source.read_again, before))
-            except SetupError as error:
-                log.error("The configuration was not reloaded: %s", error)
-                self._metrics.reload_failures.inc()
-                raise
-            if change := differences(before, self._settings, self._log.redactor):
-                await record_reload(self._journals, change, self._replica.via, next(self._changes_made))
-        log.info("The configuration was reloaded")
-
-    async def _adopt(self, settings: Settings) -> None:
-        admin_key = settings.admin_key or self._replica.spare_admin_key
-        await self._snapshots.adopt(settings, admin_key)
-        if self._settings.admin_key and not settings.admin_key:
-            announce_spare_key(admin_key, "/console", settings, on_terminal=self._log.is_terminal)
-        self._settings, self._log.patterns = settings, [rule.pattern for rule in settings.redact]
 
     async def _drain(self, server: asyncio.Server) -> None:
         """aiohttp's own shutdown would stop reading from clients, and so miss a body or a hang-up."""

@@ -24,7 +24,7 @@ def routes(service: Service, metrics: Metrics) -> list[web.RouteDef]:
 
     async def scrape(http: web.Request) -> web.Response:
         snapshot, waiting = service.snapshot(), 0
-        if not snapshot.settings.keys:
+        if not snapshot.settings.needs_key:
             check_local(http, snapshot.settings)
         with contextlib.suppress(StoreDown):
             waiting = len(await operators.all_waiting(service.journals.store))

@@ -12,8 +12,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from gateway.app.admin_key import announce_spare_key
-from gateway.app.gateway import Gateway, Replica, bind
+from gateway.app.gateway import Gateway, bind
 from gateway.app.reloading import ConfigSource
+from gateway.app.replica import Replica
 from gateway.app.workers import SIGNALS, Workers
 from gateway.config import Settings
 from gateway.config.fields import Address

@@ -1,7 +1,10 @@
 """Builds a Snapshot from settings. A part whose settings have not changed is shared with the one before."""
 
 import asyncio
+import contextlib
+import dataclasses
 import logging
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Protocol, TypeVar, cast
@@ -11,17 +14,19 @@ from gateway.app.wiring import make_hooks, make_links, make_token_checker, make_
 from gateway.config import Settings
 from gateway.config.access import proof_of
 from gateway.config.credentials import credentials_in
+from gateway.config.stored import StoredSettings
 from gateway.core.audit.bound_arguments import BoundArguments
 from gateway.core.audit.pins import Pins
 from gateway.core.catalog.catalog import Toolbox
 from gateway.core.journal.journals import Journals
+from gateway.core.journal.store import StoreDown
 from gateway.core.policy.access import Access
+from gateway.core.policy.agents import Agents
 from gateway.core.policy.review import broken_rules
 from gateway.core.policy.rules import Policy
 from gateway.core.policy.settings import ADMIN, KeyGrants
 from gateway.core.redaction import Redactor
 from gateway.core.results.path import ResultPath
-from gateway.core.run.agents import Agents
 from gateway.core.sign_in.sign_ins import SignIns
 from gateway.core.tasks import Tasks
 from gateway.server.admin.webhook import Webhook
@@ -41,13 +46,19 @@ class Part(Protocol):
 P = TypeVar("P", bound=Part)
 Identity = tuple[str, str]
 
+_KEYS_TRUSTED_FOR = 300.0  # while the store can't be read. After that, one may well have been revoked.
+
 
 class SnapshotBuilder:
-    def __init__(
-        self, journals: Journals, agents: Agents, pins: Pins, redactor: Redactor, on_attempt: OnAttempt
-    ) -> None:
+    def __init__(self, journals: Journals, pins: Pins, redactor: Redactor, on_attempt: OnAttempt) -> None:
         self._journals = journals
-        self._agents = agents
+        self._stored = StoredSettings()
+        self._stored_read_at = time.monotonic()
+        self._reading_stored = asyncio.Lock()
+        self._webhook: Webhook | None = None
+        journals.listeners.append(
+            lambda record, news: self._webhook.hear(record, news) if self._webhook else None
+        )
         self._pins = pins
         self._bound_arguments = BoundArguments(journals.store)
         self._redactor = redactor
@@ -63,13 +74,17 @@ class SnapshotBuilder:
     async def adopt(self, settings: Settings, admin_key: str) -> None:
         """Returns once each new tool server has been tried. If it fails, nothing has changed."""
         self._redactor.learn(credentials_in(settings))
+        with contextlib.suppress(StoreDown):
+            await self.refresh_stored()
+        self._stored.check_against(settings)
         wanted: dict[Identity, Part] = {}
 
         links = make_links(settings, self._journals.store)
 
         def part(name: str, section: object, make: Callable[[], P]) -> P:
             sign_in = (settings.address, settings.secret_key) if getattr(section, "oauth", None) else ()
-            identity = name, repr((section, sign_in))
+            sharing = settings.has_one_caller if getattr(section, "session", "") is None else None
+            identity = name, repr((section, sign_in, sharing))
             wanted[identity] = self._parts.get(identity) or make()
             return cast(P, wanted[identity])
 
@@ -79,7 +94,11 @@ class SnapshotBuilder:
                 for name, upstream in settings.upstreams.items()
             ]
             servers = [
-                part(name, server, partial(make_tool_server, name, server, self._redactor, links))
+                part(
+                    name,
+                    server,
+                    partial(make_tool_server, name, server, self._redactor, links, settings.has_one_caller),
+                )
                 for name, server in settings.servers.items()
             ]
             checkers = {
@@ -87,8 +106,10 @@ class SnapshotBuilder:
                 for key in settings.keys
                 if key.jwt
             }
-            hook, secret = settings.approvals, settings.approvals.secret or admin_key
-            webhook = part(secret, hook, partial(Webhook, hook.webhook, secret)) if hook.webhook else None
+            url, secret = settings.approvals.webhook, settings.approvals.secret
+            webhook = (
+                part("webhook", (url, secret), partial(Webhook, url, secret)) if url and secret else None
+            )
             hooks = None
             if settings.hooks:
                 versions = [(file, file.exists() and file.stat().st_mtime_ns) for file in settings.hooks]
@@ -105,19 +126,18 @@ class SnapshotBuilder:
         policy = Policy(settings.permissions)
         for problem in broken_rules(settings.permissions):
             log.warning("%s", problem)
-        keys: dict[str, KeyGrants] = {proof: key for key in settings.keys for proof in key.proofs.values()}
-        keys[proof_of(ADMIN, admin_key)] = KeyGrants(name=ADMIN)
+        toolbox = Toolbox(servers, policy)
+        await self._bound_arguments.keep_up(toolbox, policy)
         providers = {server.name: provider for server in servers if (provider := sign_in_of(server))}
         snapshot = ServedSnapshot(
             model=Router(clients),
-            toolbox=Toolbox(servers, policy),
+            toolbox=toolbox,
             policy=policy,
-            access=Access(keys, bool(settings.keys), self._agents.get),
+            access=_access(settings, self._stored, admin_key),
             limits=settings.limits,
             wording=settings.approvals,
             results=ResultPath(self._redactor, settings.limits.max_result_chars, settings.redact),
             sign_ins=SignIns(links, providers) if links else None,
-            announce=webhook.announce if webhook else lambda _: None,
             newest=self.in_force,
             guard=settings.guard,
             hooks=hooks,
@@ -126,9 +146,33 @@ class SnapshotBuilder:
             admin_key=admin_key,
             lineage=lineage,
             token_checkers=checkers,
+            keeps_transcripts=settings.audit.transcripts,
+            stored=self._stored,
+            upstreams=lambda: [client.health for client in clients],
         )
-        await self._bound_arguments.keep_up(snapshot.toolbox, policy)
+        self._webhook = webhook
         self._replace(snapshot, wanted)
+
+    async def refresh_stored(self) -> None:
+        """Put a snapshot in force with the keys and agents that the store has now. Raises StoreDown."""
+        async with self._reading_stored:
+            try:
+                self._adopt_stored(await self._stored.refreshed(self._journals.store))
+                self._stored_read_at = time.monotonic()
+            except StoreDown:
+                if (
+                    self._stored.keys is not None
+                    and time.monotonic() > self._stored_read_at + _KEYS_TRUSTED_FOR
+                ):
+                    self._adopt_stored(dataclasses.replace(self._stored, keys=None))
+                raise
+
+    def _adopt_stored(self, stored: StoredSettings) -> None:
+        if stored is not self._stored and self._snapshots:
+            before = self.in_force()
+            access = _access(before.settings, stored, before.admin_key)
+            self._replace(dataclasses.replace(before, stored=stored, access=access), self._parts)
+        self._stored = stored
 
     async def keep_up(self) -> None:
         """Apply what the store says of the tools in force, which other processes may change."""
@@ -146,7 +190,8 @@ class SnapshotBuilder:
             self._retiring.spawn(self._retire(unwanted, held))
         self._snapshots, self._parts = [*held, snapshot], parts
         self._open |= {*parts.values()}
-        self._agents.from_file, self._journals.retention = snapshot.settings.agents, snapshot.limits.retention
+        self._journals.retention = snapshot.limits.retention
+        self._journals.trail_retention = snapshot.settings.trail_retention
 
     async def _retire(self, parts: set[Part], held: list[ServedSnapshot]) -> None:
         for snapshot in held:
@@ -156,3 +201,15 @@ class SnapshotBuilder:
     async def _close(self, parts: set[Part]) -> None:
         await asyncio.gather(*(part.close() for part in parts), return_exceptions=True)
         self._open -= parts
+
+
+def _access(settings: Settings, stored: StoredSettings, admin_key: str) -> Access:
+    stored_keys = stored.keys_beside(settings)
+    keys = {proof: key for key in (*settings.keys, *stored_keys) for proof in key.proofs.values()}
+    return Access(
+        keys={**keys, proof_of(ADMIN, admin_key): KeyGrants(name=ADMIN)},
+        needs_key=settings.needs_key,
+        agents=Agents(settings.agents, stored.agents),
+        ends={proof: ends for key in stored_keys for proof, ends in key.ends.items()},
+        knows_stored_keys=stored.keys is not None,
+    )

@@ -37,6 +37,7 @@ class Upgrades:
         self._store = journals.store
         self._newest = newest
         self._done: set[str] = set()
+        self._listed_for = 0.0  # the retention for which every run is known to be listed under its people
 
     async def before_serving(self) -> None:
         """The steps that decide whether a call may run.
@@ -57,13 +58,15 @@ class Upgrades:
         await self.list_old_runs()
 
     async def list_old_runs(self) -> bool:
-        """List old runs under their people, and old responses in their families.
+        """List old runs under their people, for as long as they are now kept, and old responses in their
+        families.
 
         False if the store is down.
         """
-        steps = {"3 people": self._list_runs_by_person, "3 families": self._list_responses}
-        await self._take(steps)
-        return self._done.issuperset(steps)
+        await self._take({"3 families": self._list_responses})
+        with contextlib.suppress(StoreDown):
+            await self._keep_people_listed()
+        return "3 families" in self._done and self._listed_for == self._journals.trail_retention
 
     async def _take(
         self, steps: Mapping[str, Callable[[], Awaitable[None]]], *, is_final: bool = True
@@ -137,6 +140,18 @@ class Upgrades:
         with contextlib.suppress(ToolFailure):
             return tool.read_arguments(call.written) if tool else None
         return None
+
+    async def _keep_people_listed(self) -> None:
+        """A run that outlasted its listing could not be erased. So if the retention grows, all are listed
+        anew."""
+        if self._listed_for == (retention := self._journals.trail_retention):
+            return
+        step = marks.upgrade_done("3 people")
+        before = (await self._store.lookup([step.key])).get(step.key, {}).get(step.field)
+        if float(before or 0) < retention:
+            await self._list_runs_by_person()
+        await self._store.commit(Change(marks=[replace(step, value=repr(retention))]))
+        self._listed_for = retention
 
     async def _list_runs_by_person(self) -> None:
         async for records in pages(self._journals, 0):

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from markdown_it.token import Token
+
 from gateway.config import Settings, servers
 from gateway.config.access import Jwt
 from gateway.core.catalog.supervisor import SupervisedServer
@@ -15,7 +17,7 @@ from gateway.core.errors import SetupError
 from gateway.core.journal.encryption import EncryptedValues
 from gateway.core.journal.store import Store
 from gateway.core.redaction import Redactor
-from gateway.core.sign_in.links import Links
+from gateway.core.sign_in.links import Links, Person
 from gateway.core.sign_in.sign_ins import Provider
 from gateway.core.tool_server import ToolServer
 from gateway.core.usage.ledger import Ledger
@@ -24,6 +26,7 @@ from gateway.store.sqlite import SqliteStore
 from gateway.telemetry.log import Log
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.watcher import RunWatcher
+from gateway.transports.bearer import WithBearer
 from gateway.transports.declared import DeclaredTools
 from gateway.transports.http import HttpTools
 
@@ -93,9 +96,10 @@ def make_token_checker(settings: Jwt) -> "TokenChecker":
 
 
 def make_tool_server(
-    name: str, settings: servers.Server, redactor: Redactor, links: Links | None
+    name: str, settings: servers.Server, redactor: Redactor, links: Links | None, has_one_caller: bool
 ) -> SupervisedServer:
-    return SupervisedServer(name, settings.type, settings, _transport(name, settings, links), redactor)
+    transport = _transport(name, settings, links, has_one_caller)
+    return SupervisedServer(name, settings.type, settings, transport, redactor)
 
 
 def sign_in_of(server: SupervisedServer) -> Provider | None:
@@ -103,22 +107,35 @@ def sign_in_of(server: SupervisedServer) -> Provider | None:
     return provider
 
 
-def _transport(name: str, settings: servers.Server, links: Links | None) -> ToolServer:
+def _transport(name: str, settings: servers.Server, links: Links | None, has_one_caller: bool) -> ToolServer:
     """Each is imported only where it is used, for a quick start."""
     match settings:
-        case servers.HttpServer():
-            return DeclaredTools(name, settings) if settings.tools else HttpTools(name, settings)
-        case servers.OpenApiServer():
-            from gateway.transports.openapi.tools import OpenApiTools
+        case servers.HttpServer() | servers.OpenApiServer() if settings.oauth and links:
+            from gateway.transports.oauth.rest import AuthorizedRest
+            from gateway.transports.oauth.tools import OAuthTools
 
-            return OpenApiTools(name, settings)
+            make = partial(_rest_transport, name, settings)
+            return OAuthTools(name, settings, links, lambda client: AuthorizedRest(settings, client, make))
+        case servers.HttpServer() | servers.OpenApiServer():
+            server = _rest_transport(name, settings)
+            return WithBearer(server) if settings.forward_token else server
         case servers.Code():
             from gateway.transports.sandbox.pool import MontySandbox
 
             return MontySandbox(settings)
         case servers.McpServer():
-            return _mcp_transport(name, settings, links)
+            return _mcp_transport(name, settings, links, has_one_caller)
     return _python_transport(settings)
+
+
+def _rest_transport(
+    name: str, settings: servers.HttpServer | servers.OpenApiServer, token: Token | None = None
+) -> ToolServer:
+    if isinstance(settings, servers.HttpServer):
+        return DeclaredTools(name, settings) if settings.tools else HttpTools(name, settings, token)
+    from gateway.transports.openapi.tools import OpenApiTools
+
+    return OpenApiTools(name, settings)
 
 
 def _python_transport(settings: servers.Server) -> ToolServer:
@@ -131,16 +148,23 @@ def _python_transport(settings: servers.Server) -> ToolServer:
     return PythonTools(partial(load_builtin, **options), settings.timeout)
 
 
-def _mcp_transport(name: str, settings: servers.McpServer, links: Links | None) -> ToolServer:
+def _mcp_transport(
+    name: str, settings: servers.McpServer, links: Links | None, has_one_caller: bool
+) -> ToolServer:
     """The SDK takes a second to import."""
-    if settings.oauth is not None:
-        from gateway.transports.mcp.oauth.tools import OAuthTools
-
-        assert links is not None
-        return OAuthTools(name, settings, links)
     from gateway.transports.mcp.sessions import UserSessions, settings_for
     from gateway.transports.mcp.tools import McpTools
 
-    if settings.session == "shared":
-        return McpTools(name, settings)
-    return UserSessions(name, settings, lambda person: McpTools(name, settings_for(person, settings)))
+    def sessions(make: Callable[[Person | None], ToolServer]) -> ToolServer:
+        return (
+            make(None) if settings.session == "shared" else UserSessions(name, settings, make, has_one_caller)
+        )
+
+    if settings.oauth is None or links is None:
+        return sessions(lambda person: McpTools(name, settings_for(person, settings)))
+    from gateway.transports.oauth.mcp import AuthorizedSession
+    from gateway.transports.oauth.tools import OAuthTools
+
+    return OAuthTools(
+        name, settings, links, lambda client: sessions(partial(AuthorizedSession, name, settings, client))
+    )

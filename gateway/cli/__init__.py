@@ -9,7 +9,20 @@ import click
 
 from gateway.core.errors import SetupError
 
-_COMMANDS = ("serve", "check", "test", "call", "ask", "approvals", "replay", "audit", "demo", "init")
+_COMMANDS = (
+    "serve",
+    "check",
+    "test",
+    "call",
+    "ask",
+    "approvals",
+    "replay",
+    "audit",
+    "backup",
+    "restore",
+    "demo",
+    "init",
+)
 
 
 class _Commands(click.Group):

@@ -12,9 +12,11 @@ from gateway.cli.common import config_option, show
 from gateway.cli.warnings import warnings_about
 from gateway.config import Settings, load
 from gateway.config.credentials import credentials_in
+from gateway.config.stored import StoredSettings
 from gateway.core.catalog.catalog import Catalog, CatalogTool
 from gateway.core.catalog.supervisor import SupervisedServer
-from gateway.core.journal.store import StoreDown
+from gateway.core.errors import SetupError
+from gateway.core.journal.store import Store, StoreDown
 from gateway.core.policy.review import broken_rules, idle_binds, idle_rules, misspelt_restrictions
 from gateway.core.policy.rules import Policy
 from gateway.core.redaction import Redactor
@@ -71,11 +73,24 @@ async def _try_store(settings: Settings) -> tuple[list[str], list[str]]:
     """Gives the errors and the warnings."""
     store = make_store(settings.store)
     try:
-        return [], await store.inspect()
+        return await _names_taken(settings, store), await store.inspect()
     except StoreDown as down:
         return [f"the store can't be reached: {Redactor(credentials_in(settings)).error(down.cause)}"], []
     finally:
         await store.close()
+
+
+async def _names_taken(settings: Settings, store: Store) -> list[str]:
+    """If the store can't be read without changing it, this is left to start-up."""
+    stored = StoredSettings()
+    with contextlib.suppress(SetupError, StoreDown):
+        await store.freeze()
+        stored = await stored.refreshed(store)
+    try:
+        stored.check_against(settings)
+    except SetupError as error:
+        return [str(error)]
+    return []
 
 
 async def _try_servers(settings: Settings) -> tuple[list[SupervisedServer], list[str]]:
@@ -88,7 +103,7 @@ async def _try_servers(settings: Settings) -> tuple[list[SupervisedServer], list
         links, servers = make_links(settings, store), []
         for name, options in settings.servers.items():
             unpinned = options.model_copy(update={"pin": False})  # a check neither reads pins nor makes them
-            servers.append(make_tool_server(name, unpinned, redactor, links))
+            servers.append(make_tool_server(name, unpinned, redactor, links, settings.has_one_caller))
             stack.push_async_callback(servers[-1].close)
         await asyncio.gather(*(server.start() for server in servers))
         providers = {server.name: sign_in_of(server) for server in servers}

@@ -8,7 +8,8 @@ from typing import Any
 import aiohttp
 import click
 
-from gateway.app.gateway import Gateway, Replica, bind
+from gateway.app.gateway import Gateway, bind
+from gateway.app.replica import Replica
 from gateway.config import Settings
 from gateway.config.fields import Address
 from gateway.config.loader import find

@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable
 
 import click
 
-from gateway.app.gateway import Gateway, Replica, bind
+from gateway.app.gateway import Gateway, bind
+from gateway.app.replica import Replica
 from gateway.app.serving import run, serve_until_signalled
 from gateway.cli.common import own_gateway, show
 from gateway.cli.stand_in import stand_in_model

@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import hashlib
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, PositiveInt, model_validator
 
 from gateway.config.fields import HeaderName, Key, Keys, LocalPath, Url, is_private
 from gateway.core.digests import digest
+from gateway.core.policy.callers import key_id
 from gateway.core.policy.settings import KeyGrants, QuestionWording, Section, Text, mistake
 
 _FOR_OPEN_WEBUI = {"user_header": "X-OpenWebUI-User-Id", "require_user": True, "usage": "last_round"}
@@ -19,10 +21,12 @@ class Jwt(Section):
     secret: Text | None = None  # for HS256
     issuer: Text | None = None
     audience: Text | None = None
+    audience_claim: Text = "aud"
     header: HeaderName = "Authorization"
     user_claim: Text = "sub"
     groups_claim: Text = "groups"
     ca_file: LocalPath | None = None
+    sign_in_scopes: tuple[Text, ...] = ()  # what an MCP client is told to ask the issuer for
 
     @model_validator(mode="after")
     def _check_signer(self) -> Self:
@@ -37,9 +41,9 @@ class Jwt(Section):
         return self
 
 
-class ClientKey(KeyGrants):
-    key: Keys = ()
-    jwt: Jwt | None = None
+class KeySettings(KeyGrants):
+    """All about a client key but what proves it."""
+
     groups_header: HeaderName | None = None
     requests_per_minute: PositiveInt | None = None
     user_header: HeaderName | None = None
@@ -53,6 +57,20 @@ class ClientKey(KeyGrants):
         if isinstance(data, dict) and data.get("client") == "open-webui":
             return _FOR_OPEN_WEBUI | {name: value for name, value in data.items() if value is not None}
         return data
+
+
+class ClientKey(KeySettings):
+    key: Keys = ()
+    jwt: Jwt | None = None
+
+    @property
+    def serial(self) -> str:
+        """Only a stored key has one."""
+        return ""
+
+    @functools.cached_property
+    def id(self) -> str:
+        return key_id(self.name, self.serial)
 
     @model_validator(mode="after")
     def _check_proof(self) -> Self:
@@ -82,6 +100,11 @@ def proof_of(key_name: str, secret: str) -> str:
     return digest(["proof", key_name, secret])
 
 
+def hash_of(secret: str) -> str:
+    """What is compared, and what is stored of a key that the gateway has made."""
+    return hashlib.sha256(secret.encode(errors="surrogatepass")).hexdigest()
+
+
 class ApproverKey(Section):
     name: Text
     key: Key
@@ -97,10 +120,14 @@ def signing_key(secret: str) -> bytes:
 
 class Approvals(QuestionWording):
     webhook: Url | None = None
-    secret: Key | None = None  # signs the webhook; by default the admin key does
+    secret: Key | None = None  # signs the webhook
 
     @model_validator(mode="after")
     def _check_secret(self) -> Self:
+        if self.webhook and not self.secret:
+            raise mistake(
+                "webhook", "needs a `secret` of its own to be signed with; `openssl rand -hex 32` makes one"
+            )
         try:
             signing_key(self.secret or "")
         except ValueError:

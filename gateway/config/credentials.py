@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import parse_qsl, unquote, urlsplit
 from urllib.request import getproxies_environment
 
-from gateway.config.servers import McpServer, Server
+from gateway.config.servers import McpServer, RemoteServer, Server
 from gateway.config.settings import Settings
 from gateway.core.jsontext import object_in, to_text
 from gateway.core.redaction import Credential, Reach
@@ -79,8 +79,8 @@ def _of_server(server: Server) -> Iterator[Credential]:
         for name, value in server.env.items():
             yield from _in_value(name, value)
         yield from _in_arguments(server.args)
-        if server.oauth:
-            yield from _secret(server.oauth.client_secret or server.oauth.private_key or "")
+    if isinstance(server, RemoteServer) and server.oauth:
+        yield from _secret(server.oauth.client_secret or server.oauth.private_key or "")
 
 
 def in_request_fields(fields: Mapping[str, str]) -> Iterator[Credential]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar, cast
 
-from gateway.config.servers import Filesystem, Http, McpServer, OpenApiServer, PythonServer
+from gateway.config.servers import Filesystem, Http, OpenApiServer, PythonServer
 from gateway.config.settings import Settings, Upstream
 from gateway.core.policy.patterns import has_wildcards
 from gateway.core.policy.settings import ServerOptions
@@ -19,8 +19,6 @@ def with_implied(settings: Settings, sources: Sequence[Path]) -> Settings:
     def completed(server: S) -> S:
         if isinstance(server, Filesystem):
             return cast(S, server.model_copy(update={"protected": (*server.protected, *own_files)}))
-        if isinstance(server, McpServer) and _needs_only_one_session(server, settings):
-            return cast(S, server.model_copy(update={"session": "shared"}))
         return server
 
     return settings.model_copy(
@@ -30,7 +28,6 @@ def with_implied(settings: Settings, sources: Sequence[Path]) -> Settings:
             ),
             "upstreams": _with_forwarding(settings.upstreams),
             "tool_servers": {name: completed(server) for name, server in settings.tool_servers.items()},
-            "pasted": {name: completed(server) for name, server in settings.pasted.items()},
         }
     )
 
@@ -40,12 +37,6 @@ def _named_hosts(settings: Settings) -> Iterator[str]:
     for server in settings.servers.values():
         if isinstance(server, Http):
             yield from (host for host in server.allowed_hosts or () if not has_wildcards(host))
-
-
-def _needs_only_one_session(server: McpServer, settings: Settings) -> bool:
-    """With `session` unsaid, callers are kept apart. One key with no verified users is one caller."""
-    has_one_caller = len(settings.keys) <= 1 and not any(key.names_users for key in settings.keys)
-    return has_one_caller and server.session is None and not server.is_per_user
 
 
 def _with_forwarding(upstreams: dict[str, Upstream]) -> dict[str, Upstream]:

@@ -3,10 +3,12 @@
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, ValidationInfo, model_validator
 
 from gateway.config.fields import Headers, LocalPath, Url, check_url, is_private, resolve_path
+from gateway.config.oauth import OAuth
 from gateway.core.policy.labels import Label
 from gateway.core.policy.settings import (
     Patterns,
@@ -45,10 +47,39 @@ class DeclaredTool(Section):
 class RemoteServer(ServerOptions):
     headers: Headers = Field(default_factory=dict)
     ca_file: LocalPath | None = None
+    oauth: OAuth | None = None
+
+    @property
+    def is_per_user(self) -> bool:
+        return self.oauth is not None and self.oauth.acts_as == "user"
 
 
 class RestServer(RemoteServer):
+    url: Url | None = None
     query: dict[Text, str] = Field(default_factory=dict)
+    forward_token: bool = False
+
+    @property
+    def needs_callers_token(self) -> bool:
+        return self.forward_token
+
+    @property
+    def sends_a_bearer(self) -> bool:
+        return self.forward_token or self.oauth is not None
+
+    @model_validator(mode="after")
+    def _check_authorization(self) -> Self:
+        is_fixed = "authorization" in map(str.lower, self.headers) or "@" in urlsplit(self.url or "").netloc
+        if is_fixed + self.forward_token + bool(self.oauth) > 1:
+            problem = (
+                "has several things for its Authorization; keep one of `oauth`, `forward_token` and your own"
+            )
+            raise mistake((), problem)
+        if self.oauth and not (self.url and is_private(self.url)):
+            raise mistake("oauth", "needs a `url` that is https, or on loopback")
+        if self.oauth and not (self.oauth.issuer or self.oauth.token_url):
+            raise mistake("oauth", "needs `issuer`, or else `token_url`")
+        return self
 
 
 class HttpServer(RestServer):
@@ -74,38 +105,9 @@ class SelfDefaultingServer(ServerOptions):
 class OpenApiServer(RestServer, SelfDefaultingServer):
     type: Literal["openapi"]
     spec: Annotated[Text, AfterValidator(_url_or_path)]
-    url: Url | None = None
     include: Patterns = ("*",)
     exclude: Patterns = ()
     refresh: Seconds = 60
-
-
-def _words(value: Any) -> Any:
-    return value.split() if isinstance(value, str) else value
-
-
-class OAuth(Section):
-    acts_as: Literal["gateway", "user"] = Field(default="gateway", alias="as")
-    grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
-    client_id: Text | None = None
-    client_secret: Text | None = None
-    private_key: Text | None = None
-    client_metadata_url: Url | None = None
-    issuer: Url | None = None
-    scopes: Annotated[tuple[Text, ...], BeforeValidator(_words)] | None = None
-
-    @model_validator(mode="after")
-    def _check_client(self) -> Self:
-        if self.client_secret and (self.private_key or not self.client_id):
-            raise mistake("client_secret", "needs `client_id`, and can't go with `private_key`")
-        if self.private_key and not (self.client_id or self.client_metadata_url):
-            raise mistake("private_key", "needs `client_id` or `client_metadata_url`")
-        has_secret = self.client_id and (self.client_secret or self.private_key)
-        if self.grant == "client_credentials" and (self.acts_as == "user" or not has_secret):
-            raise mistake(
-                "grant", "needs `client_id` with `client_secret` or `private_key`, and `as: gateway`"
-            )
-        return self
 
 
 class McpServer(RemoteServer, SelfDefaultingServer):
@@ -122,7 +124,6 @@ class McpServer(RemoteServer, SelfDefaultingServer):
     session: Literal["shared", "user"] | None = None  # None: one for each key, and for each verified user
     idle_timeout: Seconds = 600
     max_sessions: PositiveInt = 50
-    oauth: OAuth | None = None
     resources: bool = False  # offer `list_resources` and `read_resource` too
     trust_hints: bool = False
 
@@ -132,7 +133,7 @@ class McpServer(RemoteServer, SelfDefaultingServer):
 
     @property
     def is_per_user(self) -> bool:
-        return self.session == "user" or (self.oauth is not None and self.oauth.acts_as == "user")
+        return self.session == "user" or super().is_per_user
 
     @model_validator(mode="after")
     def _check_oauth(self) -> Self:

@@ -21,11 +21,12 @@ from gateway.config.fields import (
     is_private,
     resolve_path,
 )
-from gateway.config.servers import Code, McpServer, Server
+from gateway.config.servers import Code, McpServer, RemoteServer, Server
 from gateway.core.policy.settings import (
     ADMIN,
     Agent,
     AgentId,
+    Audit,
     GuardSettings,
     Limits,
     Patterns,
@@ -90,8 +91,18 @@ class Upstream(Section):
 def _locate_store(value: str, info: ValidationInfo) -> str:
     if "://" not in value:
         return str(resolve_path(Path(value), info))
-    if value.partition("://")[0] not in ("postgresql", "postgres", "redis", "rediss", "valkey", "valkeys", "unix"):
-        raise ValueError("must be the path of a file, or a URL that starts with postgresql://, redis:// or rediss://")
+    if value.partition("://")[0] not in (
+        "postgresql",
+        "postgres",
+        "redis",
+        "rediss",
+        "valkey",
+        "valkeys",
+        "unix",
+    ):
+        raise ValueError(
+            "must be the path of a file, or a URL that starts with postgresql://, redis:// or rediss://"
+        )
     return value
 
 
@@ -116,9 +127,11 @@ class Settings(Section):
     redact: tuple[Redact, ...] = ()
     agents: dict[AgentId, Agent] = Field(default_factory=dict)
     keys: tuple[ClientKey, ...] = ()
+    require_keys: bool = False  # even if the file lists none
     allow_anonymous: bool = False
     cors_origins: tuple[CorsOrigin, ...] = ()
     limits: Limits = Field(default_factory=Limits)
+    audit: Audit = Field(default_factory=Audit)
 
     _pasted_first: bool = False
 
@@ -127,6 +140,19 @@ class Settings(Section):
         """The tool servers of both sections, in the file's order."""
         pasted: dict[str, Server] = dict(self.pasted)
         return pasted | self.tool_servers if self._pasted_first else self.tool_servers | pasted
+
+    @property
+    def needs_key(self) -> bool:
+        return bool(self.keys) or self.require_keys
+
+    @property
+    def has_one_caller(self) -> bool:
+        """Whether the file knows of nobody to keep apart: it has at most one key, with no verified users."""
+        return len(self.keys) <= 1 and not any(key.names_users for key in self.keys)
+
+    @property
+    def trail_retention(self) -> float:
+        return (self.audit.retention_days or self.limits.retention_days) * 86400
 
     @property
     def address(self) -> str:
@@ -147,6 +173,7 @@ class Settings(Section):
         runners = [name for name, server in settings.tool_servers.items() if isinstance(server, Code)]
         if len(runners) > 1:
             raise mistake(("tool_servers", runners[1]), "is a second `code` built-in; one serves all tools")
+        settings = settings._within_the_trails_retention()
         settings._check_holders()
         settings._check_rules()
         settings._check_sign_ins()
@@ -155,11 +182,23 @@ class Settings(Section):
         for name, agent in settings.agents.items():
             for at in (at for at, plugin in enumerate(agent.plugins) if plugin not in settings.servers):
                 raise mistake(("agents", name, "plugins", at), "names no tool server")
-        if not (settings.keys or settings.allow_anonymous or is_loopback(settings.listen.host)):
+        if not (settings.needs_key or settings.allow_anonymous or is_loopback(settings.listen.host)):
             raise mistake(
-                "listen", "is open to other machines, so set `keys`, or else `allow_anonymous: true`"
+                "listen",
+                "is open to other machines, so set `keys` or `require_keys`, or else `allow_anonymous: true`",
             )
         return settings
+
+    def _within_the_trails_retention(self) -> Self:
+        """A conversation's memory is read from its runs, so it can't outlast them."""
+        if self.trail_retention >= self.limits.retention:
+            return self
+        if "retention_days" in self.limits.model_fields_set:
+            raise mistake(
+                ("audit", "retention_days"), "is shorter than `limits.retention_days`, which needs its runs"
+            )
+        limits = self.limits.model_copy(update={"retention_days": self.audit.retention_days})
+        return self.model_copy(update={"limits": limits})
 
     def _check_rules(self) -> None:
         names = {ADMIN, *(approver.name for approver in self.approvers)}
@@ -176,7 +215,7 @@ class Settings(Section):
         if set("?#{}") & set(self.public_url or ""):
             raise mistake("public_url", "can't have a query, a fragment or braces")
         for name, server in self.servers.items():
-            if isinstance(server, McpServer) and server.oauth:
+            if isinstance(server, RemoteServer) and server.oauth:
                 place = ("tool_servers" if name in self.tool_servers else "mcpServers", name, "oauth")
                 if not self.secret_key:
                     raise mistake(place, "needs a `secret_key` at the top of the file, to encrypt its tokens")
@@ -185,6 +224,10 @@ class Settings(Section):
 
     def _check_holders(self) -> None:
         """A key or a name that two holders share would let one pass for the other."""
+        if self.approvals.secret and self.approvals.secret == self.admin_key:
+            raise mistake(
+                ("approvals", "secret"), "is the admin key, which the webhook's receiver must not hold"
+            )
         secrets, names = {self.admin_key}, {("approvers", ADMIN), ("approvers", "user")}
         for section in ("approvers", "keys"):
             for at, holder in enumerate(getattr(self, section)):

@@ -1,15 +1,18 @@
-"""`${NAME}` in a file's values, and the other spellings that MCP clients' settings have."""
+"""`${NAME}` and `${file:PATH}` in a file's values, and the other spellings that MCP clients' settings
+have."""
 
 import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from gateway.config.document import Document, Location
 from gateway.core.errors import SetupError
 
 _VARIABLE = re.compile(
-    r"\$\$\{|\$\{(?:(?:input:(?P<input>[^}]+)|(?:env:)?(?P<name>\w+|/)(?::-(?P<default>[^}]*))?)\})?"
+    r"\$\$\{|\$\{(?:(?:input:(?P<input>[^}]+)|file:(?P<file>[^}-][^}]*)|"
+    r"(?:env:)?(?P<name>\w+|/)(?::-(?P<default>[^}]*))?)\})?"
 )
 
 
@@ -23,10 +26,29 @@ def expanded(
         return [expanded(item, document, (*location, at), given) for at, item in enumerate(value)]
     if not isinstance(value, str):
         return value
+
+    def filled_in(found: re.Match[str]) -> str:
+        return _contents_of(found["file"], document) if found["file"] else _value_of(found, given or {})
+
     try:
-        return _VARIABLE.sub(lambda found: _value_of(found, given or {}), value)
+        return _VARIABLE.sub(filled_in, value)
     except ValueError as error:
         raise SetupError(document.mistake(location, str(error))) from None
+
+
+def _contents_of(name: str, document: Document) -> str:
+    """A secret from a file, whose path starts at the document's folder."""
+    path = Path(document.name).absolute().parent / os.path.expanduser(name)  # noqa: PTH111
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ValueError(f"can't be filled in: {path} can't be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ValueError(f"can't be filled in: {path} is not UTF-8 text") from None
+    if not text.strip():  # as it is for a moment while it is being replaced
+        raise ValueError(f"can't be filled in: {path} is empty")
+    document.also_read.append(path)
+    return text.removesuffix("\n")
 
 
 def _value_of(found: re.Match[str], given: Mapping[str, str]) -> str:
@@ -39,7 +61,8 @@ def _value_of(found: re.Match[str], given: Mapping[str, str]) -> str:
         return value
     if (name := found["name"]) is None:
         raise ValueError(
-            "has a `${` that must begin `${NAME}` or `${NAME:-default}`; write `$${` for the text itself"
+            "has a `${` that must begin `${NAME}`, `${NAME:-default}` or `${file:PATH}`; "
+            "write `$${` for the text itself"
         )
     value = given.get(name, os.environ.get(name))
     if found["default"] is not None:

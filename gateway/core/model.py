@@ -130,3 +130,12 @@ class Model(Protocol):
         """The name of an upstream that may serve the model, and has no price for it."""
 
     async def list_models(self, headers: Mapping[str, str]) -> list[Json]: ...
+
+
+class UpstreamHealth(NamedTuple):
+    """How an upstream has been answering this process."""
+
+    name: str
+    up: bool = True  # until it has failed to serve a request
+    last_error: str | None = None
+    last_error_time: float | None = None

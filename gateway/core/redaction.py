@@ -34,12 +34,12 @@ class _Matcher(NamedTuple):
     """Finds one credential in a text, in any of its quoted spellings."""
 
     anchor: str  # no quoting changes this part, and looking for it is far cheaper than the pattern
-    pattern: re.Pattern[str]
+    pattern: str  # compiled only once the anchor is found, since a token may serve a single call
 
     @classmethod
     def of(cls, value: str, on_each_side: str = "") -> "_Matcher":
         anchor = max(re.findall("[A-Za-z0-9]+", value), key=len, default="")
-        return cls(anchor, re.compile(on_each_side + "".join(map(_spellings, value)) + on_each_side))
+        return cls(anchor, on_each_side + "".join(map(_spellings, value)) + on_each_side)
 
 
 class Redactor:
@@ -114,7 +114,7 @@ def _in_base64(value: str) -> Iterator[_Matcher]:
 def _blank(text: str, matchers: list[_Matcher]) -> str:
     for anchor, pattern in matchers:
         if anchor in text:
-            text = pattern.sub(BLANK, text)
+            text = re.sub(pattern, BLANK, text)
     return text
 
 

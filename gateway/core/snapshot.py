@@ -7,7 +7,6 @@ from typing import Self
 
 from gateway.core.catalog.catalog import Toolbox
 from gateway.core.hooks import Hooks
-from gateway.core.jsontext import Json
 from gateway.core.model import Model
 from gateway.core.policy.access import Access
 from gateway.core.policy.rules import Policy
@@ -34,10 +33,10 @@ class Snapshot:
     wording: QuestionWording
     results: ResultPath
     sign_ins: SignIns | None  # None: no server has `oauth`
-    announce: Callable[[Json], None]  # told of each approval that waits for an operator
     newest: Callable[[], "Snapshot"]  # gives the one in force
     guard: GuardSettings = field(default_factory=GuardSettings)
     hooks: Hooks | None = None
+    keeps_transcripts: bool = False
     public_url: str = ""  # where a user's browser reaches the gateway
     _holders: _Holders = field(default_factory=_Holders, init=False)
 

@@ -58,15 +58,19 @@ class Tasks:
 
         self.spawn(series())
 
+    async def wait(self, seconds: float) -> None:
+        """Until the present tasks have ended, or for so long."""
+        if self._tasks and seconds:
+            await asyncio.wait(self._tasks, timeout=seconds)
+
     async def close(self, grace: float = 0) -> None:
         """Cancel whatever has not ended within `grace` seconds."""
-        if self._tasks and grace:
-            await asyncio.wait(self._tasks, timeout=grace)
+        await self.wait(grace)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _ended(self, task: asyncio.Task[None]) -> None:
+    def _ended(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
         _log_failure(task)
 

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from gateway.core.jsontext import Json
+from gateway.core.policy.callers import key_id
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
 
@@ -94,15 +95,22 @@ class Invocation(Struct, frozen=True):
     state: Json
     trace: Mapping[str, str]
     is_verified: bool = False  # of the user
+    key_serial: str = ""  # as in `Caller`
+    bearer: str = ""  # a token to send with this one call
+
+    @property
+    def key_id(self) -> str:
+        return key_id(self.key, self.key_serial)
 
     def headers(self) -> dict[str, str]:
-        """What every transport tells a tool about a call. The client's credentials are not among it."""
+        """What every transport tells a tool about a call. The client's key is not among it."""
         return {
             "Idempotency-Key": self.idempotency_key,
             "X-Gateway-Run-Id": self.run_id,
             "X-Gateway-Key": self.key and quote(self.key, safe=""),
             "X-Gateway-User": self.user and quote(self.user, safe="", errors="replace"),
             **self.trace,
+            **({"Authorization": f"Bearer {self.bearer}"} if self.bearer else {}),
         }
 
 

@@ -15,21 +15,24 @@ from gateway.core.journal.store import (
     patience_for,
 )
 from gateway.store.postgres_format import NOW
-from gateway.store.postgres_pool import TIMEOUT, Connections
+from gateway.store.postgres_pool import TIMEOUT, Connections, Rows
 
 _COMMIT = """SELECT gateway_commit(%b, %s::integer, %b,
     %s::text[], %b::bytea[], %b::bytea[], %b::bytea[], %s::float8[], %s::numeric[])"""
 _LOOK_UP = f"SELECT key, field, value FROM gateway_marks WHERE key = ANY(%b) AND expires > (SELECT {NOW})"
 _SCAN = f"""SELECT key, field, value, expires - {NOW} FROM (
         SELECT *, sum(length(value)) OVER (ORDER BY key, field) - length(value) AS bytes_before
-        FROM gateway_marks WHERE (key, field) >= (%b, %b) AND key < %b ORDER BY key, field LIMIT 200
+        FROM gateway_marks WHERE (key, field) >= (%b, %b) AND key < %b ORDER BY key, field LIMIT 500
     ) AS page WHERE bytes_before < {PAGE_BYTES} ORDER BY key, field"""
+_PICK = f"""SELECT key, field, value, expires - {NOW} FROM unnest(%b::bytea[], %b::bytea[]) AS t(key, field)
+    JOIN gateway_marks USING (key, field) WHERE expires > {NOW}"""
 _READ = """SELECT run, body FROM unnest(%b::bytea[], %s::integer[]) AS wanted(id, since)
     JOIN gateway_batches ON run = id AND version >= since ORDER BY run, version"""
 _COUNT = f"""INSERT INTO gateway_marks AS old VALUES (%b, '', {NOW} + %s, '1')
     ON CONFLICT (key, field) DO UPDATE SET
         expires = CASE WHEN old.expires > {NOW} THEN old.expires ELSE excluded.expires END,
-        value = CASE WHEN old.expires > {NOW} THEN (encode(old.value, 'escape')::bigint + 1)::text::bytea ELSE '1' END
+        value = CASE WHEN old.expires > {NOW}
+            THEN (encode(old.value, 'escape')::bigint + 1)::text::bytea ELSE '1' END
     RETURNING value, expires - {NOW}"""
 # It passes over the rows that a writer has locked, so that it never waits for one.
 _PRUNE = """DELETE FROM {0} WHERE ctid = ANY(ARRAY(
@@ -73,11 +76,15 @@ class PostgresStore:
             found.setdefault(key.decode(), {})[field.decode()] = value.decode()
         return found
 
-    async def scan(self, prefix: str) -> AsyncIterator[list[Mark]]:
-        first, end = (prefix.encode(), b""), prefix.encode() + b"\xff"
+    async def pick(self, places: Sequence[tuple[str, str]]) -> list[Mark]:
+        keys, fields = [key.encode() for key, _ in places], [field.encode() for _, field in places]
+        return _live_marks(await self._ask(_PICK, [keys, fields]))
+
+    async def scan(self, prefix: str, *, exactly: bool = False) -> AsyncIterator[list[Mark]]:
+        first, end = (prefix.encode(), b""), prefix.encode() + (b"\0" if exactly else b"\xff")
         while rows := await self._ask(_SCAN, [*first, end]):
             first = rows[-1][0], rows[-1][1] + b"\0"
-            yield [Mark(key.decode(), field.decode(), text.decode(), left) for key, field, text, left in rows if left > 0]
+            yield _live_marks(rows)
 
     async def piece(self, key: str) -> Piece | None:
         query = f"SELECT content, expires - {NOW} FROM gateway_pieces WHERE key = %b AND expires > {NOW}"
@@ -91,7 +98,10 @@ class PostgresStore:
 
     async def read(self, since: Mapping[str, int]) -> Mapping[str, Sequence[bytes]]:
         rows = await self._ask(_READ, [[run.encode() for run in since], list(since.values())])
-        return {run.decode(): [row[1] for row in group] for run, group in itertools.groupby(rows, lambda row: row[0])}
+        return {
+            run.decode(): [row[1] for row in group]
+            for run, group in itertools.groupby(rows, lambda row: row[0])
+        }
 
     async def runs(self, before: str, limit: int) -> list[str]:
         query = "SELECT run FROM gateway_batches WHERE run < %b AND version = 0 ORDER BY run DESC LIMIT %s"
@@ -117,6 +127,12 @@ class PostgresStore:
 
     async def _texts(self, query: str, *values: object) -> list[str]:
         return [text.decode() for (text,) in await self._ask(query, values)]
+
+
+def _live_marks(rows: Rows) -> list[Mark]:
+    return [
+        Mark(key.decode(), field.decode(), text.decode(), left) for key, field, text, left in rows if left > 0
+    ]
 
 
 def _items_of(change: Change) -> Iterator[Item]:

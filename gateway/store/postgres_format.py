@@ -25,7 +25,8 @@ CREATE INDEX ON gateway_pieces (expires);
 # A change is one call, and so one round trip. Its items come as parallel arrays, each item with its kind. The
 # result is NULL, or why the change was refused: `conflict`, `taken`, or the position of a count.
 #
-# Every writer first locks the keys that it touches, in one order, so that a check holds until the commit and no
+# Every writer first locks the keys that it touches, in one order, so that a check holds until the commit and
+# no
 # two writers deadlock. Keys share 1,024 locks, since the server has room for only so many.
 COMMIT_FUNCTION = f"""
 CREATE FUNCTION gateway_commit(
@@ -50,7 +51,8 @@ BEGIN
             PERFORM FROM gateway_marks WHERE key = item.key AND field != item.field AND expires > now;
             IF FOUND THEN RETURN 'taken'; END IF;
         ELSIF item.kind = 'expected' OR item.most IS NOT NULL THEN
-            SELECT value INTO held FROM gateway_marks WHERE key = item.key AND field = item.field AND expires > now;
+            SELECT value INTO held FROM gateway_marks
+                WHERE key = item.key AND field = item.field AND expires > now;
             IF item.kind = 'expected' THEN
                 IF held IS DISTINCT FROM item.value THEN RETURN 'conflict'; END IF;
             ELSIF coalesce(encode(held, 'escape')::numeric, 0) >= item.most THEN
@@ -74,14 +76,16 @@ BEGIN
             DELETE FROM gateway_batches WHERE run = item.key;
         ELSIF item.kind = 'piece' THEN
             DELETE FROM gateway_pieces WHERE key = item.key;
-            INSERT INTO gateway_pieces SELECT item.key, now + item.seconds, item.value WHERE item.value IS NOT NULL;
+            INSERT INTO gateway_pieces SELECT item.key, now + item.seconds, item.value
+                WHERE item.value IS NOT NULL;
         ELSIF item.value IS NULL THEN
             DELETE FROM gateway_marks WHERE key = item.key AND field = item.field;
         ELSE
             INSERT INTO gateway_marks AS old VALUES (item.key, item.field, now + item.seconds, item.value)
             ON CONFLICT (key, field) DO UPDATE SET expires = excluded.expires, value = CASE
                 WHEN item.kind != 'count' OR old.expires <= now THEN item.value
-                ELSE (encode(old.value, 'escape')::numeric + encode(item.value, 'escape')::numeric)::text::bytea
+                ELSE (encode(old.value, 'escape')::numeric + encode(item.value, 'escape')::numeric)
+                    ::text::bytea
             END;
         END IF;
     END LOOP;

@@ -6,7 +6,7 @@ No statement is prepared by name and no setting outlasts its transaction, so PgB
 import asyncio
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import psycopg
@@ -63,16 +63,17 @@ class Connections:
 
     async def freeze(self) -> None:
         """From now on every query is part of one transaction, which sees no later change."""
-        await self.open()
         with _while_starting():
             self._frozen = await AsyncConnection.connect(**self._options)
-            await self._frozen.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT 1")
+            await self._frozen.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            if not await _has_tables(self._frozen):
+                raise SetupError("No gateway has used this store yet.")
 
-    async def ask(self, query: str, values: Sequence[object] = (), timeout: float = TIMEOUT) -> Rows:
+    async def ask(self, query: str, values: Sequence[object] = (), seconds: float = TIMEOUT) -> Rows:
         """One round trip. It goes on if the caller is cancelled, which would otherwise cost a connection."""
         self._raise_if_silent()
         asking = self._work.spawn(self._ask(query, values))
-        if not (await asyncio.wait([asking], timeout=None if self._frozen else timeout))[0]:
+        if not (await asyncio.wait([asking], timeout=None if self._frozen else seconds))[0]:
             asking.cancel()
             self._silent_until = time.monotonic() + TIMEOUT
             self._start_afresh(self._pool)
@@ -143,7 +144,8 @@ def _cause(error: Exception) -> str:
 
 @contextlib.contextmanager
 def _while_starting() -> Iterator[None]:
-    """The driver gives no code for a connection that was refused, so its words tell a mistake from an outage."""
+    """The driver gives no code for a connection that was refused, so its words tell a mistake from an
+    outage."""
     try:
         yield
     except psycopg.Error as error:

@@ -17,7 +17,7 @@ import itertools
 import logging
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from redis.asyncio import BlockingConnectionPool, Redis
@@ -27,6 +27,7 @@ from redis.exceptions import AuthenticationError, OutOfMemoryError, RedisError, 
 from redis.exceptions import TimeoutError as RedisTimeoutError
 
 from gateway.core.errors import SetupError
+from gateway.core.journal import marks
 from gateway.core.journal.store import (
     Change,
     ClaimHeld,
@@ -38,6 +39,7 @@ from gateway.core.journal.store import (
     Piece,
     StoreDown,
     newer_format,
+    patience_for,
 )
 from gateway.store import redis_scripts as scripts
 
@@ -72,8 +74,9 @@ class RedisStore:
             self._redis.register_script(scripts.PRELUDE + script)
             for script in (scripts.COMMIT, scripts.LOOKUP)
         )
-        self._read, self._count, self._prune, self._piece = map(
-            self._redis.register_script, (scripts.READ, scripts.COUNT, scripts.PRUNE, scripts.PIECE)
+        self._read, self._count, self._prune, self._piece, self._pick = map(
+            self._redis.register_script,
+            (scripts.READ, scripts.COUNT, scripts.PRUNE, scripts.PIECE, scripts.PICK),
         )
         self._knows_the_server = False
         self._warnings: list[str] = []
@@ -84,9 +87,13 @@ class RedisStore:
             await self._meet_the_server()
 
     async def freeze(self) -> None:
+        await self.inspect()
+        self._knows_the_server = True  # so that a backup before an upgrade leaves the format's number alone
         async for leases in self.scan(marks.lease_key("")):
             if any(lease.field == marks.BEAT_FIELD for lease in leases):
-                raise SetupError("Redis gives no consistent copy while it is in use. Stop the gateways first.")
+                raise SetupError(
+                    "Redis gives no consistent copy while it is in use. Stop the gateways first."
+                )
 
     async def inspect(self) -> list[str]:
         async with _while_starting():
@@ -111,7 +118,7 @@ class RedisStore:
             keys.append(f"tg:piece:{piece.key}")
             values += _for_the_script("", piece.content, min(piece.seconds, _LONGEST_FOR_A_PIECE))
         keys += (f"tg:run:{run}" for run in change.removed_runs)
-        refusal = await self._ask(self._commit, keys, values, timeout=TIMEOUT + patience_for(change))
+        refusal = await self._ask(self._commit, keys, values, seconds=TIMEOUT + patience_for(change))
         if isinstance(refusal, int):
             raise LimitReached(refusal)
         if refusal:
@@ -125,7 +132,15 @@ class RedisStore:
             if flat
         }
 
-    async def scan(self, prefix: str) -> AsyncIterator[list[Mark]]:
+    async def pick(self, places: Sequence[tuple[str, str]]) -> list[Mark]:
+        keys, fields = [f"tg:mark:{key}" for key, _ in places], [field for _, field in places]
+        stored = zip(places, await self._ask(self._pick, keys, fields), strict=True)
+        return await self._live((*place, text) for place, text in stored if text is not None)
+
+    def scan(self, prefix: str, *, exactly: bool = False) -> AsyncIterator[list[Mark]]:
+        return self._scan_hash(f"tg:mark:{prefix}".encode()) if exactly else self._scan_keys(prefix)
+
+    async def _scan_keys(self, prefix: str) -> AsyncIterator[list[Mark]]:
         pattern, cursor = "tg:mark:" + re.sub(r"[*?\[\]\\]", r"\\\g<0>", prefix) + "*", 0
         while True:
             cursor, names = await self._ask(self._redis.scan, cursor, pattern, _KEYS_A_SCAN)
@@ -139,15 +154,19 @@ class RedisStore:
         key, cursor = name.decode().removeprefix("tg:mark:"), 0
         while True:
             cursor, stored = await self._ask(self._redis.hscan, name, cursor, None, _MARKS_A_PAGE)
-            seconds, microseconds = await self._ask(self._redis.time)
-            page = []
-            for field, text in stored.items():
-                expiry, _, value = text.decode().partition(":")
-                if (left := int(expiry) / 1000 - seconds - microseconds / 1e6) > 0:
-                    page.append(Mark(key, field.decode(), value, left))
-            yield page
+            yield await self._live((key, field.decode(), text) for field, text in stored.items())
             if not cursor:
                 return
+
+    async def _live(self, stored: Iterable[tuple[str, str, bytes]]) -> list[Mark]:
+        """The marks that have not expired, from each one's key, field and stored text."""
+        seconds, microseconds = await self._ask(self._redis.time)
+        live = []
+        for key, field, text in stored:
+            expiry, _, value = text.decode().partition(":")
+            if (left := int(expiry) / 1000 - seconds - microseconds / 1e6) > 0:
+                live.append(Mark(key, field, value, left))
+        return live
 
     async def piece(self, key: str) -> Piece | None:
         content, left = await self._ask(self._piece, [f"tg:piece:{key}"])
@@ -181,7 +200,9 @@ class RedisStore:
         while await self._ask(self._prune, [], [before, _PRUNE_STEP]) == _PRUNE_STEP:
             pass
 
-    async def _ask(self, command: Callable[..., Awaitable[Any]], *arguments: Any, timeout: float = TIMEOUT) -> Any:
+    async def _ask(
+        self, command: Callable[..., Awaitable[Any]], *arguments: Any, seconds: float = TIMEOUT
+    ) -> Any:
         """After a time-out, others fail at once for a while, so that plain chat is not held up."""
         if time.monotonic() < self._silent_until:
             raise StoreDown("it gave no answer in time")
@@ -189,7 +210,7 @@ class RedisStore:
         assert task is not None
         cancels = task.cancelling()
         try:
-            async with asyncio.timeout(timeout):
+            async with asyncio.timeout(seconds):
                 if not self._knows_the_server:
                     await self._meet_the_server()
                 return await command(*arguments)

@@ -22,7 +22,8 @@ local found = {}
 for i, key in ipairs(KEYS) do found[i] = live(key) end
 return found
 """
-# KEYS: those of the claims, the marks, the counts, the expected marks, the pieces and the runs to remove. ARGV:
+# KEYS: those of the claims, the marks, the counts, the expected marks, the pieces and the runs to remove.
+# ARGV:
 # run, version, batch, where each of the first four kinds ends, and then for each key its field, value,
 # milliseconds and limit. What is to be removed, or to be absent, has -1 milliseconds.
 COMMIT = """
@@ -57,7 +58,11 @@ end
 for i = expected + 1, #KEYS do
   local key, _, content, lasts = item(i)
   if not lasts then redis.call('ZREM', 'tg:runs', string.sub(key, #'tg:run:' + 1)) end
-  if not lasts or lasts == '-1' then redis.call('UNLINK', key) else redis.call('SET', key, content, 'PX', lasts) end
+  if not lasts or lasts == '-1' then
+    redis.call('UNLINK', key)
+  else
+    redis.call('SET', key, content, 'PX', lasts)
+  end
 end
 for i = 1, counts do
   local key, field, value, lasts = item(i)
@@ -86,6 +91,12 @@ local journals = {}
 for i, key in ipairs(KEYS) do journals[i] = redis.call('LRANGE', key, ARGV[i], -1) end
 return journals
 """
+PICK = """
+local stored = {}
+for i, key in ipairs(KEYS) do stored[i] = redis.call('HGET', key, ARGV[i]) end
+return stored
+"""
+
 PIECE = """
 return {redis.call('GET', KEYS[1]), redis.call('PTTL', KEYS[1])}
 """

@@ -6,6 +6,7 @@ whatever syncs or scans is left to `Upkeep`.
 """
 
 import asyncio
+import contextlib
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 
 from gateway.core.errors import SetupError
 from gateway.core.journal.store import (
+    PAGE_BYTES,
     Change,
     ClaimHeld,
     Conflict,
@@ -24,7 +26,7 @@ from gateway.core.journal.store import (
     StoreDown,
 )
 from gateway.core.jsontext import to_text
-from gateway.store.sqlite_format import LARGE_BATCH_BYTES, LARGE_MARK_CHARS, connect
+from gateway.store.sqlite_format import LARGE_BATCH_BYTES, LARGE_MARK_CHARS, connect, connect_to_read
 from gateway.store.sqlite_sync import Syncer
 from gateway.store.sqlite_upkeep import Upkeep
 
@@ -41,8 +43,10 @@ _ADD = """INSERT INTO marks VALUES (?1, ?2, ?3, ?4) ON CONFLICT (key, field)
 _LOOK_UP_MANY = f"""SELECT {_MARK} FROM json_each(?) AS wanted
     CROSS JOIN marks ON marks.key = wanted.value WHERE expires > ?"""
 _SCAN = f"""SELECT {_MARK}, expires FROM marks
-    WHERE (key, field) >= (?, ?) AND (key, field) != (?, ?) AND key < ? || char(0x10FFFF)
+    WHERE (key, field) >= (?, ?) AND (key, field) != (?, ?) AND key <= ?
     ORDER BY key, field LIMIT 500"""
+_PICK = f"""SELECT {_MARK}, expires FROM json_each(?) AS wanted CROSS JOIN marks
+    ON marks.key = json_extract(wanted.value, '$[0]') AND field = json_extract(wanted.value, '$[1]')"""
 _APPEND = """INSERT OR IGNORE INTO batches SELECT ?1, ?2, ?3
     WHERE ?2 = 0 OR EXISTS (SELECT 1 FROM batches WHERE run = ?1 AND version = ?2 - 1)"""
 _READ = """SELECT run, version, coalesce(body,
@@ -63,6 +67,7 @@ class SqliteStore:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._opened: _OpenFile | None = None
+        self._frozen: sqlite3.Connection | None = None
         self._queue: list[Queued] = []
         self._crowded = False
         self._locked_since: float | None = None
@@ -85,10 +90,14 @@ class SqliteStore:
         return []
 
     async def freeze(self) -> None:
-        await self._select("BEGIN")
-        await self._select("SELECT 1 FROM marks LIMIT 1")
+        try:
+            self._frozen = connect_to_read(self._path)
+        except sqlite3.Error as error:
+            raise SetupError(f"{self._down(error).cause}.") from None
 
     async def close(self) -> None:
+        if self._frozen is not None:
+            self._frozen.close()
         if self._opened is not None:
             await self._opened.upkeep.close()
             await self._opened.syncer.close()
@@ -121,11 +130,16 @@ class SqliteStore:
             found.setdefault(key, {})[field] = value
         return found
 
-    async def scan(self, prefix: str) -> AsyncIterator[list[Mark]]:
-        after = ("", "")
-        while rows := await self._select(_SCAN, *max(after, (prefix, "")), *after, prefix, fetch=_page_of_marks):
-            after, now = rows[-1][:2], time.time()
-            yield [Mark(key, field, str(value), ends - now) for key, field, value, ends in rows if ends > now]
+    async def pick(self, places: Sequence[tuple[str, str]]) -> list[Mark]:
+        return _live_marks(await self._select(_PICK, to_text(places)))
+
+    async def scan(self, prefix: str, *, exactly: bool = False) -> AsyncIterator[list[Mark]]:
+        after, last = ("", ""), prefix if exactly else prefix + "\U0010ffff"
+        while rows := await self._select(
+            _SCAN, *max(after, (prefix, "")), *after, last, fetch=_page_of_marks
+        ):
+            after = rows[-1][:2]
+            yield _live_marks(rows)
             await asyncio.sleep(0)  # others get their turn
 
     async def piece(self, key: str) -> Piece | None:
@@ -170,12 +184,14 @@ class SqliteStore:
             self._opened = _OpenFile(database, Upkeep(self._path), Syncer(self._path))
         return self._opened
 
-    async def _select(self, query: str, *values: object, fetch: Callable[[sqlite3.Cursor], list[Any]] = list) -> list[Any]:
+    async def _select(
+        self, query: str, *values: object, fetch: Callable[[sqlite3.Cursor], list[Any]] = list
+    ) -> list[Any]:
         """A reader is locked out only for a moment, while another process recovers the file."""
         tries = 20
         while True:
             try:
-                return fetch(self._file().database.execute(query, values))
+                return fetch((self._frozen or self._file().database).execute(query, values))
             except (sqlite3.Error, OSError, SetupError) as error:
                 if not (tries := tries - 1) or not _is_busy(error):
                     raise self._down(error) from None
@@ -247,6 +263,11 @@ def _commit(database: sqlite3.Connection, now: float, change: Change) -> Excepti
     for run in change.removed_runs:
         database.execute("DELETE FROM batches WHERE run = ?", (run,))
     return None
+
+
+def _live_marks(rows: list[Any]) -> list[Mark]:
+    now = time.time()
+    return [Mark(key, field, str(value), ends - now) for key, field, value, ends in rows if ends > now]
 
 
 def _page_of_marks(cursor: sqlite3.Cursor) -> list[Any]:

@@ -5,6 +5,7 @@ every row that it passes whole, so a value too long for a page lies in `large_ba
 under the same key, and is NULL in its own row.
 """
 
+import contextlib
 import os
 import sqlite3
 from pathlib import Path
@@ -61,6 +62,28 @@ def connect(path: Path, *, lock_wait: float) -> sqlite3.Connection:
         database.close()
         raise
     return database
+
+
+def connect_to_read(path: Path) -> sqlite3.Connection:
+    """A view of the file as it is now, which changes nothing in it, even if its format is an older one."""
+    database = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
+    try:
+        for step in MIGRATIONS[_version(database, path) :]:  # the tables that it lacks are empty
+            for statement in step:
+                if statement.startswith("CREATE TABLE"):
+                    database.execute(statement.replace("CREATE", "CREATE TEMP", 1))
+        database.execute("BEGIN")
+        database.execute("SELECT 1 FROM marks LIMIT 1").fetchall()
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def make_self_contained(path: Path) -> None:
+    """Leave a closed file with no write-ahead log, so that it can be read from a folder that is read-only."""
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA journal_mode = DELETE")
 
 
 def _version(database: sqlite3.Connection, path: Path) -> int:

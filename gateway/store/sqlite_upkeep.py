@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
+from gateway.core.journal.store import PAGE_BYTES
 from gateway.core.tasks import watched
 from gateway.store.sqlite_format import connect
 
@@ -94,8 +95,8 @@ class Upkeep:
 
 
 def _remove_runs(database: sqlite3.Connection, before: str) -> bool:
-    query = """SELECT run, length(large_batches.body) FROM batches LEFT JOIN large_batches USING (run, version)
-        WHERE run < ? ORDER BY run LIMIT ?"""
+    query = """SELECT run, length(large_batches.body)
+        FROM batches LEFT JOIN large_batches USING (run, version) WHERE run < ? ORDER BY run LIMIT ?"""
     last, size = None, 0
     for run, length in database.execute(query, (before, _STEP)).fetchall():
         if size < PAGE_BYTES:

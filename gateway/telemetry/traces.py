@@ -16,10 +16,10 @@ from gateway.core.errors import Outcome, excerpt
 from gateway.core.journal.call import Call
 from gateway.core.model import Reply
 from gateway.core.policy.callers import Caller
-from gateway.core.usage.ledger import Ledger
+from gateway.core.usage.ledger import OTHER, Ledger
 from gateway.telemetry.log import Log
 from gateway.telemetry.metrics import Metrics
-from gateway.telemetry.watcher import OTHER, RunWatcher
+from gateway.telemetry.watcher import RunWatcher
 
 _PROPAGATOR = TraceContextTextMapPropagator()
 

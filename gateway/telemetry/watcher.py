@@ -3,17 +3,16 @@
 import time
 from collections.abc import Mapping
 
-from gateway.core.errors import Outcome, excerpt
+from gateway.core.errors import excerpt
 from gateway.core.journal.call import Call
 from gateway.core.jsontext import Json
 from gateway.core.model import Reply, Spending
 from gateway.core.policy.callers import Caller
 from gateway.core.policy.patterns import Names
-from gateway.core.usage.ledger import Ledger
+from gateway.core.usage.ledger import OTHER, Ledger
 from gateway.telemetry.log import Log
 from gateway.telemetry.metrics import Metrics
 
-OTHER = "other"  # in place of a name that the model made up
 _NOBODY = Caller()
 _NO_HEADERS: Mapping[str, str] = {}
 
@@ -78,9 +77,6 @@ class RunWatcher:
         server, tool = (call.report.server, call.name) if call.report.server else (OTHER, OTHER)
         self._calls.append(f"{tool}:{call.outcome}")
         self._metrics.calls(server, tool, call.outcome).inc()
-        self._ledger.add_call(
-            self._caller, self._model or None, tool, call.seconds, failed=call.outcome != Outcome.OK
-        )
         if call.seconds is not None:
             self._metrics.call_seconds(server, tool).observe(call.seconds)
         if self._ended_run is not None:

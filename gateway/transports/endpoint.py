@@ -1,7 +1,7 @@
 """The HTTP side that the `http` and `openapi` transports share: one request, read as a tool's result."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import aiohttp
@@ -16,6 +16,13 @@ from gateway.http_client.channel import Channel
 from gateway.http_client.client import NOT_CONNECTED, TooLarge, explain, read_body
 
 _BINARY = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
+
+
+Token = Callable[[], Awaitable[str]]  # gives a bearer token, or "" for none
+
+
+class Unauthorized(ToolFailure):
+    """The server answered 401."""
 
 
 class Answer(Struct, frozen=True):
@@ -94,5 +101,6 @@ class Endpoint:
             raise ToolFailure(Outcome.OUTCOME_UNKNOWN, message) from None
         if not (200 <= response.status < 300 or response.status == also_ok):
             message = f"The tool server answered {response.status}: {answer.data.decode(errors='replace')}"
-            raise ToolFailure(Outcome.EXECUTION_FAILED, message, had_no_effect=400 <= response.status < 500)
+            kind = Unauthorized if response.status == 401 else ToolFailure
+            raise kind(Outcome.EXECUTION_FAILED, message, had_no_effect=400 <= response.status < 500)
         return answer

@@ -5,9 +5,12 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote, unquote
 
+from markdown_it.token import Token
+
 from gateway.config.servers import HttpServer
 from gateway.core.errors import SetupError, ToolFailure
 from gateway.core.jsontext import dumps, loads
+from gateway.core.redaction import Credential, Redactor
 from gateway.core.tool_server import Invocation, Listing, Output, ToolSpec
 from gateway.transports.endpoint import Endpoint
 
@@ -15,7 +18,9 @@ _STATE = "X-Gateway-State"
 
 
 class HttpTools:
-    def __init__(self, name: str, settings: HttpServer) -> None:
+    def __init__(self, name: str, settings: HttpServer, token: Token | None = None) -> None:
+        """`token` is for reading the list. A call brings its own."""
+        self._token = token
         self._endpoint = Endpoint(name, settings.url, settings)
         self._url_of = functools.lru_cache(4096)(
             lambda tool: self._endpoint.url("/tools/" + quote(tool, safe=""))
@@ -23,10 +28,14 @@ class HttpTools:
         self._listed: tuple[bytes, Listing] | None = None
 
     async def list_tools(self, changed: Callable[[], None]) -> Listing:
+        token = await self._token() if self._token else ""
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
         try:
-            answer = await self._endpoint.send("GET", self._endpoint.url("/tools"))
+            answer = await self._endpoint.send("GET", self._endpoint.url("/tools"), headers=headers)
         except ToolFailure as failure:
-            raise SetupError(f"GET /tools failed. {failure.message}") from None
+            said = Redactor([Credential(token)] if token else []).error(failure.message)
+            failure.message = f"GET /tools failed. {said}"
+            raise
         if self._listed is None or self._listed[0] != answer.data:
             self._listed = answer.data, _read_listing(answer.data)
         return self._listed[1]

@@ -13,7 +13,7 @@ from gateway.apis.model_api import ModelApi
 from gateway.apis.reading import BrokenReply
 from gateway.config.credentials import in_request_fields
 from gateway.core.jsontext import Json
-from gateway.core.model import ACCOUNT_HEADERS
+from gateway.core.model import ACCOUNT_HEADERS, UpstreamHealth
 from gateway.core.redaction import Redactor
 from gateway.http_client.channel import Channel, Response
 from gateway.http_client.client import NOT_CONNECTED
@@ -34,6 +34,14 @@ class Link:
         self.channel = Channel(settings.base_url, own_key | settings.headers, ca_file=settings.ca_file)
         self.url = functools.lru_cache(64)(self._url_of)
         self._has_own_key = not self.channel.headers.keys().isdisjoint(api.key_headers(""))
+        self.health = UpstreamHealth(api.name)
+
+    def note(self, fault: Fault | None) -> None:
+        """A fault of the request's own, or of a key that the client brought, says nothing of the upstream."""
+        if fault is None:
+            self.health = self.health if self.health.up else self.health._replace(up=True)
+        elif fault.status >= 500 or (self._has_own_key and fault.status in (401, 402, 429)):
+            self.health = UpstreamHealth(self.api.name, False, fault.message, time.time())
 
     def headers_for(self, forwarded: Mapping[str, str]) -> Mapping[str, str]:
         """What of a client's headers goes to this upstream. Its account's go only with its key."""
@@ -62,6 +70,7 @@ class UpstreamAttempt:
         self._headers = headers
         self._began = time.perf_counter()
         self._response: Response | None = None
+        self._asks_a_model = False  # listing the models may work while they don't
 
     def __enter__(self) -> Self:
         return self
@@ -76,7 +85,7 @@ class UpstreamAttempt:
 
     async def send(self, method: str, path: str, data: bytes | None, query: Json | None = None) -> Response:
         headers, url = self._link.headers_for(self._headers), self._link.url(path)
-        url = url.update_query(query) if query else url
+        url, self._asks_a_model = url.update_query(query) if query else url, method == "POST"
         self._response = response = await self._link.channel.send(method, url, data, headers)
         if not 200 <= response.status < 300:
             raise await faults.from_refusal(self._link.api, response, self._redact)
@@ -98,6 +107,8 @@ class UpstreamAttempt:
         )
         status = "200" if fault is None else fault.label if isinstance(fault, Fault) else "cancelled"
         self._link.on_attempt(self._link.api.name, status, time.perf_counter() - self._began)
+        if self._asks_a_model and (fault is None or isinstance(fault, Fault)):
+            self._link.note(fault)
         if isinstance(fault, Fault) and self.has_reached_client:
             fault.again = fault.elsewhere = fault.can_be_reworded = fault.prompt_is_too_long = False
         if fault is not None and fault is not error:

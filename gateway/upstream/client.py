@@ -19,7 +19,7 @@ from gateway.core.errors import ClientGone
 from gateway.core.jsontext import Json, dumps
 from gateway.core.messages.events import Tell
 from gateway.core.messages.message import Message, Reasoning, Text
-from gateway.core.model import Prompt, Recipient, RelayRequest, Reply, Spending, Surcharges
+from gateway.core.model import Prompt, Recipient, RelayRequest, Reply, Spending, Surcharges, UpstreamHealth
 from gateway.core.redaction import Redactor
 from gateway.http_client.channel import Response
 from gateway.http_client.client import TooLarge, read_body
@@ -53,6 +53,10 @@ class Client:
 
         self._hinted = settings.recover_text_calls
         self.prices = Prices(settings)
+
+    @property
+    def health(self) -> UpstreamHealth:
+        return self._link.health
 
     async def close(self) -> None:
         await self._link.channel.close()

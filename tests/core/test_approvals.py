@@ -164,7 +164,7 @@ async def test_the_webhook_is_signed_and_an_unanswered_approval_lapses(serve, mo
     gateway = await serve(permissions=OPERATOR, approvals=hook, limits={"approval_timeout": 0.2})
     model.says(calls("refund", amount=5), "Nobody said yes.")
     await gateway.ask()
-    ((_, _, body),), (headers,) = await eventually(lambda: shop.other), shop.headers
+    (_, _, body), headers = (await eventually(lambda: shop.other))[0], shop.headers[0]
     signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.{body}".encode()
     assert (
         headers["webhook-signature"]

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from gateway.core.errors import SetupError
 from tests.support.gateways import cli, in_thread, rule, rules, user
 from tests.support.servers import call, calls, eventually, reply
 
@@ -243,3 +244,39 @@ async def test_a_joined_call_counts_in_its_thread_as_its_leader_ends(serve, mode
     model.says(reply(call("ping"), call("lookup", order="7")), "Well.")
     await gateway.ask(user("A summary"), user="ann", **in_thread("another"))
     assert model.outcomes == (["ok", "denied"] if approve else ["denied", "ok"])
+
+
+@pytest.mark.parametrize(
+    ("outcome", "approver"),
+    [("approved", "admin"), ("denied", "admin"), ("lapsed", None), ("withdrawn", None)],
+)
+async def test_the_webhook_says_how_a_request_ended(serve, shop, skip_ahead, outcome, approver):
+    hook = {"webhook": shop.url + "/hook", "secret": "hook-secret"}
+    gateway = await serve(
+        permissions=rules(rule("ask", "ping", approver="operator", wait=False)), approvals=hook
+    )
+    await gateway.http("POST", "/v1/tools/ping", {}, {"X-Gateway-User": "ann"})
+    (waiting,) = await gateway.waiting()
+    if outcome == "lapsed":
+        skip_ahead(301)
+    elif outcome == "withdrawn":
+        await gateway.admin("DELETE", "/admin/users/ann")
+    else:
+        await gateway.decide(waiting, outcome == "approved")
+    await eventually(lambda: len(shop.other) == 2)
+    asked, ended = sorted(
+        (json.loads(body) for _, _, body in shop.other), key=lambda event: "outcome" in event
+    )
+    assert (asked["type"], asked["id"]) == ("approval.requested", waiting["id"])
+    assert (ended["type"], ended["id"], ended["outcome"], ended["approver"]) == (
+        "approval.ended",
+        waiting["id"],
+        outcome,
+        approver,
+    )
+
+
+@pytest.mark.parametrize("secret", [None, "admin-secret"])
+async def test_the_webhook_needs_a_secret_of_its_own(serve, secret):
+    with pytest.raises(SetupError, match="secret"):
+        await serve(approvals={"webhook": "http://127.0.0.1:1/hook", "secret": secret})

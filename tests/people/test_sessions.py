@@ -62,8 +62,7 @@ async def test_a_shared_session_serves_everyone(per_user):
 
 async def test_one_key_with_no_verified_users_has_one_child_that_never_idles(per_user):
     gateway = await per_user(keys=[key(user_header=None)], session=None)
-    (server,) = gateway.service.snapshot().toolbox.servers
-    assert server.options.session == "shared"
+    assert (await child_of(gateway, "ann"))[1].endswith("gateway")  # the one that lists the tools
 
 
 async def test_the_model_is_told_once_that_its_session_was_replaced(per_user, model):

@@ -162,3 +162,16 @@ async def test_chromium_signs_in_at_a_real_provider_through_two_replicas(tmp_pat
     for program in ("node", "redis-server", "chromium"):
         installed(program)
     await confined("tests.people.real_provider", str(tmp_path))
+
+
+async def test_an_erased_user_is_signed_out(for_users, wiki):
+    assert await claim(for_users, await code_for(for_users, wiki)) == 200
+    assert (await whoami(for_users)).status == 200
+    await for_users.admin("DELETE", "/admin/users/ann")
+    assert await link_for(for_users)
+
+
+async def test_the_official_mcp_client_signs_its_user_in_from_nothing_but_the_url(tmp_path):
+    for program in ("node", "chromium"):
+        installed(program)
+    await confined("tests.people.editor_sign_in", str(tmp_path))

@@ -194,3 +194,55 @@ async def test_groups_that_did_not_fit_in_the_token_fail_to_evaluate(serve, issu
     assert (
         await gateway.http("POST", "/v1/tools/lookup", {"order": "A7"}, issuer.bearer(**overflow))
     ).status == 200
+
+
+@pytest.fixture
+async def forwarding(serve, started, shop):
+    """A gateway that sends the shop each caller's token, and the issuer of those."""
+    issuer = await started(Issuer())
+    servers = {"shop": {"type": "http", "url": shop.url, "forward_token": True}}
+    keys = [key(), {"name": "staff", "jwt": issuer.settings}]
+    permissions = rules(rule("ask", "ping", approver="operator", wait=False))
+    return await serve(keys=keys, tool_servers=servers, permissions=permissions), issuer
+
+
+async def test_a_forwarded_token_reaches_its_server_and_nothing_else(forwarding, shop):
+    gateway, issuer = forwarding
+    bearer = issuer.bearer()
+    for status in (200, 500):
+        answer = await gateway.http(
+            "POST", "/v1/tools/answer", {"body": "You sent {token}", "status": status}, bearer
+        )
+        assert "You sent Bearer [redacted]" in answer.text
+    assert shop.headers[-1]["Authorization"] == bearer["Authorization"]
+    assert bearer["Authorization"][-40:] not in (await gateway.admin("GET", "/admin/runs")).text + gateway.log
+
+
+async def test_a_call_that_would_lack_a_token_is_denied_before_anyone_is_asked(forwarding, shop):
+    gateway, issuer = forwarding
+    assert (await gateway.http("POST", "/v1/tools/lookup", {"order": "A"}, as_user())).status == 403
+    assert (await gateway.http("POST", "/v1/tools/ping", {}, issuer.bearer())).status == 403
+    assert (await gateway.waiting(), shop.ran) == ([], [])
+
+
+async def test_a_resumed_call_uses_the_resuming_requests_token(forwarding, model, shop):
+    gateway, issuer = forwarding
+    model.says(calls("erase", id=1), "Erased.")
+    question = (await gateway.chat(issuer.bearer(jti="first"))).json["choices"][0]["message"]
+    await gateway.chat(later := issuer.bearer(jti="later"), messages=[user(), question, user("yes")])
+    assert [headers["Authorization"] for headers in shop.headers] == [later["Authorization"]]
+
+
+async def test_the_audience_may_be_in_another_claim(serve, started):
+    issuer = await started(Issuer())
+    gateway = await serve(keys=[{"name": "staff", "jwt": issuer.settings | {"audience_claim": "client_id"}}])
+    bearers = [
+        issuer.bearer(aud=None, client_id="gateway"),
+        issuer.bearer(client_id="other"),
+        issuer.bearer(),
+    ]
+    assert [(await gateway.http("GET", "/v1/tools", headers=one)).status for one in bearers] == [
+        200,
+        401,
+        401,
+    ]

@@ -6,7 +6,18 @@ import pytest
 
 from gateway.app.wiring import make_store
 from gateway.core.journal.store import Change, ClaimHeld, Conflict, Count, LimitReached, Mark, Piece
+from tests.support.postgres import PgBouncer
 from tests.support.servers import eventually
+
+
+@pytest.fixture(params=["sqlite", "redis", "postgres", "pgbouncer"])
+async def store(request, new_store):
+    if request.param != "pgbouncer":
+        yield await new_store(request.param)
+        return
+    server = request.getfixturevalue("postgres")
+    with PgBouncer(server) as bouncer:
+        yield bouncer.url(server.new_database())
 
 
 @pytest.fixture
@@ -146,3 +157,36 @@ async def test_a_scan_gives_each_live_mark_under_a_prefix(stores):
         (one.key, one.field, one.value) for one in wanted
     }
     assert all(50 < mark.seconds <= 60.01 for mark in found)
+
+
+async def test_one_key_is_scanned_or_picked_from_without_its_neighbours(stores):
+    wanted = [Mark("day:1", f'calls "é{n}"', str(n), 60) for n in range(1200)]
+    await stores[0].commit(Change(marks=[*wanted, Mark("day:10", "calls", "0", 60)]))
+    scanned = {mark.field async for page in stores[1].scan("day:1", exactly=True) for mark in page}
+    assert scanned == {mark.field for mark in wanted}
+    picked = await stores[1].pick([("day:1", 'calls "é7"'), ("day:1", "none"), ("none", "")])
+    assert [(mark.key, mark.value) for mark in picked] == [("day:1", "7")]
+
+
+async def test_a_run_is_removed_whole_and_takes_no_more_batches(stores):
+    for version, batch in enumerate([b"x", b"y" * 5000]):
+        await stores[0].commit(Change("run_1", version, batch))
+    await stores[0].commit(Change("run_2", 0, b"z", pieces=[Piece("a", b"x", 60)]))
+    await stores[1].commit(Change(removed_runs=["run_1"]))
+    assert await stores[0].read({"run_1": 0, "run_2": 0}) == {"run_2": [b"z"]}
+    assert await stores[0].runs("z", 9) == ["run_2"]
+    assert [key async for keys in stores[0].piece_keys() for key in keys] == ["a"]
+    with pytest.raises(Conflict):
+        await stores[0].commit(Change("run_1", 2, b"late"))
+
+
+async def test_of_rivals_for_overlapping_claims_no_two_hold_one(stores):
+    def claiming(n):
+        return Change(claims=[Mark(f"claim:{(n + step) % 8}", str(n), "", 60) for step in (1, 0)])
+
+    results = await asyncio.gather(
+        *(stores[n % 2].commit(claiming(n)) for n in range(64)), return_exceptions=True
+    )
+    assert {type(result) for result in results} == {type(None), ClaimHeld}
+    holders = await stores[0].lookup([f"claim:{n}" for n in range(8)])
+    assert {len(fields) for fields in holders.values()} == {1}

@@ -298,7 +298,6 @@ class Shop(Server):
             request.transport.abort()
         elif name == "answer":
             headers = {"Content-Type": arguments.get("type", "text/plain")}
-            return web.Response(
-                status=arguments.get("status", 200), body=arguments["body"].encode(), headers=headers
-            )
+            body = arguments["body"].replace("{token}", request.headers.get("Authorization", ""))
+            return web.Response(status=arguments.get("status", 200), body=body.encode(), headers=headers)
         return web.json_response({name: arguments})

@@ -132,12 +132,11 @@ class Process:
             model=self,
             toolbox=Toolbox([self._server], policy),
             policy=policy,
-            access=Access({}, False, lambda _: None),
+            access=Access({}, False),
             limits=Limits(approval_timeout=100),
             wording=QuestionWording(),
             results=ResultPath(Redactor(), 1000),
             sign_ins=None,
-            announce=lambda _: None,
             newest=lambda: self.snapshot,
         )
 
@@ -147,7 +146,9 @@ class Process:
             await self._server.adopt(listing)
         self._server.up = True
         await self.journals.start()
-        self.journals.work.repeat(DeferredCalls(self.journals, self.snapshot.newest, Unwatched).sweep, 1)
+        self.journals.work.repeat(
+            DeferredCalls(self.journals, self.snapshot.newest, Unwatched, mock.AsyncMock()).sweep, 1
+        )
         return self
 
     def kill(self):

@@ -1,5 +1,6 @@
 """An MCP server behind OAuth. It is its own authorization server too, unless it is given an `issuer`."""
 
+import base64
 import secrets
 
 from aiohttp import web
@@ -66,7 +67,8 @@ class Wiki(Server):
         form = await request.post()
         self.renewals += "refresh_token" in form
         holder = self.grants.pop(form.get("code") or form.get("refresh_token"), None)
-        if form.get("client_secret") == "the-clients-secret":
+        in_basic = base64.b64decode(request.headers.get("Authorization", "").removeprefix("Basic "))
+        if form.get("client_secret") == "the-clients-secret" or in_basic.endswith(b":the-clients-secret"):
             holder = "machine", ""
         if holder is None:
             return web.json_response({"error": "invalid_grant"}, status=400)

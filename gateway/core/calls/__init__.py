@@ -41,4 +41,5 @@ intent together with the `once` claim and the quota's count, sends the call, and
     admission   a key's quotas for a whole run      cancelling an MCP client's notice that it has given up
     guarding    the evidence for the guard          ending     from a tool's answer to its stored result
     keeping     results too large for the journal   own_calls  `find_tools`, `read_result` and `save_file`
+    loose_ends  calls that end with no request present
 """

@@ -52,17 +52,17 @@ async def ask(
 ) -> bool:
     """Record that a call awaits approval, and list and announce one for an operator. May raise ClaimHeld."""
     approval = asked.approval
-    made = [marks.approval(approval.id, journal.record.id, context.journals.retention)]
+    run_id, retention = journal.record.id, context.journals.retention
+    made = [marks.approval(approval.id, run_id, retention), marks.loose_end(run_id, time.time(), retention)]
     if approval.approver == "user":
         return await journal.commit([asked], provided, made)
-    notice, lasts = _notice(journal.record, asked), approval.expires - time.time()
+    notice = notice_of(journal.record, journal.record.calls[asked.ref], asked.report, approval)
+    lasts = approval.expires - time.time()
     made.append(marks.waiting_approval(approval.id, notice, lasts))
     if approval.deferred:
         made += threads.count_as_awaited(context.threads_of(journal), asked.ref, asked.report.tool, lasts)
     journal.become_findable()
-    if is_asked := await journal.commit([asked], provided, made, claims):
-        context.snapshot.announce(notice)
-    return is_asked
+    return await journal.commit([asked], provided, made, claims)
 
 
 def withdrawal(call: Call, record: Record) -> list[Mark]:
@@ -94,27 +94,41 @@ async def decide(
         return approval is not None and approval.id in asked and call.state(time.time()) is State.WAITING
 
     made = [marks.decided_call(call.ref, limits.retention) for call in calls if call.is_deferred]
+    made.append(marks.loose_end(journal.record.id, time.time(), limits.retention))
     for call in calls:
+        if call.awaits("operator"):
+            made.append(marks.decision(by, call.ref, limits.retention))
         made += _unlisting(call) if approved else withdrawal(call, journal.record)
     return await journal.commit(entries, lambda: all(map(is_open, calls)), made)
+
+
+def ending_of(approval: Approval) -> Json:
+    """What came of a request for approval that no longer waits."""
+    if approval.approved is None:
+        outcome = "lapsed" if time.time() >= approval.expires else "withdrawn"
+    else:
+        outcome = "approved" if approval.approved else "denied"
+    return {"outcome": outcome, "approver": approval.by, "approvers_reason": approval.remark}
 
 
 def _unlisting(call: Call) -> list[Mark]:
     return [marks.waiting_approval(call.approval.id)] if call.approval and call.awaits("operator") else []
 
 
-def _notice(record: Record, asked: ApprovalAsked) -> Json:
+def notice_of(record: Record, call: Call, report: CheckReport, approval: Approval) -> Json:
+    """What operators are shown of a call that is put up for their approval."""
     return {
-        "id": asked.approval.id,
+        "id": approval.id,
         "run": record.id,
-        "tool": record.calls[asked.ref].name,
-        "server": asked.report.server,
-        "arguments": asked.report.arguments,
-        "reason": asked.approval.reason,
+        "script": call.parent and call.parent.ref,
+        "tool": call.name,
+        "server": report.server,
+        "arguments": report.arguments,
+        "reason": approval.reason,
         "created": time.time(),
-        "expires": asked.approval.expires,
-        "approvers": asked.approval.approvers,
-        "wait": not asked.approval.deferred,
+        "expires": approval.expires,
+        "approvers": approval.approvers,
+        "wait": not approval.deferred,
         "key": record.opened.key_name,
         "agent": record.opened.agent_id,
         "user": record.opened.user,

@@ -28,6 +28,13 @@ _ALLOW = Decision("allow")
 _NO_USER = Decision(
     "deny", reason="This tool acts as its user, and no token or `user_header` of the key names one."
 )
+_NO_TOKEN = Decision(
+    "deny", reason="This tool is called with its user's own token, and the request has none."
+)
+_NO_TOKEN_LATER = Decision(
+    "deny",
+    reason="This tool is called with its user's own token, which is not kept for a `wait: false` call.",
+)
 _MAY_HAVE_RUN = Decision(
     "ask",
     "may_have_run",
@@ -108,12 +115,16 @@ def _judge(tool: CatalogTool, written: str, policy: Policy, circumstances: Circu
         refuse_undeclared(arguments.filled, tool.checked.schema)
     if tool.server.options.is_per_user and not caller.is_verified:
         return Checked(tool, arguments, _NO_USER)
+    if tool.server.options.needs_callers_token and not caller.token:
+        return Checked(tool, arguments, _NO_TOKEN)
     facts = replace(facts, arguments=arguments.judged)
     needs_confirming = tool.requires_confirmation(arguments.judged) or (
         circumstances.by_model and tool.is_destructive
     )
     decision = policy.decide(facts, requires_confirmation=needs_confirming)
     ruling = _ruling(decision, facts, arguments, policy, needs_confirming)
+    if tool.server.options.needs_callers_token and decision.action == "ask" and not decision.wait:
+        return Checked(tool, arguments, _NO_TOKEN_LATER, ruling)
     checked = Checked(tool, arguments, decision, ruling, facts=facts)
     if circumstances.unsure and checked.report.identity() in circumstances.unsure:
         checked = checked.restricted_by(_MAY_HAVE_RUN)

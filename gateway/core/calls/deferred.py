@@ -6,7 +6,7 @@ through its usual life, as its caller; the journal lets only one of them send it
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from gateway.core.calls.context import CallContext, CallGroup
@@ -40,8 +40,14 @@ class _Pause(NamedTuple):
 
 class DeferredCalls:
     def __init__(
-        self, journals: Journals, newest: Callable[[], Snapshot], watch: Callable[[], Watcher]
+        self,
+        journals: Journals,
+        newest: Callable[[], Snapshot],
+        watch: Callable[[], Watcher],
+        catch_up: Callable[[], Awaitable[None]],
     ) -> None:
+        """`catch_up` reads the stored keys and agents, which another process may just have changed."""
+        self._catch_up = catch_up
         self._journals = journals
         self._newest = newest
         self._watch = watch
@@ -98,6 +104,7 @@ class DeferredCalls:
 
     async def _lead(self, call: Call, journal: Journal) -> None:
         opened = journal.record.opened
+        await self._catch_up()
         history = await self._history_of(journal.record)
         with self._newest() as snapshot:
             # All is on offer: the lifecycle asks of any held call whether its caller may still make it.

@@ -29,7 +29,7 @@ from gateway.core.messages.events import Tell
 from gateway.core.request import RunRequest
 from gateway.core.results.parts import Result, Whole
 from gateway.core.retries.attempt import Attempt, ending_on_failure
-from gateway.core.retries.opening import open_journal, resume_at_question
+from gateway.core.retries.opening import open_journal, resume_at_question, show_to_retries
 from gateway.core.snapshot import Snapshot
 from gateway.core.watcher import Watcher
 
@@ -59,6 +59,7 @@ class DirectRun(Attempt):
         if request.quotas:
             with ending_on_failure(journal, journals):
                 await admit(request, journal, snapshot, journals)
+        show_to_retries(request, journal, journals)
         offer, history = (
             Offer(request.ask, snapshot.toolbox.catalog, request.scope),
             History([], thread=thread),

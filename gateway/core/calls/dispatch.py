@@ -172,6 +172,8 @@ class Dispatch:
             key=context.request.caller.key_name,
             user=context.request.caller.user,
             is_verified=context.request.caller.is_verified,
+            key_serial=context.request.caller.key_serial,
+            bearer=context.request.caller.token if tool.server.options.needs_callers_token else "",
             progress=self._report_progress,
             state=context.history.tool_state(record, tool.names.server) if tool.checked.spec.stateful else {},
             trace=context.watcher.call_began(call),

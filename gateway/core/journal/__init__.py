@@ -31,5 +31,6 @@ length 3, on the condition that the call is still unsent. The store takes the fi
     journal      one run: stage and commit      journals       opening, loading and ending runs
     marks        every kind of mark             store          the port that a database must fill
     leases       which processes are alive      serving        whether a run still has a client somewhere
+    news         what a stored entry tells      backlog        writes that wait for the store to be back
     old_formats  entries as earlier releases stored them
 """

@@ -182,6 +182,11 @@ class Call:
         return self.result.outcome if self.result else None
 
     @property
+    def has_ended(self) -> bool:
+        """Whether it has an outcome for good. A script that was stopped has one too."""
+        return self._state is State.DONE or (self._state is State.ABANDONED and self.started is not None)
+
+    @property
     def ran(self) -> bool:
         """Whether it may have reached its tool."""
         return self.runner is not None and self.outcome not in NOT_SENT

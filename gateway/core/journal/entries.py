@@ -8,10 +8,12 @@ a reader skips what it doesn't know.
 from msgspec import Struct, field
 
 from gateway.core.digests import digest
+from gateway.core.errors import excerpt
 from gateway.core.journal.facts import NO_FACTS, Certainty, ConversationFacts
 from gateway.core.jsontext import Json, with_whole_numbers
 from gateway.core.messages.events import Answered
 from gateway.core.messages.message import Message
+from gateway.core.policy.callers import Caller
 from gateway.core.policy.labels import Label
 from gateway.core.policy.settings import ADMIN, Action, Approver
 from gateway.core.results.parts import Result
@@ -43,6 +45,24 @@ class RunOpened(OwnersEntry, tag="opened"):
     aliases: tuple[str, ...] = ()
     is_verified: bool = field(default=False, name="vouched")
     change: Json | None = None  # where the run stands for a change of settings
+    key_serial: str = ""  # as in `Caller`
+
+    @classmethod
+    def by(cls, caller: Caller, owner: str, api: str, model: str, thread: str) -> "RunOpened":
+        return cls(
+            owner=owner,
+            api=api,
+            key_name=caller.key_name,
+            key_serial=caller.key_serial,
+            agent_id=caller.agent_id,
+            user=caller.user,
+            model=excerpt(model),
+            thread=excerpt(thread),
+            proof=caller.proof,
+            groups=caller.groups,
+            aliases=caller.aliases,
+            is_verified=caller.is_verified,
+        )
 
 
 class RunTakenOver(Entry, tag="resumed"):
@@ -67,6 +87,19 @@ class RunContinued(OwnersEntry, tag="continued"):
     """The run's history leads back to an earlier run."""
 
     parent: str
+
+
+class TurnFollowed(OwnersEntry, tag="followed"):
+    """The last answer in the run's history was this run's, even if it holds nothing to restore."""
+
+    previous: str
+
+
+class Transcribed(OwnersEntry, tag="transcribed"):
+    """What the user asked, or what they were answered. It is kept only under `audit.transcripts`."""
+
+    question: str | None = None
+    answer: str | None = None
 
 
 class RunInherited(OwnersEntry, tag="inheritance"):

@@ -16,6 +16,7 @@ from gateway.core.journal import codec
 from gateway.core.journal.backlog import Backlog
 from gateway.core.journal.changes import Changes
 from gateway.core.journal.entries import Entry, OwnersEntry
+from gateway.core.journal.news import News
 from gateway.core.journal.record import Record
 from gateway.core.journal.store import Change, Conflict, Count, Mark, Store, StoreDown
 
@@ -23,12 +24,24 @@ from gateway.core.journal.store import Change, Conflict, Count, Mark, Store, Sto
 class Index(Protocol):
     """Gives the marks by which later requests find a run. `retries.index` has them."""
 
+    def on_opening(self, run_id: str) -> list[Mark]: ...
+
     def on_first_call(self, run_id: str) -> list[Mark]: ...
     def on_ending(self, record: Record, *, delivered: bool) -> list[Mark]: ...
 
 
+Listener = Callable[[Record, News], None]
+
+
 class Journal:
-    def __init__(self, run_id: str, store: Store, changes: Changes, backlog: Backlog) -> None:
+    def __init__(
+        self,
+        run_id: str,
+        store: Store,
+        changes: Changes,
+        backlog: Backlog,
+        listeners: Sequence[Listener] = (),
+    ) -> None:
         self.record = Record(run_id)
         self.attempt: int | None = None  # ours, if we have ever owned the run
         self.store_was_down = False  # as the run began, so it may be a retry for all we know
@@ -36,6 +49,7 @@ class Journal:
         self._store = store
         self._changes = changes
         self._backlog = backlog
+        self._listeners = listeners
         self.version = 0  # how many batches it has taken in
         self._staged: list[Entry] = []
         self._staged_marks: list[Mark] = []
@@ -116,8 +130,12 @@ class Journal:
     async def save_if(self, expected: Sequence[Mark]) -> None:
         """Store a new run's first entries, if these marks are as given. Raises Conflict or StoreDown."""
         batch = codec.encode(self._staged)
-        await self._store.commit(Change(self.record.id, 0, batch, self._staged_marks, expected=expected))
+        is_durable = self.record.opened.change is not None  # a revocation must outlast a power cut
+        await self._store.commit(
+            Change(self.record.id, 0, batch, self._staged_marks, expected=expected, is_durable=is_durable)
+        )
         self.version, self._staged, self._staged_marks = 1, [], []
+        self._publish()
 
     async def refresh(self) -> None:
         async with self._lock:
@@ -134,11 +152,19 @@ class Journal:
         self._changes.wake(self.record.id)
 
     def take_in(self, batches: Iterable[bytes]) -> Self:
+        ours = len(self.record.news)
         for batch in batches:
             self.version += 1
             for entry in codec.decode(batch):
                 self.record.apply(entry)
+        del self.record.news[ours:]  # whoever stored those entries has passed on their news
         return self
+
+    def _publish(self) -> None:
+        stored, self.record.news = self.record.news, []
+        for news in stored:
+            for listener in self._listeners:
+                listener(self.record, news)
 
     def _stamped(self, entry: Entry) -> Entry:
         if isinstance(entry, OwnersEntry):
@@ -181,6 +207,7 @@ class Journal:
         del self._staged[:staged], self._staged_marks[:staged_marks], self._staged_counts[:staged_counts]
         for entry in entries:
             self.record.apply(entry)
+        self._publish()
         self.wake()
         return True
 

@@ -10,11 +10,11 @@ from gateway.core.journal import marks
 from gateway.core.journal.backlog import Backlog
 from gateway.core.journal.changes import Changes
 from gateway.core.journal.entries import RunEnded, RunOpened
-from gateway.core.journal.journal import Journal
+from gateway.core.journal.journal import Journal, Listener
 from gateway.core.journal.kept import Kept
-from gateway.core.journal.leases import BEAT, Lease
+from gateway.core.journal.leases import BEAT, RETRY_WINDOW, Lease
 from gateway.core.journal.run_ids import first_run_id
-from gateway.core.journal.store import Change, Count, Found, Mark, Store, StoreDown
+from gateway.core.journal.store import Change, Found, Mark, Store, StoreDown
 from gateway.core.tasks import Tasks
 
 _PRUNE_EVERY = 900.0
@@ -25,7 +25,9 @@ class Journals:
     def __init__(self, store: Store, retention: float) -> None:
         self.store = store
         self.kept = Kept(store)
-        self.retention = retention
+        self.retention = retention  # for how many seconds a conversation can go on
+        self.trail_retention = retention  # for how many a run is kept, which may be longer
+        self.listeners: list[Listener] = []
         self.work = Tasks()  # calls that outlive their clients, and the recording of how runs ended
         self._backlog = Backlog()
         self._changes = Changes(store)
@@ -39,6 +41,9 @@ class Journals:
             await self.store.open()
         await self.lease.renew()
         self._chores.repeat(self.lease.renew, BEAT)
+
+    def keep_pruning(self) -> None:
+        """Call this once the retention is known."""
         self._chores.repeat(self._prune, min(_PRUNE_EVERY, max(self.retention, BEAT)), at_once=True)
 
     async def close(self) -> None:
@@ -64,7 +69,9 @@ class Journals:
         They outlast it, since pruning may lag.
         """
         names = filter(None, (opening.user, *opening.aliases))
-        return [marks.run_of_person(name, run_id, opening.key_name, 2 * self.retention) for name in names]
+        return [
+            marks.run_of_person(name, run_id, opening.key_name, 2 * self.trail_retention) for name in names
+        ]
 
     async def load(self, run_ids: Iterable[str]) -> dict[str, Journal]:
         """Load these runs' journals without taking ownership. Runs that have been pruned are left out."""
@@ -91,11 +98,11 @@ class Journals:
         except StoreDown:
             return None
 
-    async def add(self, counts: Sequence[Count]) -> None:
-        """Add to counters that have no limit: now or, if the store is down, once it is back."""
+    async def write_when_possible(self, change: Change) -> None:
+        """Make a change that has no condition: now or, if the store is down, once it is back."""
 
         async def write() -> None:
-            await self.store.commit(Change(counts=counts))
+            await self.store.commit(change)
 
         try:
             await write()
@@ -110,6 +117,10 @@ class Journals:
             return  # nobody will ask, and a stored answer with no ending reads as delivered
         if journal.may_be_awaited and journal.retry_index is not None:
             journal.stage_marks(journal.retry_index.on_ending(journal.record, delivered=ending.delivered))
+        if not ending.delivered and any(call.is_in_script for call in journal.record.calls.values()):
+            journal.stage_marks(
+                [marks.loose_end(journal.record.id, time.time() + RETRY_WINDOW, self.retention)]
+            )
         journal.stage(ending)
         self.work.spawn(journal.save())
 
@@ -123,8 +134,8 @@ class Journals:
             del self.connected[journal.record.id]
 
     def _journal(self, run_id: str) -> Journal:
-        return Journal(run_id, self.store, self._changes, self._backlog)
+        return Journal(run_id, self.store, self._changes, self._backlog, self.listeners)
 
     async def _prune(self) -> None:
         with contextlib.suppress(StoreDown):
-            await self.store.prune(first_run_id(time.time() - self.retention))
+            await self.store.prune(first_run_id(time.time() - self.trail_retention))

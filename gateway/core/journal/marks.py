@@ -11,24 +11,40 @@ from gateway.core.jsontext import Json, to_text
 from gateway.core.policy.once import Claim
 
 AGENTS = "agents"
+KEYS = "keys"
+SETTINGS_VERSION = "settings-version"
+KEY_USE = "key-use"
+LOOSE_ENDS = "loose-ends"
+RESTORING = "restoring"
+SUMS_VERSION = "sums-version"
 WAITING_APPROVALS = "approvals"
 DECIDED_CALLS = "decided"
 UPGRADES = "upgrades"
 DELETED_RESPONSES = "deleted-responses"
 BEAT_FIELD, RECENT_FIELD = "beat", "recent"  # of a lease
 
+PLAIN = "="  # stands before the id of a run that holds nothing to restore. Earlier formats have "" for both.
 FOREVER = 100 * 365 * 86400.0
 _A_DAY = 86400.0
 _A_YEAR = 365 * _A_DAY
 
 
-def answer(history: str, hidden_rounds: str, run_id: str, seconds: float) -> Mark:
+def answer(history: str, hidden_rounds: str, run_id: str, seconds: float, *, is_plain: bool) -> Mark:
     """Leads from the fingerprint of a history to the run that gave its last message.
 
     The field is a digest of the hidden rounds, so two fields mean that we can't tell which run the client
-    saw. A plain answer has neither digest nor run, and need not be read.
+    saw. A plain answer has no digest, and its run need not be read.
     """
-    return Mark(history, hidden_rounds, run_id, seconds)
+    return Mark(history, hidden_rounds, PLAIN + run_id if is_plain else run_id, seconds)
+
+
+def next_turns_key(run_id: str) -> str:
+    return f"next:{run_id}"
+
+
+def next_turn(run_id: str, later_run: str, seconds: float) -> Mark:
+    """Leads from a run to one that went on from its answer."""
+    return Mark(next_turns_key(run_id), later_run, "", seconds)
 
 
 def clue(key: str, sameness: str, run_id: str, seconds: float) -> Mark:
@@ -135,6 +151,20 @@ def decided_call(call_ref: str, seconds: float) -> Mark:
     return Mark(DECIDED_CALLS, call_ref, "", seconds)
 
 
+def loose_end(run_id: str, due: float, seconds: float) -> Mark:
+    """Lists a run with a call that may end with no request to record it, and when to look at it."""
+    return Mark(LOOSE_ENDS, run_id, repr(due), seconds + max(due - time.time(), 0))
+
+
+def decisions_key(operator: str) -> str:
+    return f"decisions:{operator}"
+
+
+def decision(operator: str, call_ref: str, seconds: float) -> Mark:
+    """Lists a call among those that an operator has decided on. The value is when."""
+    return Mark(decisions_key(operator), call_ref, repr(time.time()), seconds)
+
+
 def idempotency_key(caller: str, given: str) -> str:
     return "idempotent:" + digest([caller, given])
 
@@ -179,6 +209,21 @@ def lease(process: str, field: str, seconds: float) -> Mark:
 def agent(agent_id: str, settings: Json | None) -> Mark:
     """Stores an agent or, with no settings, removes it."""
     return Mark(AGENTS, agent_id, to_text(settings) if settings else None, FOREVER)
+
+
+def stored_key(name: str, stored: Json | None) -> Mark:
+    """Stores a client key, with only the hashes of its secrets; or, with None, revokes it."""
+    return Mark(KEYS, name, to_text(stored) if stored else None, FOREVER)
+
+
+def settings_version(version: str | None) -> Mark:
+    """Changes whenever a stored key or agent does, so that they need not be read to tell."""
+    return Mark(SETTINGS_VERSION, "", version, FOREVER)
+
+
+def key_use(key_id: str, moment: float) -> Mark:
+    """When a key was last used."""
+    return Mark(KEY_USE, key_id, str(int(moment)), _A_YEAR)
 
 
 def response_key(run_number: str) -> str:
@@ -299,19 +344,34 @@ def reload(replica: str, sameness: str, run_id: str) -> Mark:
     return Mark(f"reload:{replica}:{sameness}", run_id, "", 60)
 
 
-def rate_key(key_name: str) -> str:
+def rate_key(key_id: str) -> str:
     """Of the counter of a client key's requests."""
-    return f"rate:{key_name}"
+    return f"rate:{key_id}"
 
 
-def quota_key(key_name: str, counted: str, began: int) -> str:
+def refusals_key(key_id: str) -> str:
+    """Of the counter of a client key's refused requests that the audit trail has taken."""
+    return f"refusals:{key_id}"
+
+
+def quota_key(key_id: str, counted: str, began: int) -> str:
     """Of the counters of one of a key's quotas in one period. A field is a user's digest, or empty."""
-    return f"quota:{key_name}:{counted}:{began}"
+    return f"quota:{key_id}:{counted}:{began}"
 
 
 def usage_key(by: str, span: int, began: int) -> str:
     """Of what was used in so many seconds. A field is a measure, a space, and a name as JSON."""
     return f"usage:{by}:{span}:{began}"
+
+
+def usage_sums(by: str, span: int, began: int, rows: str | None = None, seconds: float = 0) -> Mark:
+    """The counters of days that are over, added up into one value; or, with no rows, its removal."""
+    return Mark(f"usage-sums:{by}:{span}:{began}", "", rows, seconds)
+
+
+def sums_version(version: str | None) -> Mark:
+    """Changes whenever a counter of a day that is over does."""
+    return Mark(SUMS_VERSION, "", version, FOREVER)
 
 
 def lineage_key(proof: str) -> str:

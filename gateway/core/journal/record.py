@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from gateway.core.errors import Outcome
+from gateway.core.errors import HUNG_UP, Outcome
 from gateway.core.journal.call import Call, facts_from
 from gateway.core.journal.entries import (
     CallEntry,
@@ -21,8 +21,11 @@ from gateway.core.journal.entries import (
     RunInherited,
     RunOpened,
     RunTakenOver,
+    Transcribed,
+    TurnFollowed,
 )
 from gateway.core.journal.facts import ConversationFacts
+from gateway.core.journal.news import Happened, News
 from gateway.core.jsontext import Json
 from gateway.core.messages.events import add_usage
 from gateway.core.messages.message import Message, ToolCall
@@ -67,7 +70,11 @@ class Record:
     cancelled: int | None = None  # the last attempt whose client said that it no longer waits
     claimed: bool = False  # an Idempotency-Key stands for it
     resumable: bool = False  # a call has started or awaited an operator, so a retry must not begin afresh
-    parent: str | None = None  # the run of the turn before
+    parent: str | None = None  # the latest earlier run whose facts it has inherited
+    previous: str | None = None  # the run of the turn before
+    question: str | None = None  # these two are its transcript
+    answer_text: str | None = None
+    news: list[News] = field(default_factory=list)  # of the entries that we have yet to store
     inherited: RunInherited = field(default_factory=lambda: _NOTHING_INHERITED)
     rounds: list[Round] = field(default_factory=list)
     calls: dict[str, Call] = field(default_factory=dict)  # all of them, by ref, whoever asked for them
@@ -84,11 +91,16 @@ class Record:
         return self.ending is not None and self.ending.delivered
 
     @property
+    def has_failed(self) -> bool:
+        """Whether its client got an error in place of an answer."""
+        return self.ending is not None and not self.ending.delivered and self.ending.status != HUNG_UP
+
+    @property
     def caller(self) -> Caller:
         """The credential is not stored. The caller's digest stands in for it, and keeps callers apart too."""
         opened = self.opened
-        who = opened.key_name, opened.agent_id, opened.user
-        return Caller(*who, opened.caller, opened.proof, opened.groups, opened.is_verified, opened.aliases)
+        who = opened.key_name, opened.agent_id, opened.user, opened.caller, opened.proof
+        return Caller(*who, opened.groups, opened.is_verified, opened.aliases, key_serial=opened.key_serial)
 
     def caller_of(self, call: Call) -> Caller:
         """With the claims of the caller's token, if they were kept with this call."""
@@ -145,13 +157,18 @@ class Record:
             if entry.ref in self.calls:
                 self._apply_to_call(self.calls[entry.ref], entry)
         elif isinstance(entry, RunTakenOver) and entry.attempt > self.attempt:
-            self.attempt, self.owner, self.ending = entry.attempt, entry.owner, None
+            self.attempt, self.owner = entry.attempt, entry.owner
+            self._set_ending(None)
         elif isinstance(entry, RunCancelled) and entry.attempt == self.attempt:
             self.cancelled = entry.attempt
 
     def _apply_to_call(self, call: Call, entry: CallEntry) -> None:
-        calls_before = len(call.inner)
+        calls_before, had_ended, was_waiting = len(call.inner), call.has_ended, call.awaits("operator")
         call.apply(entry)
+        if call.awaits("operator") != was_waiting:
+            self.news.append(News(Happened.APPROVAL_ENDED if was_waiting else Happened.APPROVAL_ASKED, call))
+        if call.has_ended and not had_ended:
+            self.news.append(News(Happened.CALL_ENDED, call))
         for inner in call.inner[calls_before:]:
             self._add_call(inner)
         self.resumable |= call.is_sent or call.is_in_script or call.awaits("operator")
@@ -166,24 +183,40 @@ class Record:
 
     def _apply_owners(self, entry: OwnersEntry) -> None:
         match entry:
-            case RunOpened():
+            case RunOpened() if not self.owner:
                 self.opened, self.owner = entry, entry.owner
+                self.news.append(News(Happened.RUN_OPENED))
             case RunAnswered():
                 self.answer = entry
             case RunEnded():
-                self.ending = entry
+                self._set_ending(entry)
             case ModelReplied() if entry.round == len(self.rounds):
                 self._add_round(entry)
             case CallRequested() if not self.calls:
                 self._add_call(Call(self._ref(0, 0), entry.name, entry.arguments, by_model=False))
             case NoteAdded() if entry.text not in self.rounds[entry.round].notes:
                 self.rounds[entry.round].notes.append(entry.text)
+            case _:
+                self._take_note_of(entry)
+
+    def _take_note_of(self, entry: OwnersEntry) -> None:
+        match entry:
+            case TurnFollowed():
+                self.previous = entry.previous
+            case Transcribed():
+                self.question = self.question if entry.question is None else entry.question
+                self.answer_text = self.answer_text if entry.answer is None else entry.answer
             case RunContinued():
                 self.parent = entry.parent
             case RunInherited():
                 self.inherited = entry
             case RunClaimed():
                 self.claimed = True
+
+    def _set_ending(self, ending: RunEnded | None) -> None:
+        had_failed, self.ending = self.has_failed, ending
+        if self.has_failed != had_failed:
+            self.news.append(News(Happened.FAILURE_RETRIED if had_failed else Happened.REQUEST_FAILED))
 
     def _add_round(self, entry: ModelReplied) -> None:
         calls = {

@@ -95,7 +95,9 @@ class Change(Struct, frozen=True):
 def patience_for(change: Change) -> float:
     """The seconds that a change may take to reach a remote store, beyond those for any operation."""
     texts = sum(len(mark.value or "") for mark in change.marks)
-    return (len(change.batch) + texts + sum(len(piece.content or b"") for piece in change.pieces)) / _SLOWEST_LINK
+    return (
+        len(change.batch) + texts + sum(len(piece.content or b"") for piece in change.pieces)
+    ) / _SLOWEST_LINK
 
 
 class Store(Protocol):
@@ -115,10 +117,14 @@ class Store(Protocol):
 
     async def lookup(self, keys: Sequence[str]) -> Found: ...
 
-    def scan(self, prefix: str) -> AsyncIterator[list[Mark]]:
+    async def pick(self, places: Sequence[tuple[str, str]]) -> list[Mark]:
+        """The live marks at these keys and fields, however many other fields those keys have."""
+
+    def scan(self, prefix: str, *, exactly: bool = False) -> AsyncIterator[list[Mark]]:
         """The live marks whose keys begin so, a page at a time, each with the seconds that it has left.
 
-        The pages come in no order. A mark that is written meanwhile may be missed, or come twice.
+        With `exactly`, the prefix is the whole key. Without it, Redis has to look at all its keys. The pages
+        come in no order. A mark that is written meanwhile may be missed, or come twice.
         """
 
     async def piece(self, key: str) -> Piece | None:

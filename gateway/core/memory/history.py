@@ -74,6 +74,7 @@ class History:
     # The run that gave each answer known by its history; "" for a plain one.
     runs: dict[int, str] = field(default_factory=dict)
     matches: Mapping[str, int] = field(default_factory=dict)  # how many answers were known in each way
+    previous: str | None = None  # the run of the turn before, for the audit trail
     replied_to: Turn | None = None  # the question that the request's last message is the user's reply to
 
     def earlier_runs(self) -> list[Record]:

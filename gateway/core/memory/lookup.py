@@ -82,6 +82,7 @@ class HistoryLookup:
             )
         history.certainty = certainty_of(self._evidence(found, history.turns))
         history.thread = self._thread(history, found)
+        history.previous = self._previous_run(history.turns)
         return history
 
     def _of_answers(self) -> History:
@@ -93,7 +94,7 @@ class HistoryLookup:
         history.matches = matches
         questions = sorted(index for index, known in answers.items() if known.match is Match.QUESTION)
         last_questions = {journal.record.id: at for at in questions if (journal := answers[at].journal)}
-        for index, (match, journal) in answers.items():
+        for index, (match, journal, _) in answers.items():
             if match is Match.HISTORY:
                 history.runs[index] = journal.record.id if journal else ""
             if journal is None:
@@ -105,6 +106,14 @@ class HistoryLookup:
                 if turn.reply and turn.reply.index == last_spoken(self._visible, len(self._visible)):
                     history.replied_to = turn
         return history
+
+    def _previous_run(self, turns: list[Turn]) -> str | None:
+        """Of the last turn that is known, whether or not it has anything to restore."""
+        answers = self._recogniser.answers
+        last = max(answers, default=-1)
+        if turns and turns[-1].index >= last:
+            return turns[-1].record.id
+        return (answers and answers[last].plain_run) or None
 
     def _question_at(self, index: int, journal: Journal) -> Turn:
         superseded = []

@@ -25,6 +25,7 @@ _MAX_ID_CLUES = 4096  # looked up for one request, the newest answers' first
 class Recognised(NamedTuple):
     match: Match
     journal: Journal | None  # None: a plain answer, whose run holds nothing that a later turn needs
+    plain_run: str = ""  # the id of that run, if it is known
 
 
 class Recogniser:
@@ -75,25 +76,26 @@ class Recogniser:
             return []
         return [
             index
-            for index, (match, journal) in self.answers.items()
+            for index, (match, journal, _) in self.answers.items()
             if match is Match.HISTORY and journal and journal.record.opened.thread_id != ours
             if index not in self._pinned
         ]
 
     async def _by_history(self, journals: Journals, found: Found) -> None:
-        runs = {}
+        runs, plain_runs = {}, {}
         for chain in self._chains:
             for index, key in chain.answers.items():
                 if index not in self.ambiguous and (marked := found.get(key)):
                     self.ambiguous.add(index)
                     if len(marked) == 1:
-                        (runs[index],) = marked.values()
+                        (value,) = marked.values()
+                        runs[index], _, plain_runs[index] = value.partition(marks.PLAIN)
         runs |= self._pinned
         asked = {index: found[key][""] for index, key in self._questions.items() if key in found}
         ours = await self._load(journals, {*runs.values(), *asked.values()} - {""})
         for index, run in runs.items():
             if index not in asked and (run == "" or run in ours):
-                self.answers[index] = Recognised(Match.HISTORY, ours.get(run))
+                self.answers[index] = Recognised(Match.HISTORY, ours.get(run), plain_runs.get(index, ""))
         for index, run in asked.items():
             if run in ours and self._is_intact(index, ours[run]):
                 self.answers[index] = Recognised(Match.QUESTION, ours[run])

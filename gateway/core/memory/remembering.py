@@ -63,7 +63,7 @@ class Memory:
         hidden = self._hidden()
         is_plain = not (hidden or entry.private or entry.continues)  # so a later turn need not read the run
         by_history = [
-            marks.answer(history, hidden, "" if is_plain else record.id, seconds) for history in histories
+            marks.answer(history, hidden, record.id, seconds, is_plain=is_plain) for history in histories
         ]
         return by_history + self._by_ids(calls, seconds) + self._by_text(forms, hidden, seconds)
 

@@ -20,6 +20,12 @@ class Caller(Struct, frozen=True):
     is_verified: bool = False  # a token or the key's `user_header` named the user
     aliases: tuple[str, ...] = ()  # other names that the request gave. They only tell callers apart.
     claims: str = "{}"  # of its verified token, as JSON
+    token: str = ""  # that token itself, which is never stored
+    key_serial: str = ""  # of a stored key
+
+    @property
+    def key_id(self) -> str:
+        return key_id(self.key_name, self.key_serial)
 
     @property
     def is_one_person(self) -> bool:
@@ -30,6 +36,14 @@ class Caller(Struct, frozen=True):
     def person(self) -> tuple[str, ...]:
         """What tells this person from all others, under any agent."""
         return self.key_name, self.credential, self.user, *self.aliases
+
+
+def key_id(name: str, serial: str) -> str:
+    """What a key's counters, sessions and sign-ins are kept under.
+
+    A stored key has a serial of its own, so it inherits nothing from an earlier key of the same name.
+    """
+    return f"{name}#{serial}" if serial else name
 
 
 class Use(Enum):

@@ -94,6 +94,11 @@ class Limits(Section):
         return self.retention_days * 86400
 
 
+class Audit(Section):
+    transcripts: bool = False  # a run keeps its question and its answer
+    retention_days: float | None = Field(default=None, gt=0, le=36_500)  # None: as in `limits`
+
+
 class Rule(Section):
     tool: Text
     action: Action
@@ -198,6 +203,10 @@ class ServerOptions(Section):
     def sends_defaults(self) -> bool:
         """Whether an optional argument that the model left out is sent with its schema's default."""
         return True
+
+    @property
+    def needs_callers_token(self) -> bool:
+        return False
 
     @property
     def is_per_user(self) -> bool:

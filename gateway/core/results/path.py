@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from gateway.core.errors import Outcome, ToolFailure
+from gateway.core.errors import Outcome, ToolFailure, excerpt
 from gateway.core.jsontext import (
     Json,
     dumps,
@@ -23,7 +23,7 @@ from gateway.core.jsontext import (
 from gateway.core.policy.patterns import Names, matches
 from gateway.core.policy.regexes import Regex
 from gateway.core.policy.settings import Redact
-from gateway.core.redaction import Redactor
+from gateway.core.redaction import BLANK, Redactor
 from gateway.core.results.blanking import Blanker, TooSlow, blanked_at_once
 from gateway.core.results.images import MAX_IMAGES, is_for_models
 from gateway.core.results.parts import (
@@ -90,6 +90,21 @@ class ResultPath:
             name: said if isinstance(said, int | float | None) else blanked_at_once(str(said), patterns)
             for name, said in redacted.items()
         }
+
+    async def for_a_transcript(self, text: str) -> str:
+        """A question or an answer, without credentials or what the patterns that name no tool match."""
+        patterns = [rule.pattern for rule in self.redact if rule.tool == "*"]
+
+        def redact() -> str:
+            blanked = Blanker(patterns, len(text)).message(self.redactor.result(text))
+            return excerpt(blanked, self.max_chars)
+
+        try:
+            return (
+                redact() if len(text) < _SHORT_WITH_PATTERNS else await off_the_loop(redact, size=len(text))
+            )
+        except TooSlow:
+            return BLANK
 
     def _patterns(self, tool: Names) -> list[Regex]:
         return [rule.pattern for rule in self.redact if matches(rule.tool, tool, restricts=True)]

@@ -45,10 +45,16 @@ def ending_in(error: BaseException | None) -> RunEnded:
 
 @contextlib.contextmanager
 def ending_on_failure(journal: Journal, journals: Journals) -> Iterator[None]:
-    """For the steps between opening a journal and handing it to an Attempt. If they fail, the run ends."""
+    """For the steps between opening a journal and handing it to an Attempt. If they fail, the run ends.
+
+    A new run that is refused before anyone can have seen it is not stored. Its route decides whether to
+    record the refusal, so that a flood of them can't fill the store.
+    """
     try:
         yield
     except BaseException as error:
-        if journal.is_owner:
+        if isinstance(error, GatewayError) and not journal.may_be_awaited:
+            journals.disconnect(journal)
+        elif journal.is_owner:
             journals.end(journal, ending_in(error))
         raise

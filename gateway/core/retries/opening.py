@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 
 from gateway.core.digests import digest
-from gateway.core.errors import GatewayError, excerpt
+from gateway.core.errors import GatewayError
 from gateway.core.journal import marks
 from gateway.core.journal.entries import RunClaimed, RunEnded, RunOpened, RunTakenOver
 from gateway.core.journal.journal import Journal
@@ -53,17 +53,21 @@ async def open_journal(
         except StoreDown:
             found = None
     journal = journal or _new(request, journals, prints)
-    journal.retry_index = index = RetryIndex(prints.request, place, journals.retention, depth)
+    journal.retry_index = RetryIndex(prints.request, place, journals.retention, depth)
     journal.store_was_down = found is None
-    if journal.is_owner and request.sdk_retries is not None and found is not None:
-        # The SDK's next try may come before the first call does, and must not make that call too.
-        if journal.record.resumable:
-            journal.become_findable()
-        else:
-            journal.stage_marks(index.on_opening(journal.record.id))
-            journal.require_durable()
-        journals.work.spawn(journal.save())
     return journal
+
+
+def show_to_retries(request: RunRequest, journal: Journal, journals: Journals) -> None:
+    """Store an SDK's run at once. Its next try may come before the first call, and must not make that too."""
+    if request.sdk_retries is None or not journal.is_owner or journal.store_was_down:
+        return
+    if journal.record.resumable:
+        journal.become_findable()
+    elif journal.retry_index is not None:
+        journal.stage_marks(journal.retry_index.on_opening(journal.record.id))
+        journal.require_durable()
+    journals.work.spawn(journal.save())
 
 
 async def resume_at_question(request: RunRequest, journals: Journals, prints: Fingerprints) -> Journal:
@@ -99,23 +103,8 @@ def is_in_retry_window(record: Record, owner: Pulse, now: float) -> bool:
 
 
 def _new(request: RunRequest, journals: Journals, prints: Fingerprints) -> Journal:
-    caller = request.caller
-
-    opening = RunOpened(
-        owner=journals.lease.process,
-        api=request.api,
-        caller=prints.caller,
-        key_name=caller.key_name,
-        agent_id=caller.agent_id,
-        user=caller.user,
-        model=excerpt(request.model),
-        thread=excerpt(request.thread),
-        thread_id=thread_id_of(request),
-        proof=caller.proof,
-        groups=caller.groups,
-        aliases=caller.aliases,
-        is_verified=caller.is_verified,
-    )
+    opening = RunOpened.by(request.caller, journals.lease.process, request.api, request.model, request.thread)
+    opening.caller, opening.thread_id = prints.caller, thread_id_of(request)
     return journals.open(request.id, opening)
 
 

@@ -47,7 +47,8 @@ from gateway.core.questions.replies import Verdict
 from gateway.core.request import RunRequest
 from gateway.core.retries.attempt import Attempt, ending_on_failure
 from gateway.core.retries.index import SDK_RETRY_WINDOW
-from gateway.core.retries.opening import open_journal
+from gateway.core.retries.opening import open_journal, show_to_retries
+from gateway.core.run import transcribing
 from gateway.core.run.answers import Answers, Conclusion
 from gateway.core.run.image_filter import ImageFilter
 from gateway.core.run.prompting import Prompter
@@ -93,14 +94,15 @@ class Run(Attempt):
         found = await journals.find([prints.request, *(lookup.keys if lookup else ())])
         journal = await open_journal(request, journals, prints, found, keys.of_own_place(), keys.depth())
         with ending_on_failure(journal, journals):
+            if request.quotas:
+                await admit(request, journal, snapshot, journals)
+            show_to_retries(request, journal, journals)
             history = await lookup.history(journals, found, journal) if lookup else History(ask.messages)
             watcher.recognised(history.matches)
             if prints.exact.has_client_results:
                 history.facts |= _CLIENTS_RESULTS
             if snapshot.sign_ins is not None and snapshot.sign_ins.takes_codes:
                 history.visible = await snapshot.sign_ins.without_codes(request)
-            if request.quotas:
-                await admit(request, journal, snapshot, journals)
         context = CallContext(request, snapshot, journals, watcher, offer, history, run_script=_run_script)
         return cls(journal, context, Memory(journal.record, history, prints, keys))
 
@@ -113,6 +115,8 @@ class Run(Attempt):
             if self._record.rounds:
                 await self._tell_all(self._answers.missed_rounds())
                 self._say_when_they_ran()
+            if self._context.snapshot.keeps_transcripts:
+                await transcribing.keep_question(self._journal, self._context)
             await self._take_up_the_conversation()
             replied_to = self._context.history.replied_to
             if replied_to and replied_to.verdict is Verdict.YES and replied_to.record.awaiting_the_user:
@@ -122,6 +126,8 @@ class Run(Attempt):
                 answer, missed = self._answers.with_client_calls(waiting)
             else:
                 answer, missed = await self._go_round()
+            if self._context.snapshot.keeps_transcripts:
+                await transcribing.keep_answer(answer, self._journal, self._context)
             await self._journal.save()
         if missed:
             await self._tell_all(missed)
@@ -138,6 +144,7 @@ class Run(Attempt):
         """Bring the earlier turns to an end, and record what this run knows of them."""
         context, history = self._context, self._context.history
         enter_thread(self._journal, context)
+        transcribing.link_to_previous_turn(self._journal, context)
         self._offer_again()
         if history.replied_to is not None or len(self._record.rounds) > 1:
             self._offer.relax()

@@ -56,6 +56,9 @@ class Codes:
         entry = _live(await self._values.update(_name(person), after, LIFETIME)).get(code)
         return Unclaimed(*entry["unclaimed"]) if entry else None
 
+    async def void(self, person: Person) -> None:
+        await self._values.take(_name(person))
+
     async def note_as_claimed(self, person: Person, code: str, server: str) -> None:
         """Remember which server a used code was for, so that a retried request gets the same answer."""
         await self._values.put(f"{_name(person)} {code.upper()}", server, LIFETIME)

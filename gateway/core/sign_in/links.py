@@ -8,7 +8,7 @@ from gateway.core.jsontext import Json
 
 LIFETIME = 600.0  # of a link, and of a code
 
-Person = tuple[str, str]  # a key's name and a user
+Person = tuple[str, str]  # a key's id and a user
 
 
 class Invitation(NamedTuple):

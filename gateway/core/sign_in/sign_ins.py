@@ -41,6 +41,9 @@ class Provider(Protocol):
 
     async def hand_over(self, account: str, person: Person) -> None: ...
 
+    async def forget(self, person: Person) -> None:
+        """Delete a user's tokens, and revoke them if the provider can."""
+
 
 class Finished(NamedTuple):
     """A sign-in whose callback has come. `person` and `code` are None if it was the gateway's own."""
@@ -92,13 +95,20 @@ class SignIns:
         """Redeem a user's code, which gives them the tokens of its sign-in. Returns the server's name."""
         if not caller.is_verified:
             raise GatewayError(400, "A token or the key's `user_header` must name the user.", param="user")
-        person = caller.key_name, caller.user
+        person = caller.key_id, caller.user
         if (unclaimed := await self._codes.redeem(person, code)) is None:
             message = "That code is wrong, used, over 10 minutes old or another user's."
             raise GatewayError(400, message, code="invalid_code", param="code")
         await self._provider(unclaimed.server).hand_over(unclaimed.account, person)
         await self._codes.note_as_claimed(person, code, unclaimed.server)
         return unclaimed.server
+
+    async def forget(self, person: Person) -> None:
+        """End a user's sign-ins to every server, and those that still wait for their code."""
+        await self._codes.void(person)
+        for provider in self._providers.values():
+            if provider.is_for_users:
+                await provider.forget(person)
 
     async def without_codes(self, request: RunRequest) -> list[Message]:
         """The request's messages, with a note for the model in place of each sign-in code that a user sent.
@@ -123,7 +133,7 @@ class SignIns:
         if found is None or (found.start() and len(words) > _LONGEST_MESSAGE_WITH_A_CODE):
             return "(a sign-in code, which counts only if it is sent by itself)"
         try:
-            server = await self._codes.server_claimed_by((caller.key_name, caller.user), found[0])
+            server = await self._codes.server_claimed_by((caller.key_id, caller.user), found[0])
             server = server or await self.claim(caller, found[0])
         except GatewayError as error:
             return f"(A sign-in code, which did not work. {error.message})"

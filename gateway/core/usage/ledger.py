@@ -1,148 +1,167 @@
-"""Use and cost by minute, hour and day. A process sums its own, and stores it every few seconds."""
+"""Use and cost by minute, hour and day. A process sums its own, and stores that every few seconds.
+
+Calls, and the total of requests, are counted from the journals' news, under the time at which their run
+began. So those figures are exactly the rows that the audit trail lists. Tokens and cost are counted as they
+are spent, since a relayed request or a round that broke off costs money too.
+"""
 
 import asyncio
-import heapq
-import math
+import contextlib
 import time
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 
-from gateway.core.errors import excerpt
+from gateway.core.errors import Outcome
 from gateway.core.journal import marks
+from gateway.core.journal.call import Call
 from gateway.core.journal.journals import Journals
-from gateway.core.journal.store import Count
-from gateway.core.jsontext import Json, loads, to_text
+from gateway.core.journal.leases import BEAT
+from gateway.core.journal.news import Happened, News
+from gateway.core.journal.record import Record
+from gateway.core.journal.run_ids import time_of
+from gateway.core.journal.store import Change, Conflict, Count, Mark
 from gateway.core.model import Spending
 from gateway.core.policy.callers import Caller
 from gateway.core.usage.quotas import NANODOLLARS
+from gateway.core.usage.sums import (
+    ALL,
+    DAY,
+    KEPT_FOR,
+    MEASURES,
+    MINUTE,
+    Period,
+    Sums,
+    counter_name,
+    is_over,
+    outdating,
+)
 
 DIMENSIONS = ("user", "key", "agent", "model", "tool")
 FLUSH_EVERY = 2.0
-
-_MINUTE, _HOUR, _DAY = 60, 3600, 86400
-_KEPT_FOR = {_MINUTE: 2 * _HOUR, _HOUR: 35 * _DAY, _DAY: 400 * _DAY}
-_ALL = "all"  # a dimension with one row
-_BY_THE_MINUTE_TOO = (_ALL, "user", "tool")
+OTHER = "other"  # in place of a name that the model made up
+ERASED = "(erased)"  # in place of the names of users who have been erased
 _COUNTS_A_COMMIT = 500
-_BUSIEST = 8
 
-STEPS = {"minute": (_MINUTE, 60), "hour": (_HOUR, 24), "day": (_DAY, 30)}  # of an overview, and how many
-
-Names = tuple[str, str, str, str | None, str | None]  # one for each dimension; None is no row there
+Names = tuple[str | None, ...]  # one for each dimension, and then for ALL. None is no row there.
+_ONLY_IN_ALL: Names = (None, None, None, None, None, "")
 
 
 class Ledger:
     def __init__(self, journals: Journals) -> None:
+        self.sums = Sums(journals.store)
+        self.erasures = 0  # so far, in this process
         self._journals = journals
-        self._pending: dict[tuple[Names, str], int] = defaultdict(int)  # by names and measure
-        self._timed_calls = 0
-        self._seconds = 0.0  # of those
+        self._pending: dict[tuple[int, Names, str], int] = defaultdict(int)  # by minute, names and measure
+        self._keys_used: set[str] = set()
+        self._flushing = asyncio.Lock()
+        journals.listeners.append(self._hear)
+
+    def note_use(self, key_id: str) -> None:
+        self._keys_used.add(key_id)
 
     def add_request(self, caller: Caller, model: str | None) -> None:
-        self._pending[(caller.user, caller.key_name, caller.agent_id, model, None), "requests"] += 1
+        self._add(time.time(), (caller.user, caller.key_name, caller.agent_id, model, None, None), "requests")
 
     def add_spending(self, caller: Caller, model: str, spending: Spending) -> None:
-        names = caller.user, caller.key_name, caller.agent_id, model, None
+        names, now = (caller.user, caller.key_name, caller.agent_id, model, None, ""), time.time()
         if spending.cost is None:
-            self._pending[names, "unpriced_tokens"] += spending.tokens
+            self._add(now, names, "unpriced_tokens", spending.tokens)
         else:
-            self._pending[names, "priced_tokens"] += spending.tokens
-            self._pending[names, "nanodollars"] += round(spending.cost * NANODOLLARS)
-
-    def add_call(
-        self, caller: Caller, model: str | None, tool: str, seconds: float | None, *, failed: bool
-    ) -> None:
-        if seconds is not None:
-            self._timed_calls += 1
-            self._seconds += seconds
-        names = caller.user, caller.key_name, caller.agent_id, model, tool
-        self._pending[names, "calls"] += 1
-        self._pending[names, "failed_calls"] += int(failed)
+            self._add(now, names, "priced_tokens", spending.tokens)
+            self._add(now, names, "nanodollars", round(spending.cost * NANODOLLARS))
 
     async def flush(self) -> None:
-        pending, self._pending, now = self._pending, defaultdict(int), int(time.time())
-        sums = Counter(
-            {
-                (_ALL, 'timed_calls ""'): self._timed_calls,
-                (_ALL, 'microseconds ""'): round(self._seconds * 1e6),
-            }
+        async with self._flushing:
+            pending, self._pending = self._pending, defaultdict(int)
+            used, self._keys_used = self._keys_used - {""}, set()
+            for change in _changes_for(pending):
+                await self._journals.write_when_possible(change)
+            if used:
+                await self._journals.write_when_possible(
+                    Change(marks=[marks.key_use(key, time.time()) for key in used])
+                )
+
+    async def close(self) -> None:
+        await self._journals.work.wait(BEAT)  # requests that were cut off are recording that
+        await self.flush()
+
+    async def last_uses(self) -> dict[str, int]:
+        """When each key was last used, by its id."""
+        await self.flush()
+        found = await self._journals.store.lookup([marks.KEY_USE])
+        return {key_id: int(moment) for key_id, moment in found.get(marks.KEY_USE, {}).items()}
+
+    async def forget(self, user: str, last_seen: float) -> None:
+        """Move all that is counted under a user's name to ERASED."""
+        await asyncio.sleep(
+            min(last_seen + 1.5 * FLUSH_EVERY - time.time(), 1.5 * FLUSH_EVERY)
+        )  # for other processes
+        await self.flush()
+        now, store = int(time.time()), self._journals.store
+        for span, kept_for in KEPT_FOR.items():
+            moments = range((now - kept_for) // span * span - span, now + span, span)
+            for at in range(0, len(moments), _COUNTS_A_COMMIT // len(MEASURES)):
+                some = moments[at : at + _COUNTS_A_COMMIT // len(MEASURES)]
+                places = [
+                    (marks.usage_key("user", span, began), counter_name(measure, user))
+                    for began in some
+                    for measure in MEASURES
+                ]
+                while user != ERASED and (counted := await store.pick(places)):
+                    with contextlib.suppress(Conflict):  # it has just been added to
+                        await store.commit(_moving_to_erased(counted))
+                await asyncio.sleep(0)  # others get their turn
+        await store.commit(Change(marks=outdating("user", range(now - KEPT_FOR[DAY] - DAY, now, DAY))))
+        self.erasures += 1
+
+    def _hear(self, record: Record, news: News) -> None:
+        began, opened = time_of(record.id), record.opened
+        match news:
+            case News(Happened.RUN_OPENED) if opened.change is None:
+                self._add(began, _ONLY_IN_ALL, "requests")
+            case News(Happened.REQUEST_FAILED):
+                self._add(began, _ONLY_IN_ALL, "failed_requests")
+            case News(Happened.FAILURE_RETRIED):
+                self._add(began, _ONLY_IN_ALL, "failed_requests", -1)
+            case News(Happened.CALL_ENDED, Call() as call):
+                tool = call.name if call.report.server else OTHER
+                names = opened.user, opened.key_name, opened.agent_id, opened.model or None, tool, ""
+                self._add(began, names, "calls")
+                if call.outcome != Outcome.OK:
+                    self._add(began, names, "failed_calls")
+                if call.seconds is not None:
+                    self._add(began, _ONLY_IN_ALL, "timed_calls")
+                    self._add(began, _ONLY_IN_ALL, "microseconds", round(call.seconds * 1e6))
+
+    def _add(self, moment: float, names: Names, measure: str, amount: int = 1) -> None:
+        self._pending[int(moment) // MINUTE * MINUTE, names, measure] += amount
+
+
+def _changes_for(pending: Mapping[tuple[int, Names, str], int]) -> Iterator[Change]:
+    sums: Counter[tuple[str, Period, str, str]] = Counter()
+    for (minute, names, measure), amount in pending.items():
+        for by, name in zip((*DIMENSIONS, ALL), names, strict=True):
+            for span in KEPT_FOR if name is not None else ():
+                sums[by, Period(span, minute // span * span), measure, name or ""] += amount
+    items = [item for item in sums.items() if item[1]]
+    for at in range(0, len(items), _COUNTS_A_COMMIT):
+        counts, outdated = [], []
+        for (by, period, measure, name), amount in items[at : at + _COUNTS_A_COMMIT]:
+            counts.append(
+                Count(
+                    marks.usage_key(by, *period), counter_name(measure, name), amount, KEPT_FOR[period.span]
+                )
+            )
+            if is_over(period):
+                outdated += outdating(by, [period.began])
+        yield Change(marks=outdated, counts=counts)
+
+
+def _moving_to_erased(counted: list[Mark]) -> Change:
+    moved = [
+        Count(
+            mark.key, counter_name(mark.field.partition(" ")[0], ERASED), int(mark.value or 0), mark.seconds
         )
-        self._timed_calls, self._seconds = 0, 0.0
-        for (names, measure), amount in pending.items():
-            for by, name in zip((*DIMENSIONS, _ALL), (*names, ""), strict=True):
-                if name is not None:
-                    sums[by, f"{measure} {to_text(excerpt(name, 100))}"] += amount
-        counts = [
-            Count(marks.usage_key(by, span, now // span * span), field, amount, seconds)
-            for (by, field), amount in sums.items()
-            for span, seconds in _KEPT_FOR.items()
-            if amount and (span != _MINUTE or by in _BY_THE_MINUTE_TOO)
-        ]
-        for at in range(0, len(counts), _COUNTS_A_COMMIT):
-            await self._journals.add(counts[at : at + _COUNTS_A_COMMIT])
-
-    async def rows(self, by: str, since: float, until: float) -> list[Json]:
-        """For every hour that the range touches, the heaviest users first."""
-        await self.flush()
-        rows = [
-            _row(name, used)
-            for name, used in (await self._sums(by, _buckets(since, until, time.time()))).items()
-        ]
-        return sorted(rows, key=lambda row: (-row["tokens"], -row["calls"], -row["requests"], row["name"]))
-
-    async def overview(self, step: str) -> Json:
-        """The last hour by `minute`, day by `hour` or month by `day`, with its busiest tools and users."""
-        await self.flush()
-        span, count = STEPS[step]
-        latest = int(time.time()) // span * span
-        buckets = [(span, latest - back * span) for back in reversed(range(count))]
-        series = [_point(bucket[1], (await self._sums(_ALL, [bucket]))[""]) for bucket in buckets]
-        busiest = {}
-        for by in ("tool", "user"):
-            rows = [_row(name, used) for name, used in (await self._sums(by, buckets)).items()]
-            busiest[f"{by}s"] = heapq.nlargest(_BUSIEST, rows, key=lambda row: (row["calls"], row["tokens"]))
-        return {"since": buckets[0][1], "step": span, "series": series, **busiest}
-
-    async def _sums(self, by: str, buckets: list[tuple[int, int]]) -> dict[str, Counter[str]]:
-        sums: dict[str, Counter[str]] = defaultdict(Counter)
-        for span, began in buckets:
-            found = await self._journals.store.lookup([key := marks.usage_key(by, span, began)])
-            for field, amount in found.get(key, {}).items():
-                measure, _, name = field.partition(" ")
-                sums[loads(name)][measure] += int(amount)
-            await asyncio.sleep(0)
-        return sums
-
-
-def _buckets(since: float, until: float, now: float) -> list[tuple[int, int]]:
-    """Whole days as days, and the rest as hours for as long as those are kept."""
-    start, end = max(since, now - _KEPT_FOR[_DAY]), min(until, now + 1)
-    first, last = int(start) // _HOUR * _HOUR, math.ceil(end / _HOUR) * _HOUR
-    buckets: list[tuple[int, int]] = []
-    for day in range(first // _DAY * _DAY, last, _DAY) if start < end else ():
-        hours = range(max(first, day), min(last, day + _DAY), _HOUR)
-        is_whole = len(hours) == 24 or day < now - _KEPT_FOR[_HOUR]
-        buckets += [(_DAY, day)] if is_whole else [(_HOUR, hour) for hour in hours]
-    return buckets
-
-
-def _row(name: str, used: Counter[str]) -> Json:
-    """An unknown cost is not zero. Where only a part is known, `unpriced_tokens` says so."""
-    return {
-        "name": name,
-        "requests": used["requests"],
-        "tokens": used["priced_tokens"] + used["unpriced_tokens"],
-        "cost_usd": used["nanodollars"] / NANODOLLARS if used["priced_tokens"] else None,
-        "unpriced_tokens": used["unpriced_tokens"],
-        "calls": used["calls"],
-        "failed_calls": used["failed_calls"],
-    }
-
-
-def _point(began: int, used: Counter[str]) -> Json:
-    measures = {name: value for name, value in _row("", used).items() if name != "name"}
-    return {
-        "time": began,
-        **measures,
-        "timed_calls": used["timed_calls"],
-        "call_seconds": used["microseconds"] / 1e6,
-    }
+        for mark in counted
+    ]
+    return Change(marks=[mark.removal() for mark in counted], counts=moved, expected=counted)

@@ -72,7 +72,8 @@ class Meter:
             if needs_price:
                 message = "The store is down, so this key's quota in dollars can't be checked."
                 raise GatewayError(503, message, code="store_down") from None
-            journals.work.spawn(journals.add([count._replace(limit=None) for count in counted]))
+            unchecked = Change(counts=[count._replace(limit=None) for count in counted])
+            journals.work.spawn(journals.write_when_possible(unchecked))
 
     def charges(self, spending: Spending) -> list[Count]:
         """With no limit, since a run that has begun may finish."""
@@ -100,7 +101,7 @@ class Meter:
             began, ends = _period(quota.every, now)
             measure = "".join(quota.sum.source.split()) if quota.sum else quota.measure
             key = marks.quota_key(
-                self._caller.key_name, f"{quota.per} {quota.every} {measure} {quota.tool}", began
+                self._caller.key_id, f"{quota.per} {quota.every} {measure} {quota.tool}", began
             )
             field = _field_of(self._caller.user) if quota.per == "user" else ""
             count = Count(

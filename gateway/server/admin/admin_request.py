@@ -1,12 +1,19 @@
 """One request to an admin route."""
 
+import contextlib
+import secrets
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from aiohttp import web
+from pydantic import ValidationError
 
 from gateway.config.fields import parse_moment
+from gateway.config.loader import word_problem
+from gateway.core.audit.changes import open_change
 from gateway.core.errors import bad_request, excerpt
+from gateway.core.journal import marks
+from gateway.core.journal.store import Conflict, Mark
 from gateway.core.jsontext import Json
 from gateway.server.shared.bodies import json_response, read_json
 from gateway.server.shared.service import Handler, Service
@@ -19,13 +26,36 @@ class AdminRequest:
         self.snapshot = service.snapshot()
         self.who = self.snapshot.operator(http, approvers=approvers)
         self.journals = service.journals
-        self.agents = service.agents
+        self.configuration = service.configuration
+        self.erase = service.erase
         self.deferred_calls = service.deferred_calls
         self.ledger = service.ledger
+        self.reports = service.reports
         self.demo_questions = service.demo_questions
         self.pins = service.pins
         self.signals = service.signals
-        self.reload = service.reload
+        self._in_force = service.snapshot
+
+    async def refresh(self) -> None:
+        """Go on with the keys and agents that the store has now."""
+        await self.configuration.refresh()
+        self.snapshot = self._in_force()
+
+    async def change_stored(self, plan: Callable[[], tuple[Mark, Json]], agent_id: str = "") -> None:
+        """Store or remove a key or an agent, in one commit with its entry in the audit trail.
+
+        `plan` gives the mark, and what the trail is to say. It is asked again if another change comes first.
+        """
+        while True:
+            await self.refresh()
+            mark, change = plan()
+            journal = open_change(self.journals, change, self.who, agent_id)
+            journal.stage_marks([mark, marks.settings_version(secrets.token_hex(8))])
+            with contextlib.suppress(Conflict):
+                await journal.save_if([marks.settings_version(self.snapshot.stored.version)])
+                break
+        self.signals.post("stored")
+        await self.refresh()
 
     def moment(self, name: str, default: float) -> float:
         """A query parameter that is a time."""
@@ -56,6 +86,12 @@ def admin_route(service: Service, route: AdminRoute, *, approvers: bool) -> Hand
         return response
 
     return handle
+
+
+def problems_in(error: ValidationError, whole: str) -> list[str]:
+    """What is wrong with a body, which is called `whole` where no one field is at fault."""
+    problems = map(word_problem, error.errors())
+    return [f"{f'`{path[0]}`' if path else whole} {problem}" for path, problem in problems]
 
 
 def moment_in(given: object, name: str) -> float:

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from aiohttp import ETag, web
 from pydantic import ValidationError
 
-from gateway.config.loader import word_problem
 from gateway.core.errors import GatewayError, excerpt
+from gateway.core.journal import marks
+from gateway.core.journal.store import Mark
 from gateway.core.jsontext import Json
 from gateway.core.policy.callers import Scope
 from gateway.core.policy.patterns import matches
 from gateway.core.policy.settings import Agent, check_agent_id
-from gateway.server.admin.admin_request import AdminRequest
+from gateway.server.admin.admin_request import AdminRequest, problems_in
 from gateway.server.shared.bodies import json_response
 
 _READ_ONLY = ("id", "source", "in_file", "version")  # so that what GET gives can be PUT back
@@ -19,7 +20,8 @@ _READ_ONLY = ("id", "source", "in_file", "version")  # so that what GET gives ca
 
 async def list_agents(request: AdminRequest) -> Json:
     """`?versions=true` adds what an editor needs to save with a condition."""
-    await (agents := request.agents).refresh()
+    await request.refresh()
+    agents = request.snapshot.agents
     listed = [_describe(request, name) for name in agents.all()]
     for agent in listed if request.http.query.get("versions") == "true" else ():
         agent |= {"version": agents.version(agent["id"]), "in_file": agent["id"] in agents.from_file}
@@ -27,7 +29,7 @@ async def list_agents(request: AdminRequest) -> Json:
 
 
 async def get(request: AdminRequest) -> web.Response:
-    await request.agents.refresh()
+    await request.refresh()
     return _with_version(request, request.http.match_info["id"])
 
 
@@ -43,9 +45,9 @@ async def put(request: AdminRequest) -> web.Response:
 
 
 async def delete(request: AdminRequest) -> Json:
-    agents, agent_id = request.agents, request.http.match_info["id"]
     await request.fields()
-    await agents.refresh()
+    await request.refresh()
+    agents, agent_id = request.snapshot.agents, request.http.match_info["id"]
     if not agents.is_stored(agent_id):
         remedy = " Remove it from the file." if agent_id in agents.from_file else ""
         raise GatewayError(404, f"There is no stored agent `{excerpt(agent_id)}`.{remedy}")
@@ -74,11 +76,19 @@ async def _change(request: AdminRequest, agent_id: str, agent: Agent | None) -> 
     def is_among(version: str | None, tags: Sequence[ETag]) -> bool:
         return version is not None and any(tag.value in ("*", version) for tag in tags)
 
-    def is_expected(version: str | None) -> bool:
-        return (wanted is None or is_among(version, wanted)) and not is_among(version, unwanted or ())
+    def plan() -> tuple[Mark, Json]:
+        agents = request.snapshot.agents
+        version = agents.version(agent_id)
+        if (wanted is not None and not is_among(version, wanted)) or is_among(version, unwanted or ()):
+            state = "exists, and is not as you last saw it" if version else "no longer exists"
+            raise GatewayError(
+                412, f"The agent `{agent_id}` {state}. Nothing was changed.", code="agent_changed"
+            )
+        before, after = agents.all().get(agent_id), agent or agents.from_file.get(agent_id)
+        change = {"before": before and before.model_dump(), "after": after and after.model_dump()}
+        return marks.agent(agent_id, agent.model_dump() if agent else None), change
 
-    await request.agents.change(agent_id, agent, request.who, is_expected)
-    request.signals.post("agents")
+    await request.change_stored(plan, agent_id)
 
 
 def _read(request: AdminRequest, body: Json) -> tuple[Agent | None, list[str]]:
@@ -91,10 +101,7 @@ def _read(request: AdminRequest, body: Json) -> tuple[Agent | None, list[str]]:
     try:
         agent = Agent.model_validate({name: value for name, value in body.items() if name not in _READ_ONLY})
     except ValidationError as error:
-        problems = (word_problem(detail) for detail in error.errors())
-        return None, errors + [
-            f"{f'`{path[0]}`' if path else 'the agent'} {problem}" for path, problem in problems
-        ]
+        return None, errors + problems_in(error, "the agent")
     return agent, errors + _misfits(request, agent)
 
 
@@ -120,12 +127,12 @@ def _misfits(request: AdminRequest, agent: Agent) -> list[str]:
 
 def _with_version(request: AdminRequest, agent_id: str) -> web.Response:
     response = json_response(_describe(request, agent_id))
-    response.etag, response.headers["Cache-Control"] = request.agents.version(agent_id), "no-store"
+    response.etag, response.headers["Cache-Control"] = request.snapshot.agents.version(agent_id), "no-store"
     return response
 
 
 def _describe(request: AdminRequest, agent_id: str) -> Json:
-    if (agent := request.agents.get(agent_id)) is None:
+    if (agent := request.snapshot.agents.get(agent_id)) is None:
         raise GatewayError(404, f"There is no agent `{excerpt(agent_id)}`.")
-    source = "store" if agent_id in request.agents.stored else "file"
+    source = "store" if request.snapshot.agents.is_stored(agent_id) else "file"
     return {"id": agent_id, **agent.model_dump(), "source": source}

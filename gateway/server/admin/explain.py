@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from gateway.apis.checks import optional, require
-from gateway.config.access import ClientKey
 from gateway.core.audit import claims
 from gateway.core.calls.called import Called
 from gateway.core.calls.check import Checked, Circumstances, check
@@ -78,29 +77,29 @@ def _caller(request: AdminRequest, tool: CatalogTool, body: Json) -> Caller:
     key_name, agent_id, user = (
         optional(body.get(name), name, str) or "" for name in ("key", "agent", "user")
     )
-    if (key := _key(request, key_name)) is None and key_name not in ("", ADMIN):
+    if (key := request.snapshot.keys.get(key_name)) is None and key_name not in ("", ADMIN):
         raise bad_request("key", "names no key")
-    if agent_id and request.agents.get(agent_id) is None:
+    if agent_id and request.snapshot.agents.get(agent_id) is None:
         raise bad_request("agent", "names no agent")
     caller = Caller(key_name, agent_id, user, groups=tuple(_texts(body, "groups")), is_verified=bool(user))
     caller = replace(caller, claims=to_text(optional(body.get("claims"), "claims", dict) or {}))
+    if key is not None and key.jwt:
+        caller = replace(caller, token="(the user's)")
     if agent_id or key is None:
         return caller
-    as_agents = (replace(caller, agent_id=name) for name in key.agents or () if request.agents.get(name))
+    as_agents = (
+        replace(caller, agent_id=name) for name in key.agents or () if request.snapshot.agents.get(name)
+    )
     return next((one for one in as_agents if not _why_not_offered(request, tool, one)), caller)
 
 
 def _why_not_offered(request: AdminRequest, tool: CatalogTool, caller: Caller) -> str | None:
-    key, agent = _key(request, caller.key_name), request.agents.get(caller.agent_id)
+    key, agent = request.snapshot.keys.get(caller.key_name), request.snapshot.agents.get(caller.agent_id)
     if key is not None and key.require_user and not caller.user:
         return "This key must name its user."
     if (caller.key_name, key, agent) == (ADMIN, None, None):
         return None  # the admin's direct calls reach every tool
     return why_not_offered(tool.names, key, caller.agent_id, agent, plugin=tool.server.options.plugin)
-
-
-def _key(request: AdminRequest, name: str) -> ClientKey | None:
-    return next((key for key in request.snapshot.settings.keys if key.name == name), None)
 
 
 def _texts(body: Json, name: str) -> list[str]:

@@ -73,6 +73,13 @@ paths:
   /mcp/{agent}:
     parameters: [{name: agent, in: path, required: true, schema: {type: string}}]
     post: *rpc
+  /.well-known/oauth-protected-resource: &resource
+    get: &metadata {summary: "Where an MCP client's user signs in (RFC 9728)", security: [], responses: {"200": {description: The metadata.}, default: *error}}
+  /.well-known/oauth-protected-resource/mcp: *resource
+  /.well-known/oauth-protected-resource/mcp/: *resource
+  /.well-known/oauth-protected-resource/mcp/{agent}:
+    parameters: [{name: agent, in: path, required: true, schema: {type: string}}]
+    get: *metadata
   /v1/sign-in:
     post:
       summary: Claim a user's sign-in to a tool server, with the code that its last page showed
@@ -186,6 +193,40 @@ paths:
             application/json:
               schema: {required: [data], properties: {data: {type: array, items: {$ref: "#/components/schemas/Approval"}}}}
         default: *error
+    post:
+      summary: Make one decision on several calls of one run, such as a script's. It holds for all or none.
+      security: *approver
+      requestBody:
+        content: {application/json: {schema: {required: [ids, approve], properties: {ids: *texts, approve: {type: boolean}, reason: *text}}}}
+      responses: *done
+  /admin/approvals/decided:
+    get: {summary: "This operator's last 100 decisions, each with what came of its `call`", security: *approver, responses: *done}
+  /admin/keys:
+    get: {summary: "List the keys, with their `source` and `last_used`", responses: *done}
+    post:
+      summary: Make a key. Its secret is shown this once.
+      requestBody: &key_settings
+        description: "A key's settings as in the file, without `key` and `jwt`, and optionally `expires` in Unix seconds."
+        content: {application/json: {schema: {type: object}}}
+      responses: {"201": {description: "Its `name` and its secret, `key`."}, default: *error}
+  /admin/keys/{name}:
+    parameters: *name
+    put: {summary: Replace a stored key's settings, requestBody: *key_settings, responses: *done}
+    delete: {summary: Revoke a stored key, responses: *done}
+  /admin/keys/{name}/rotate:
+    parameters: *name
+    post:
+      summary: Give a stored key a new secret
+      requestBody: {content: {application/json: {schema: {properties: {grace: {type: number, default: 3600, description: Seconds for which the old one lasts.}}}}}}
+      responses: *done
+  /admin/users/{user}:
+    parameters: [{name: user, in: path, required: true, schema: *text}]
+    delete:
+      summary: Erase one person. It is a 409 while a call of theirs runs.
+      parameters: [{name: key, in: query, schema: *text, description: Only under this key.}]
+      responses: *done
+  /admin/upstreams:
+    get: {summary: "Each upstream's `name`, `up` and `last_error`, as this process has seen them", responses: *done}
   /admin/approvals/{id}:
     parameters: *id
     post:
@@ -285,9 +326,13 @@ paths:
         - {name: by, in: query, schema: {enum: [user, key, agent, model, tool], default: key}}
         - *since
         - *until
+        - {name: step, in: query, schema: {enum: [minute, hour, day]}, description: "The overview's range, in place of those two."}
+        - {name: order, in: query, schema: {enum: [tokens, cost, calls, requests], default: tokens}}
+        - {name: search, in: query, schema: *text, description: A part of the name.}
+        - {name: limit, in: query, schema: {type: integer}}
       responses:
         "200":
-          description: The most tokens first.
+          description: The heaviest first. `count` and `total` cover the rows past `limit` too.
           content:
             application/json:
               schema: {required: [data], properties: {data: {type: array, items: {$ref: "#/components/schemas/Usage"}}}}
@@ -301,7 +346,7 @@ paths:
     parameters: [{name: digest, in: path, required: true, schema: *text}]
     get: {summary: "One of a call's `images`, as a data `url`", responses: *done}
   /admin/setup:
-    get: {summary: The names and agents of the `keys`, responses: *done}
+    get: {summary: "The names of the `keys`, and any `store_error` or `file_error`", responses: *done}
   /admin/reload:
     post: {summary: Reload the file. A bad one is a 400 and changes nothing., responses: *done}
   /admin/openapi.json:
@@ -371,6 +416,7 @@ components:
       properties:
         id: *text
         run: *text
+        script: *maybe_text
         tool: *text
         server: *text
         arguments: {type: object}
@@ -390,7 +436,7 @@ components:
       properties:
         id: *text
         time: *moment
-        api: {enum: [chat, responses, messages, tools, mcp, config]}
+        api: {enum: [chat, responses, messages, tools, mcp, config, relay, count_tokens, sign-in]}
         caller: {properties: {key: *text, agent: *text, user: *text}}
         key: *text
         agent: *text
@@ -400,6 +446,11 @@ components:
         model: *text
         status: {type: [integer, "null"], description: "499 if the client hung up; null while it has not ended."}
         error: *maybe_text
+        failed: {type: boolean, description: Its client got an error in place of an answer.}
+        question: &transcript {type: string, description: "Only in one run's own answer, and under `audit.transcripts`."}
+        answer: *transcript
+        next: {type: array, items: *text, description: The runs that went on from its answer.}
+        last_round: {type: [object, "null"], description: "The `seconds`, `tokens` and `cost_usd` of the round that answered."}
         asked_the_user: {type: boolean}
         finish_reason: *maybe_text
         seconds: &maybe_number {type: [number, "null"]}
@@ -411,7 +462,7 @@ components:
         cost_usd: *maybe_number
         calls: {type: array, items: {$ref: "#/components/schemas/Call"}}
         change: {type: [object, "null"], description: "An agent `before` and `after`, a reload's `sections`, tools `accepted` or a claim `released`."}
-        timeline: {type: array, items: {properties: {time: *moment, text: *text, calls: *texts}}}
+        timeline: {type: array, items: {properties: {time: *moment, text: *text, calls: *texts, seconds: *maybe_number, tokens: *maybe_number, cost_usd: *maybe_number}}}
     Usage:
       required: [name, requests, tokens, cost_usd, calls, failed_calls]
       additionalProperties: false
@@ -436,6 +487,9 @@ components:
         state: {enum: [waiting, approved, running, done, abandoned]}
         waiting_for: *maybe_text
         approvers_reason: *maybe_text
+        is_script: {type: boolean}
+        kept: {type: [integer, "null"], description: The characters of a result that is kept apart.}
+        files: {type: array, items: {properties: {type: *maybe_text, size: {type: integer}, link: *maybe_text}}}
         joined: {type: [string, "null"], description: The id of the same call that waited already.}
         outcome: *maybe_text
         result: *maybe_text

@@ -2,7 +2,18 @@
 
 from aiohttp import web
 
-from gateway.server.admin import agents, approvals, explain, pages, permissions, runs, servers, usage
+from gateway.server.admin import (
+    agents,
+    approvals,
+    explain,
+    keys,
+    pages,
+    permissions,
+    runs,
+    servers,
+    usage,
+    users,
+)
 from gateway.server.admin.admin_request import AdminRoute, admin_route
 from gateway.server.shared.service import Service
 
@@ -16,6 +27,15 @@ _ROUTES: list[tuple[str, str, AdminRoute]] = [
     ("GET", "/admin/runs/{id}", runs.get_run),
     ("GET", "/admin/approvals", approvals.list_pending),
     ("POST", "/admin/approvals/{id}", approvals.decide),
+    ("POST", "/admin/approvals", approvals.decide_several),
+    ("GET", "/admin/approvals/decided", approvals.list_decided),
+    ("GET", "/admin/keys", keys.list_keys),
+    ("POST", "/admin/keys", keys.create),
+    ("PUT", "/admin/keys/{name}", keys.change),
+    ("DELETE", "/admin/keys/{name}", keys.revoke),
+    ("POST", "/admin/keys/{name}/rotate", keys.rotate),
+    ("DELETE", "/admin/users/{user:.+}", users.erase),
+    ("GET", "/admin/upstreams", servers.list_upstreams),
     ("POST", "/admin/explain", explain.explain),
     ("GET", "/admin/servers", servers.list_servers),
     ("POST", "/admin/servers/{name}/login", servers.login),

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from gateway.core.audit.views import describe, in_full
 from gateway.core.calls.trail import Trail
 from gateway.core.errors import GatewayError, Outcome, bad_request, excerpt
+from gateway.core.journal import marks
 from gateway.core.journal.run_ids import first_run_id
 from gateway.core.jsontext import Json
 from gateway.server.admin.admin_request import AdminRequest
@@ -47,7 +48,8 @@ async def list_runs(request: AdminRequest) -> Json:
 async def get_run(request: AdminRequest) -> Json:
     for journal in (await request.journals.load([request.http.match_info["id"]])).values():
         trail = await Trail.of([journal.record], request.journals.store)
-        return in_full(journal.record, trail)
+        found = await request.journals.store.lookup([key := marks.next_turns_key(journal.record.id)])
+        return in_full(journal.record, trail) | {"next": sorted(found.get(key, ()))}
     raise GatewayError(404, "There is no such run.")
 
 

@@ -1,4 +1,4 @@
-"""`/admin/servers`, `/admin/setup` and `/admin/reload`: the configuration in force."""
+"""`/admin/servers`, `/admin/upstreams`, `/admin/setup` and `/admin/reload`: the configuration in force."""
 
 from gateway.apis.checks import optional
 from gateway.core.audit import pins
@@ -53,9 +53,23 @@ def _describe(tool: CatalogTool, policy: Policy) -> Json:
     return tool.describe() | {"own_name": tool.names.own, "permission": permission, **for_the_guard}
 
 
+async def list_upstreams(request: AdminRequest) -> Json:
+    return {"data": [health._asdict() for health in request.snapshot.upstreams()]}
+
+
 async def setup(request: AdminRequest) -> Json:
-    keys = [{"name": key.name, "agents": key.agents} for key in request.snapshot.settings.keys]
-    return {"keys": keys, "demo_questions": request.demo_questions}
+    """What the console needs to know of the gateway as a whole. It reads nothing from the store."""
+    snapshot = request.snapshot
+    return {
+        "keys": [{"name": key.name, "agents": key.agents} for key in snapshot.keys.values()],
+        "needs_key": snapshot.settings.needs_key,
+        "transcripts": snapshot.keeps_transcripts,
+        "retention": snapshot.settings.trail_retention,
+        "store_error": request.journals.lease.trouble
+        and snapshot.results.redactor.error(request.journals.lease.trouble),
+        "file_error": request.configuration.rejection,
+        "demo_questions": request.demo_questions,
+    }
 
 
 async def login(request: AdminRequest) -> Json:
@@ -77,7 +91,8 @@ async def accept(request: AdminRequest) -> Json:
 async def reload(request: AdminRequest) -> Json:
     await request.fields()
     try:
-        await request.reload()
+        await request.configuration.reload()
     except SetupError as error:
         raise GatewayError(400, str(error), code="invalid_configuration") from None
+    request.signals.post("file")
     return {"reloaded": True}

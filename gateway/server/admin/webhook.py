@@ -1,4 +1,4 @@
-"""Tells another system of each approval that waits for an operator. No run ever waits for this.
+"""Tells another system of each approval that waits for an operator, and how it ended. No run waits for this.
 
 Requests are signed as Standard Webhooks (https://www.standardwebhooks.com) describes.
 """
@@ -12,7 +12,10 @@ import time
 import aiohttp
 
 from gateway.config.access import signing_key
-from gateway.core.jsontext import Json, dumps
+from gateway.core.calls import approvals
+from gateway.core.journal.news import Happened, News
+from gateway.core.journal.record import Record
+from gateway.core.jsontext import Json, dumps, given
 from gateway.core.tasks import Tasks
 from gateway.http_client.client import explain, open_session
 
@@ -34,21 +37,27 @@ class Webhook:
         self._session = open_session(url)
         self._sending = Tasks()
 
-    def announce(self, notice: Json) -> None:
-        self._sending.spawn(self._deliver(notice))
+    def hear(self, record: Record, news: News) -> None:
+        call = news.call
+        if call is None or call.approval is None:
+            return
+        notice = approvals.notice_of(record, call, call.report, call.approval)
+        if news.what is Happened.APPROVAL_ASKED:
+            self._sending.spawn(self._deliver(notice["id"], {"type": "approval.requested", **notice}))
+        elif news.what is Happened.APPROVAL_ENDED:
+            about = given(notice, "id", "run", "tool", "server") | approvals.ending_of(call.approval)
+            self._sending.spawn(self._deliver(f"{notice['id']}_ended", {"type": "approval.ended", **about}))
 
     async def close(self) -> None:
-        await self._sending.close()
+        await self._sending.close(grace=1)
         await self._session.close()
 
-    async def _deliver(self, notice: Json) -> None:
+    async def _deliver(self, message_id: str, event: Json) -> None:
         for pause in _PAUSES:
             await asyncio.sleep(pause)
-            if (
-                problem := await self._send(notice["id"], dumps({"type": "approval.requested", **notice}))
-            ) is None:
+            if (problem := await self._send(message_id, dumps(event))) is None:
                 return
-        log.warning("The approvals webhook was not told of %s: %s", notice["id"], problem)
+        log.warning("The approvals webhook was not told of %s: %s", message_id, problem)
 
     async def _send(self, message_id: str, body: bytes) -> str | None:
         now = str(int(time.time()))

@@ -46,7 +46,7 @@ async def call(client: ClientRequest, tools: OwnTools, message: Message) -> web.
 
         try:
             with await DirectRun.open(request, client.snapshot, client.journals, client.watcher) as run:
-                client.run_id = run.id
+                client.joined(run)
                 made = await run.answer(lambda _: 200, _Progress(message, stream).tell)
                 if made.awaits("user"):
                     response = await send(_question(made))

@@ -1,16 +1,18 @@
 """`POST /mcp` and `POST /mcp/{agent}`."""
 
 import secrets
+from functools import partial
 
 from aiohttp import web
 
 from gateway.core.catalog.catalog import CatalogTool
 from gateway.core.errors import GatewayError, excerpt
 from gateway.core.jsontext import Json
-from gateway.server.mcp import calls, messages
+from gateway.server.mcp import calls, messages, sign_in
 from gateway.server.mcp.messages import Message, RpcError, as_rpc_error
 from gateway.server.shared.bodies import error_response, json_response
 from gateway.server.shared.client_request import ClientRequest, client_route
+from gateway.server.shared.gate import guarded
 from gateway.server.shared.origins import check_origin
 from gateway.server.shared.own_tools import OwnTools
 from gateway.server.shared.service import Service
@@ -21,17 +23,24 @@ _NOT_TO_BE_SHARED = {"ttlMs": 0, "cacheScope": "private"}  # the list is this ca
 
 def routes(service: Service) -> list[web.RouteDef]:
     handler = client_route(service, "mcp", _serve, render=_as_rpc_error)
-    return [web.post(path, handler) for path in ("/mcp", "/mcp/", "/mcp/{agent:.+}")]
+    paths = ("/mcp", "/mcp/", "/mcp/{agent:.+}")
+    described = [
+        web.get(sign_in.WELL_KNOWN + path, partial(sign_in.metadata, service)) for path in ("", *paths)
+    ]
+    return [*(web.post(path, handler) for path in paths), *guarded(service, described)]
 
 
-def _as_rpc_error(_: ClientRequest, error: GatewayError) -> web.Response:
-    return error_response(as_rpc_error(error), RpcError.as_json)
+def _as_rpc_error(client: ClientRequest, error: GatewayError) -> web.Response:
+    response = error_response(as_rpc_error(error), RpcError.as_json)
+    if error.status == 401:
+        response.headers["WWW-Authenticate"] = sign_in.challenge(client.http, client.snapshot.settings)
+    return response
 
 
 async def _serve(client: ClientRequest) -> web.StreamResponse:
     check_origin(client.http, client.snapshot.settings)
     tools = OwnTools(client, client.http.match_info.get("agent"))
-    client.watcher.identified(tools.caller(), "")
+    client.identified(tools.caller(), "")
     message = messages.parse(await client.body(), client.http.headers)
     if message.id is None:
         if message.method == "notifications/cancelled":

@@ -40,7 +40,8 @@ class Delivery:
     async def _open(self) -> Run:
         client = self._client
         run = await Run.open(self._request, client.snapshot, client.journals, client.watcher)
-        client.run_id = self._encoder.run_id = run.id
+        client.joined(run)
+        self._encoder.run_id = run.id
         return run
 
     async def _whole(self) -> web.StreamResponse:

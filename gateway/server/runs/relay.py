@@ -9,7 +9,7 @@ from aiohttp import web
 
 from gateway.apis.checks import optional
 from gateway.core.errors import ClientGone, GatewayError
-from gateway.core.journal.store import Count
+from gateway.core.journal.store import Change, Count
 from gateway.core.model import RelayRequest, Spending
 from gateway.core.usage.quotas import Meter
 from gateway.server.shared.bodies import json_object
@@ -32,7 +32,7 @@ async def relay(client: ClientRequest) -> web.StreamResponse:
     else:
         kind = http.headers["Content-Type"]
         model = found[1].decode(errors="replace") if (found := _MODEL_FIELD.search(data)) else None
-    client.watcher.identified(caller := client.caller({}), model or "")
+    client.identified(caller := client.caller({}), model or "")
     path, meter, charges = http.path.removeprefix("/v1/"), Meter(client.key.quotas, caller), list[Count]()
     if meter.counts_dollars and (
         not model or kind != "application/json" or path.startswith(("audio/", "images/"))
@@ -56,7 +56,7 @@ async def relay(client: ClientRequest) -> web.StreamResponse:
         http.transport.close()  # with no last chunk, the client can tell that the body is not whole
     finally:
         if charges:
-            await asyncio.shield(client.journals.add(charges))
+            await asyncio.shield(client.journals.write_when_possible(Change(counts=charges)))
     return response
 
 

@@ -85,6 +85,18 @@ class ResponseStore:
         return {key: loads_own(owners[self._owner]) for key, owners in found.items() if self._owner in owners}
 
 
+async def removal_of_responses(journals: Journals, run_ids: Sequence[str]) -> list[Mark]:
+    """The marks that delete these runs' responses, whoever's they are."""
+    removals = []
+    for key, owners in (await journals.store.lookup(list(map(_key, run_ids)))).items():
+        for owner, kept in owners.items():
+            removals += [
+                marks.response(key, owner, None),
+                *await Histories(journals).letting_go(key, loads_own(kept)),
+            ]
+    return removals
+
+
 def _is_reference(item: Json) -> bool:
     return item.get("type") == "item_reference" or (
         not item.get("type") and "id" in item and "role" not in item

@@ -30,7 +30,7 @@ async def call_tool(client: ClientRequest) -> web.StreamResponse:
     name, arguments = client.http.match_info["name"], data.decode(errors="surrogateescape")
     request = OwnTools(client).request_to_call(name, arguments)
     with await DirectRun.open(request, client.snapshot, client.journals, client.watcher) as run:
-        client.run_id = run.id
+        client.joined(run)
         call = await run.answer(_status_of)
         response = await client.send(_response(await run.whole_result(call)))
         run.delivered()

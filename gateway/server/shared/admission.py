@@ -5,6 +5,7 @@ from typing import NamedTuple
 from aiohttp import web
 
 from gateway.config.access import ClientKey, proof_of
+from gateway.config.stored_keys import PREFIX
 from gateway.core.errors import GatewayError
 from gateway.core.policy.settings import Limits
 from gateway.server.shared.credentials import BadToken, Holder, bearer, unauthorized
@@ -38,7 +39,12 @@ async def by_key(http: web.BaseRequest, snapshot: ServedSnapshot) -> Admitted:
     if found := snapshot.clients.holder(bearer(http)) or snapshot.clients.holder(
         bearer(http, _ANTHROPICS_HEADER)
     ):
-        return await _admit(http, snapshot, *found)
+        key, proof = found
+        if snapshot.access.has_ended(proof):
+            raise unauthorized("This key has expired, or has been replaced by a newer one.")
+        return await _admit(http, snapshot, key, proof)
+    if snapshot.stored.keys is None and (bearer(http) or bearer(http, _ANTHROPICS_HEADER)).startswith(PREFIX):
+        raise GatewayError(503, "The store is down, so this key can't be checked.", code="store_down")
     refusals = []
     for key in snapshot.settings.keys:
         if key.jwt and not key.key and "." in bearer(http, key.jwt.header):
@@ -62,9 +68,16 @@ async def _holder(http: web.BaseRequest, snapshot: ServedSnapshot, key_name: str
     if not (token := bearer(http, header)):
         raise unauthorized(f"This key needs the user's token too, in the header {header}.")
     try:
-        return await snapshot.token_checkers[key_name].holder(token)
+        return await snapshot.token_checkers[key_name].holder(token, _own_urls(http, snapshot))
     except BadToken as flaw:
         raise unauthorized(f"The token is refused: {flaw}.") from None
+
+
+def _own_urls(http: web.BaseRequest, snapshot: ServedSnapshot) -> list[str]:
+    """An MCP client asks for a token whose audience is the URL that it connects to."""
+    if http.path != "/mcp" and not http.path.startswith("/mcp/"):
+        return []
+    return [snapshot.settings.address + path for path in ("/mcp", http.rel_url.raw_path)]
 
 
 def as_the_admin(http: web.BaseRequest, snapshot: ServedSnapshot) -> Admitted:

@@ -8,9 +8,10 @@ from aiohttp import web
 from gateway.config.access import ClientKey
 from gateway.core.errors import HUNG_UP, ClientGone, GatewayError, bad_request, excerpt
 from gateway.core.journal import marks
+from gateway.core.journal.entries import RunOpened
 from gateway.core.journal.leases import RETRY_WINDOW
 from gateway.core.journal.run_ids import new_run_id
-from gateway.core.journal.store import Change
+from gateway.core.journal.store import Change, Conflict, StoreDown
 from gateway.core.jsontext import Json
 from gateway.core.memory.fingerprints import caller_digest
 from gateway.core.messages.request import ModelRequest
@@ -18,6 +19,7 @@ from gateway.core.model import ACCOUNT_HEADERS
 from gateway.core.policy.callers import Caller, Scope
 from gateway.core.policy.settings import Agent
 from gateway.core.request import NO_CONVERSATION, DirectCall, RunRequest
+from gateway.core.retries.attempt import Attempt, ending_in
 from gateway.core.usage.quotas import OverQuota
 from gateway.server.clients.sdk_tries import SdkTry
 from gateway.server.clients.threads import thread_in
@@ -25,6 +27,7 @@ from gateway.server.shared import admission, gate
 from gateway.server.shared.admission import ANONYMOUS
 from gateway.server.shared.bodies import as_gateway_error, json_object, read_bytes
 from gateway.server.shared.identity import identify
+from gateway.server.shared.rates import RateLimiter
 from gateway.server.shared.service import Handler, Service
 
 RUN_ID = "x-gateway-run-id"
@@ -39,16 +42,19 @@ class ClientRequest:
         self.http = http
         self.snapshot = service.snapshot()
         self.journals = service.journals
-        self.agents = service.agents
+        self.agents = self.snapshot.agents
         self.api = api
         self.by_admin = by_admin
         self.admitted = admission.NOBODY
         self.key: ClientKey = ANONYMOUS
         self.run_id = new_run_id()
+        self.has_run = False  # one has been opened or resumed for it
         self.watcher = service.watch(api, http.headers)
         self.error: GatewayError | None = None
         self.sdk_try = SdkTry(http.headers)
         self._via = service.via
+        self._caller: Caller | None = None
+        self._model = ""
         self._upstream_headers: Mapping[str, str] | None = None
 
     async def body(self) -> bytes:
@@ -71,6 +77,14 @@ class ClientRequest:
 
     def caller(self, body: Json, agent_id: str = "") -> Caller:
         return identify(self.admitted, self.http.headers, body, agent_id)
+
+    def identified(self, caller: Caller, model: str) -> None:
+        self._caller, self._model = caller, model
+        self.watcher.identified(caller, model)
+
+    def joined(self, run: Attempt) -> None:
+        """From now on the request goes by this run's id, which may be an earlier request's."""
+        self.run_id, self.has_run = run.id, True
 
     def scope(self, agent: Agent | None, caller: Caller | None = None) -> Scope:
         """With a caller, it leaves out the tools that the rules always deny them."""
@@ -102,7 +116,7 @@ class ClientRequest:
         """The request for a model's answer or one tool's result, with what the headers and the key add."""
         is_conversation = isinstance(wanted, ModelRequest)
         ask = wanted if isinstance(wanted, ModelRequest) else NO_CONVERSATION
-        self.watcher.identified(caller, agent.model_id if agent else ask.model)
+        self.identified(caller, agent.model_id if agent else ask.model)
         if self.key.require_user and not caller.user:
             header = self.key.user_header or (None if is_conversation else "X-Gateway-User")
             where = f"the header {header}" if header else "the field `user`"
@@ -147,6 +161,16 @@ class ClientRequest:
             refusal = marks.refusal(self._refusal_key(), self.run_id, RETRY_WINDOW)
             await self.journals.store.commit(Change(marks=[refusal]))
 
+    async def record_refusal(self, error: GatewayError, rates: RateLimiter) -> None:
+        """Make a run of a request that was refused before it had one."""
+        if await rates.may_record_a_refusal(self.key.id):
+            caller, thread = self._caller or self.caller({}), thread_in(self.http.headers)
+            opening = RunOpened.by(caller, self.journals.lease.process, self.api, self._model, thread)
+            journal = self.journals.open(self.run_id, opening)
+            journal.stage(ending_in(error))
+            with contextlib.suppress(Conflict, StoreDown):
+                await journal.save_if([])
+
     def _refusal_key(self) -> str:
         return marks.refusal_key(caller_digest(self.caller({})), self.sdk_try.body_digest())
 
@@ -185,15 +209,16 @@ def client_route(
         gate.check(client.http, service)
         if by_admin:
             client.admitted = admission.as_the_admin(client.http, client.snapshot)
-        elif client.snapshot.settings.keys:
+        elif client.snapshot.settings.needs_key:
             client.admitted = await admission.by_key(client.http, client.snapshot)
         else:
             client.admitted = admission.anonymously(client.http, client.snapshot)
         client.key = key = client.admitted.key
+        service.ledger.note_use(key.id)
         admission.check_room(service.traffic, client.snapshot.limits)
         if key.requests_per_minute:
             client.watcher.identified(Caller(key.name), "")
-            await service.rates.check(key.name, key.requests_per_minute)
+            await service.rates.check(key.id, key.requests_per_minute)
         return await route(client)
 
     async def handle(http: web.Request) -> web.StreamResponse:
@@ -212,6 +237,9 @@ def client_route(
             await client.note_refusal(status)
         finally:
             client.watcher.ended(client.run_id, status, client.error.message if client.error else None)
+        is_known = client.admitted is not admission.NOBODY and http.method == "POST"
+        if client.error and client.error.status >= 400 and is_known and not client.has_run:
+            service.journals.work.spawn(client.record_refusal(client.error, service.rates))
         if not response.prepared:
             response.headers[RUN_ID] = client.run_id
         return response

@@ -1,11 +1,11 @@
 """Bearer tokens, and whose they are."""
 
-import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from aiohttp import web
 
+from gateway.config.access import hash_of
 from gateway.core.errors import GatewayError
 from gateway.core.jsontext import Json
 
@@ -15,11 +15,11 @@ T = TypeVar("T")
 class Keyring(Generic[T]):
     """Tokens are compared as hashes, so the time that a comparison takes tells nothing of a key."""
 
-    def __init__(self, holders: Mapping[str, T]) -> None:
-        self._holders = {_hashed(key): holder for key, holder in holders.items()}
+    def __init__(self, by_secret: Mapping[str, T], by_hash: Mapping[str, T] | None = None) -> None:
+        self._holders = {**(by_hash or {}), **{hash_of(key): holder for key, holder in by_secret.items()}}
 
     def holder(self, token: str) -> T | None:
-        return self._holders.get(_hashed(token)) if token else None
+        return self._holders.get(hash_of(token)) if token else None
 
 
 class BadToken(Exception):
@@ -32,10 +32,11 @@ class Holder(NamedTuple):
     user: str
     groups: tuple[str, ...] | None  # None: they did not fit in the token
     claims: Json
+    token: str
 
 
 class Checker(Protocol):
-    async def holder(self, token: str) -> Holder: ...
+    async def holder(self, token: str, other_audiences: Sequence[str] = ()) -> Holder: ...
 
 
 def bearer(request: web.BaseRequest, header: str = "Authorization") -> str:
@@ -48,7 +49,3 @@ def bearer(request: web.BaseRequest, header: str = "Authorization") -> str:
 
 def unauthorized(message: str) -> GatewayError:
     return GatewayError(401, message, code="invalid_api_key", headers={"WWW-Authenticate": "Bearer"})
-
-
-def _hashed(token: str) -> bytes:
-    return hashlib.sha256(token.encode(errors="surrogatepass")).digest()

@@ -5,6 +5,7 @@ On a key that can verify users, that word only keeps callers apart: it is no use
 other key it is the user, since the key's holder is all that the gateway has to go by.
 """
 
+from functools import partial
 from urllib.parse import unquote
 
 from multidict import CIMultiDictProxy
@@ -20,19 +21,17 @@ _MAX_USER_CHARS = 4096
 def identify(admitted: Admitted, headers: CIMultiDictProxy[str], body: Json, agent_id: str) -> Caller:
     """The caller of a request that has been let in."""
     key, credential, proof, holder = admitted
+    caller = partial(Caller, key.name, agent_id, credential=credential, proof=proof, key_serial=key.serial)
     if holder is not None:
-        user, groups, claims = holder.user, holder.groups, to_text(holder.claims)
-        return Caller(key.name, agent_id, user, credential, proof, groups, is_verified=True, claims=claims)
-
+        claims = to_text(holder.claims)
+        return caller(holder.user, groups=holder.groups, is_verified=True, claims=claims, token=holder.token)
     groups = _groups_in(headers, key.groups_header) if key.groups_header else ()
     if key.user_header and headers.get(key.user_header):
-        user = headers[key.user_header]
-        return Caller(key.name, agent_id, user, credential, proof, groups, is_verified=True)
-
+        return caller(headers[key.user_header], groups=groups, is_verified=True)
     names = _unverified_names(headers, body)
     if key.names_users or not names:
-        return Caller(key.name, agent_id, "", credential, proof, groups, aliases=names)
-    return Caller(key.name, agent_id, names[0], credential, proof, groups, aliases=names[1:])
+        return caller("", groups=groups, aliases=names)
+    return caller(names[0], groups=groups, aliases=names[1:])
 
 
 def _unverified_names(headers: CIMultiDictProxy[str], body: Json) -> tuple[str, ...]:

@@ -15,6 +15,8 @@ class Lineage:
         self.known: dict[str, str] = {}  # by the key's name
 
     async def first_secret(self, key: ClientKey) -> str:
+        if key.serial:  # the store has only hashes of its secrets
+            return f"stored key {key.serial}"
         if not key.key:  # its tokens change all the time
             return f"tokens of {key.jwt and key.jwt.issuer}"
         try:

@@ -50,7 +50,9 @@ def admit(origin: str, response: web.StreamResponse, settings: Settings) -> None
             for name in response.headers
             if name.lower().startswith(("x-gateway-", "x-request-id", "x-ratelimit-", "mcp-"))
         ]
-        response.headers["Access-Control-Expose-Headers"] = ", ".join([*ours, "retry-after"])
+        response.headers["Access-Control-Expose-Headers"] = ", ".join(
+            [*ours, "retry-after", "www-authenticate"]
+        )
         response.headers["Vary"] = "Origin"
 
 

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import math
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import aiohttp
@@ -44,10 +45,11 @@ class TokenChecker:
         if self._key_set is not None:
             await self._key_set.close()
 
-    async def holder(self, token: str) -> Holder:
+    async def holder(self, token: str, other_audiences: Sequence[str] = ()) -> Holder:
         """Raises BadToken, or a 503 if there is no telling."""
         try:
             claims = await self._claims(token)
+            self._check_audience(claims, other_audiences)
         except jwt.MissingRequiredClaimError as error:
             raise BadToken(f"it has no `{error.claim}`") from None
         except (jwt.PyJWTError, ValueError, TypeError, OverflowError) as error:
@@ -63,11 +65,20 @@ class TokenChecker:
         if type(user) not in (str, int) or user == "":
             raise BadToken(f"it names no user in `{self._settings.user_claim}`")
         if _has_overflowed(claims, self._settings.groups_claim):
-            return Holder(str(user), None, claims)
+            return Holder(str(user), None, claims, token)
         groups = [] if groups is None else [groups] if isinstance(groups, str) else groups
         if not (isinstance(groups, list) and all(isinstance(group, str) for group in groups)):
             raise BadToken(f"its `{self._settings.groups_claim}` is not a list of names")
-        return Holder(str(user), tuple(sorted(groups)), claims)
+        return Holder(str(user), tuple(sorted(groups)), claims, token)
+
+    def _check_audience(self, claims: Json, others: Sequence[str]) -> None:
+        if self._settings.audience is None:
+            return
+        if (named := _claim(claims, self._settings.audience_claim)) is None:
+            raise jwt.MissingRequiredClaimError(self._settings.audience_claim)
+        ours = (self._settings.audience, *others)
+        if not any(audience in ours for audience in (named if isinstance(named, list) else [named])):
+            raise jwt.InvalidAudienceError
 
     async def _claims(self, token: str) -> Json:
         if self._key_set is None:
@@ -85,12 +96,12 @@ class TokenChecker:
         # `iat` and `nbf` go by the issuer's clock, which may be ahead of ours, and `sub` may be a number.
         options: Any = {
             "require": ["exp"],
-            "verify_aud": bool(settings.audience),
+            "verify_aud": False,  # it may be in another claim
             "verify_iat": False,
             "verify_nbf": False,
             "verify_sub": False,
         }
-        return jwt.decode(token, key, algorithms, options, audience=settings.audience, issuer=settings.issuer)
+        return jwt.decode(token, key, algorithms, options, issuer=settings.issuer)
 
 
 class KeySet:

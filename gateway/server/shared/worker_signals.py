@@ -6,9 +6,9 @@ import os
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Literal
 
-Topic = Literal["file", "agents"]
+Topic = Literal["file", "stored"]
 
-_PLACES: dict[Topic, slice] = {"file": slice(0, 8), "agents": slice(8, 16)}
+_PLACES: dict[Topic, slice] = {"file": slice(0, 8), "stored": slice(8, 16)}
 
 
 def new_shared_memory() -> mmap.mmap:

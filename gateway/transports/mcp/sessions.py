@@ -33,8 +33,18 @@ class _Session:
 
 
 class UserSessions:
-    def __init__(self, name: str, settings: McpServer, make: Callable[[Person | None], ToolServer]) -> None:
-        """`make(None)` gives the gateway's own session, which lists the tools and serves no call."""
+    def __init__(
+        self,
+        name: str,
+        settings: McpServer,
+        make: Callable[[Person | None], ToolServer],
+        has_one_caller: bool,
+    ) -> None:
+        """`make(None)` gives the gateway's own session, which lists the tools.
+
+        It serves calls only where the file has one caller. A stored key is always another.
+        """
+        self._lends_its_own = has_one_caller and not settings.is_per_user
         self._name = name
         self._settings = settings
         self._make = make
@@ -47,7 +57,9 @@ class UserSessions:
         return await self._lister.list_tools(changed)
 
     async def call(self, invocation: Invocation) -> Output:
-        person = invocation.key, invocation.user if invocation.is_verified else ""
+        if self._lends_its_own and not invocation.key_serial:
+            return await self._lister.call(invocation)
+        person = invocation.key_id, invocation.user if invocation.is_verified else ""
         session = await self._session_of(person)
         try:
             output = await self._call_in(session, person, invocation)

@@ -18,7 +18,10 @@ class Configured:
     def __init__(self, settings: OpenApiServer, base_url: str) -> None:
         url, headers = URL(base_url), {name.lower(): value for name, value in settings.headers.items()}
         self._names = {
-            "header": {*headers, *(["authorization"] if url.user is not None else [])},
+            "header": {
+                *headers,
+                *(["authorization"] if url.user is not None or settings.sends_a_bearer else []),
+            },
             "query": {*settings.query, *url.query},
             "cookie": {pair.partition("=")[0].strip() for pair in headers.get("cookie", "").split(";")},
         }

@@ -121,7 +121,7 @@ class Lister:
             raise SetupError(f"{spec.label} names no server; give the tool server a `url`")
         if (
             spec_url
-            and (self._settings.headers or self._settings.query)
+            and (self._settings.headers or self._settings.query or self._settings.sends_a_bearer)
             and url.origin() != spec_url.origin()
         ):
             raise SetupError(f"{spec.label} names another host, which would get your credentials; set `url`")

@@ -18,7 +18,7 @@ from gateway.core.journal.encryption import EncryptedValues
 from gateway.core.journal.store import StoreDown
 from gateway.core.jsontext import Json, to_text
 from gateway.core.sign_in.links import Invitation, Person
-from gateway.transports.mcp.oauth.client import GATEWAY, OAuthClient, account_of
+from gateway.transports.oauth.client import GATEWAY, OAuthClient, account_of
 
 
 class OAuthProvider:
@@ -97,6 +97,10 @@ class OAuthProvider:
                 raise GatewayError(400, "That sign-in has lapsed. Ask for a new link.", code="invalid_code")
             await self._client.auth(account_of(person)).set_tokens(tokens)
             await self._client.auth(account).delete_tokens(revoke=False)
+
+    async def forget(self, person: Person) -> None:
+        with _as_gateway_errors():
+            await self._client.auth(account_of(person)).delete_tokens()
 
     async def _challenge(self) -> Json | None:
         refusal: Json | None = (await self._values.get(self._standing, is_for_good=True) or {}).get("refusal")
