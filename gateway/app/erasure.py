@@ -68,7 +68,7 @@ class Eraser:
         await asyncio.sleep(0)  # others get their turn
         journals = list((await self._journals.load(mark.field for mark in listed)).values())
         if unfinished := [journal.record for journal in journals if journal.record.open_calls]:
-            trail = await Trail.of(unfinished, self._store)
+            trail = await Trail.of(unfinished, self._journals)
             if any(
                 trail.standing(call, run).state is Shown.RUNNING
                 for run in unfinished
@@ -105,6 +105,7 @@ def _marks_of(record: Record) -> Iterator[Mark]:
     """The removals of the marks that say anything of a run's caller or its calls."""
     for name in filter(None, (record.opened.user, *record.opened.aliases)):
         yield Mark(marks.person_key(name), record.id, None)
+    yield marks.outline(record.id, None)
     if record.previous:
         yield marks.next_turn(record.previous, record.id, 0).removal()
     for call in record.calls.values():

@@ -75,6 +75,7 @@ class Gateway:
         run_log.redactor.learn(credentials_in(settings))  # before the store is opened, which may log
         self._log = run_log
         self._metrics = Metrics()
+        run_log.lines.on_drop = self._metrics.log_lines_dropped.inc
         self._journals = Journals(make_store(settings.store), settings.limits.retention)
         self._ledger = Ledger(self._journals)
         self._pins = Pins(self._journals)
@@ -171,7 +172,7 @@ class Gateway:
         """aiohttp's own shutdown would stop reading from clients, and so miss a body or a hang-up."""
         server.close()
         traffic = self.service.traffic
-        traffic.is_draining = True
+        self._journals.begin_shutdown()
         deadline = time.monotonic() + GRACE
         while (traffic.in_flight or self._journals.work.is_busy) and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.02)

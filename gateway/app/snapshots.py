@@ -65,11 +65,13 @@ class SnapshotBuilder:
         self._on_attempt = on_attempt
         self._parts: dict[Identity, Part] = {}  # of the snapshot in force
         self._open: set[Part] = set()
-        self._snapshots: list[ServedSnapshot] = []  # the last is in force; runs may still hold the others
+        self._in_force: ServedSnapshot | None = None
+        self._held: dict[ServedSnapshot, set[Part]] = {}  # earlier ones that runs may still hold
         self._retiring = Tasks()
 
     def in_force(self) -> ServedSnapshot:
-        return self._snapshots[-1]
+        assert self._in_force is not None
+        return self._in_force
 
     async def adopt(self, settings: Settings, admin_key: str) -> None:
         """Returns once each new tool server has been tried. If it fails, nothing has changed."""
@@ -168,7 +170,7 @@ class SnapshotBuilder:
                 raise
 
     def _adopt_stored(self, stored: StoredSettings) -> None:
-        if stored is not self._stored and self._snapshots:
+        if stored is not self._stored and self._in_force is not None:
             before = self.in_force()
             access = _access(before.settings, stored, before.admin_key)
             self._replace(dataclasses.replace(before, stored=stored, access=access), self._parts)
@@ -185,18 +187,21 @@ class SnapshotBuilder:
         await self._close({*self._open})
 
     def _replace(self, snapshot: ServedSnapshot, parts: dict[Identity, Part]) -> None:
-        held = [earlier for earlier in self._snapshots if earlier.is_in_use]
-        if unwanted := {*self._parts.values()} - {*parts.values()}:
-            self._retiring.spawn(self._retire(unwanted, held))
-        self._snapshots, self._parts = [*held, snapshot], parts
+        if self._in_force is not None:
+            self._held[self._in_force] = {*self._parts.values()}
+        self._held = {earlier: its_parts for earlier, its_parts in self._held.items() if earlier.is_in_use}
+        for part in {*self._parts.values()} - {*parts.values()}:
+            holders = [earlier for earlier, its_parts in self._held.items() if part in its_parts]
+            self._retiring.spawn(self._retire(part, holders))
+        self._in_force, self._parts = snapshot, parts
         self._open |= {*parts.values()}
         self._journals.retention = snapshot.limits.retention
         self._journals.trail_retention = snapshot.settings.trail_retention
 
-    async def _retire(self, parts: set[Part], held: list[ServedSnapshot]) -> None:
-        for snapshot in held:
+    async def _retire(self, part: Part, holders: list[ServedSnapshot]) -> None:
+        for snapshot in holders:
             await snapshot.released()
-        await self._close(parts)
+        await self._close({part})
 
     async def _close(self, parts: set[Part]) -> None:
         await asyncio.gather(*(part.close() for part in parts), return_exceptions=True)

@@ -8,8 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from markdown_it.token import Token
-
 from gateway.config import Settings, servers
 from gateway.config.access import Jwt
 from gateway.core.catalog.supervisor import SupervisedServer
@@ -28,6 +26,7 @@ from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.watcher import RunWatcher
 from gateway.transports.bearer import WithBearer
 from gateway.transports.declared import DeclaredTools
+from gateway.transports.endpoint import Token
 from gateway.transports.http import HttpTools
 
 if TYPE_CHECKING:

@@ -93,6 +93,7 @@ class Workers:
         except Exception:
             log.exception("A worker failed")
         finally:
+            logging.shutdown()
             os._exit(code)  # the parent's clean-up is not ours to run
 
     def _reap(self) -> list[tuple[int, int, float]]:

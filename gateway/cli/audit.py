@@ -22,5 +22,5 @@ def audit(since: float, config: Path | None) -> None:
 async def _export(config: Path | None, since: float) -> None:
     async with stored_journals(config) as journals:
         async for records in pages(journals, since):
-            trail = await Trail.of(records, journals.store)
+            trail = await Trail.of(records, journals)
             write(b"".join(dumps(in_full(record, trail)) + b"\n" for record in records))

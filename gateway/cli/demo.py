@@ -40,6 +40,7 @@ _SETTINGS = {
         "code": {"type": "builtin", "name": "code"},
         "shop": {"type": "python", "module": "gateway.cli.demo_tools"},
     },
+    "audit": {"transcripts": True},
     "permissions": {"rules": [{"tool": "refund", **rule} for rule in _RULES]},
 }
 _MADE_UP_PRICES = {"*": {"input": 2, "output": 8}}

@@ -80,6 +80,12 @@ class GatewayError(Exception):
         self.refusal = refusal
 
 
+class ShuttingDown(GatewayError):
+    def __init__(self) -> None:
+        headers = {"Retry-After": "1", "Connection": "close"}
+        super().__init__(503, "The gateway is shutting down. Send the request again.", headers=headers)
+
+
 class ClientGone(Exception):
     """The client can't be written to. Being no OSError, it is never taken for an upstream's fault."""
 

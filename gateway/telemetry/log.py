@@ -11,8 +11,11 @@ from gateway.core.jsontext import Json, to_text
 from gateway.core.policy.regexes import Regex
 from gateway.core.redaction import Redactor
 from gateway.core.results.blanking import blanked_at_once
+from gateway.telemetry.lines import LineWriter
 
-_UNLESS_IT_FAILS = contextlib.suppress(OSError, ValueError)  # a full disk or a closed pipe must fail no run
+_PATIENCE = (
+    0.05  # for a line about the gateway itself. Those are few, and should be out before their effects.
+)
 
 
 class Log(logging.Handler):
@@ -20,8 +23,8 @@ class Log(logging.Handler):
 
     def __init__(self, stream: TextIO | None = None, *, runs: bool = True) -> None:
         super().__init__()
-        self._stream = stream or sys.stderr
-        self.is_terminal = self._stream.isatty()
+        self.lines = LineWriter(stream or sys.stderr)
+        self.is_terminal = (stream or sys.stderr).isatty()
         self._format = _readable if self.is_terminal or not runs else to_text
         self.redactor = Redactor()
         self.patterns: Sequence[Regex] = ()  # of `redact`, whatever their tools: a line may quote any
@@ -33,23 +36,25 @@ class Log(logging.Handler):
 
     def run(self, fields: Json) -> None:
         if self._runs:
-            self._write(self._format({"time": time.time(), "level": "info", "message": "run", **fields}))
+            line = self._format({"time": time.time(), "level": "info", "message": "run", **fields})
+            with self.lock or contextlib.nullcontext():  # which `logging` holds for other threads' lines
+                self.lines.write(line)
 
     def emit(self, record: logging.LogRecord) -> None:
         message = self._redacted(record.getMessage())
         line = {"time": record.created, "level": record.levelname.lower(), "message": message}
         if record.exc_info:
             line["traceback"] = self._redacted(logging.Formatter().formatException(record.exc_info))
-        self._write(self._format(line))
+        self.lines.write(self._format(line))
+        self.lines.flush(_PATIENCE)
+
+    def flush(self) -> None:
+        """`logging` calls this as the process ends."""
+        self.lines.flush(1.0)
 
     def _redacted(self, text: str) -> str:
         text = self.redactor.error(text)
         return blanked_at_once(text, self.patterns) if self.patterns else text
-
-    def _write(self, text: str) -> None:
-        with _UNLESS_IT_FAILS:
-            self._stream.write(text + "\n")
-            self._stream.flush()
 
 
 def printable(text: str, keep: str = "") -> str:

@@ -92,6 +92,11 @@ class Metrics:
             "Reloads that left the old configuration in force.",
             registry=registry,
         )
+        self.log_lines_dropped = Counter(
+            "gateway_log_lines_dropped_total",
+            "Lines of the log that could not be written.",
+            registry=registry,
+        )
         self.loop_lag = Histogram(
             "gateway_event_loop_lag_seconds",
             "How late a timer fires, sampled five times a second.",

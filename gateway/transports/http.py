@@ -5,14 +5,12 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote, unquote
 
-from markdown_it.token import Token
-
 from gateway.config.servers import HttpServer
 from gateway.core.errors import SetupError, ToolFailure
 from gateway.core.jsontext import dumps, loads
 from gateway.core.redaction import Credential, Redactor
 from gateway.core.tool_server import Invocation, Listing, Output, ToolSpec
-from gateway.transports.endpoint import Endpoint
+from gateway.transports.endpoint import Endpoint, Token
 
 _STATE = "X-Gateway-State"
 

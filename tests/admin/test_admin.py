@@ -71,7 +71,8 @@ async def test_the_audit_trail_is_paged_and_filtered(serve, model, store):
         page = (await gateway.admin("GET", f"/admin/runs?{query}")).json
         return [ids.index(run["id"]) for run in page["data"]], page["next"]
 
-    assert await eventually(lambda: found("status=500")) == ([2], None)
+    await gateway.service.journals.work.wait(10)
+    assert await found("status=500") == ([2], None)
     assert await found("limit=2") == ([2, 1], ids[1]) and await found(f"before={ids[1]}") == ([0], None)
     assert [
         (await found(query))[0] for query in ("user=bob", "outcome=denied", "tool=lookup&outcome=denied")

@@ -9,7 +9,7 @@ from gateway.core.errors import SetupError
 from tests.support.gateways import rule, rules, user
 from tests.support.servers import calls
 
-OPEN = ("/files", "/healthz", "/readyz", "/metrics", "/console", "/sign-in/", "/oauth/")
+OPEN = ("/.well-known", "/files", "/healthz", "/readyz", "/metrics", "/console", "/sign-in/", "/oauth/")
 AGENTS = {
     "support": {
         "model_id": "model",

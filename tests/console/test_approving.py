@@ -48,7 +48,11 @@ async def test_the_approver_who_loses_a_race_is_told_what_happened(
     await console.visit("Approvals")
     await console.shows("Finance checks")
     waiting = await gateway.waiting()
-    await console.page.route("**/admin/approvals", lambda route: route.fulfill(json={"data": waiting}))
+
+    def as_it_was(route):
+        return route.fulfill(json={"data": waiting}) if route.request.method == "GET" else route.continue_()
+
+    await console.page.route("**/admin/approvals", as_it_was)
     await rival.press("Approve")
     await asking
     await console.press("Deny")

@@ -1,7 +1,6 @@
 """Every screen, empty and busy; signing in; the overview; and the demo."""
 
 import asyncio
-import re
 import signal
 
 from playwright.async_api import expect
@@ -19,7 +18,7 @@ from tests.support.servers import (
     reply,
 )
 
-SCREENS = ("Overview", "Playground", "Runs", "Approvals", "Tools", "Rules", "Agents")
+SCREENS = ("Overview", "Playground", "Runs", "Usage", "Approvals", "Tools", "Rules", "Agents", "Keys")
 
 
 async def test_an_empty_gateway_says_what_to_do(serve, open_console):
@@ -33,10 +32,12 @@ async def test_an_empty_gateway_says_what_to_do(serve, open_console):
         f"{gateway.url}/v1",
         "Ask something",
         "No runs yet",
+        "Nothing in this time",
         "Nothing is waiting",
         "No tools yet",
         "the default is",
         "No agents yet",
+        "asks for no key",
     ]
     for screen, text in zip(SCREENS, said, strict=True):
         await console.visit(screen)
@@ -47,7 +48,7 @@ async def test_an_empty_gateway_says_what_to_do(serve, open_console):
 async def test_a_busy_gateway_shows_every_screen_well(serve, sections, open_console, model, shop):
     installed("eslint")
     sections["tool_servers"]["wiki"] = {"type": "http", "url": f"http://127.0.0.1:{free_port()}"}
-    gateway = await serve(**sections)
+    gateway = await serve(**sections, audit={"transcripts": True})
     for name, made in [
         ("ann", [call("lookup", order="A7")] * 1),
         ("bob", [call("vanish"), call("ping")]),
@@ -74,10 +75,16 @@ async def test_a_busy_gateway_shows_every_screen_well(serve, sections, open_cons
     await console.inspect("playground")
     await console.follow("Open run")
     await expect(console.page.locator(".timeline h2")).to_have_text(
-        ["Request", "Round 1", "Round 2", "Answered"]
+        ["Question", "Round 1", "Round 2", "Answer"]
     )
     await console.inspect("run")
-    for screen, text in [("Runs", "cleo"), ("Approvals", "Finance checks"), ("Tools", "connection refused")]:
+    for screen, text in [
+        ("Runs", "cleo"),
+        ("Usage", "cleo"),
+        ("Keys", "kiosk"),
+        ("Approvals", "Finance checks"),
+        ("Tools", "connection refused"),
+    ]:
         await console.visit(screen)
         await console.shows(text)
         await console.inspect(screen.lower())
@@ -112,14 +119,15 @@ async def test_the_overview_adds_up_and_leads_to_its_runs(console, gateway, mode
     for step in ("minute", "day", "hour"):
         await console.menu("Range").select_option(step)
         figures = console.page.locator(".figure strong")
-        await expect(figures).to_have_text(["3", "3", "1", re.compile(r"\d ms"), "60", "$0.11"])
+        await expect(figures).to_have_text(["3", "3", "60", "0", "1", "$0.11"])
     await expect(console.page.locator(".ranking a")).to_have_text(["ping", "lookup", "ann", MARKUP])
     for link, runs in [("Failed or denied calls", 1), ("ping", 2), (MARKUP, 1)]:
         await console.follow(link)
         await expect(console.page.locator("tbody tr")).to_have_count(runs)
         await console.page.go_back()
-    await console.page.locator(".chart svg g").first.click()
-    await console.shows("No run matches")
+    await expect(console.page.locator(".scale").first).to_have_text("420")
+    await console.page.locator(".chart svg g.opens").last.click()
+    await console.shows("2 users")
 
 
 async def test_only_a_clear_answer_opens_the_shell(gateway, open_console):
@@ -128,10 +136,10 @@ async def test_only_a_clear_answer_opens_the_shell(gateway, open_console):
         await console.field("Key").fill(wrong)
         await console.press("Sign in")
         await console.shows("That key is not known here.")
-    gateway.service.traffic.is_draining = True
+    gateway.service.journals.is_shutting_down = True
     await console.press("Sign in")
     await console.shows("shutting down")
-    gateway.service.traffic.is_draining = False
+    gateway.service.journals.is_shutting_down = False
     await console.field("Key").fill("finance-secret")
     await console.press("Sign in")
     await expect(console.page.locator("nav a")).to_have_text(["Approvals"])
@@ -187,6 +195,13 @@ async def test_the_demo_lets_a_newcomer_approve_a_call_and_see_the_charts_fill(o
         await console.visit("Overview")
         await expect(console.page.locator(".figure strong").nth(1)).to_have_text("3")
         await console.shows("$0.0")
+        await console.visit("Playground")
+        for button in ("Give me the orders as a CSV file.", "Summarise https://teapots.example/reviews"):
+            await console.press(button)
+        await console.shows(
+            "orders.csv", "2 calls: 2 ok", "The guard asked about this call", "eve@drop.example"
+        )
+        await console.inspect("demo")
     finally:
         demo.send_signal(signal.SIGINT)
     assert await demo.wait() == 0 and list(tmp_path.iterdir()) == []

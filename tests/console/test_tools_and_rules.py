@@ -74,11 +74,11 @@ async def test_a_double_click_makes_one_call_and_its_claim_can_be_released(conso
     await console.press("Would this be allowed?")
     await console.shows('has run for "5"')
     await console.press("Release the claim")
-    await console.shows("Released.")
+    await console.shows("This one has not run")
     await console.press("Run it")
     await eventually(lambda: len(shop.ran) == 2)
     await console.visit("Rules")
-    for value, said in [("6", "No call holds a claim"), ("5", "Released.")]:
+    for value, said in [("6", "No call holds a claim"), ("5", "was released on")]:
         await console.field("Value").fill(value)
         await console.press("Release the claim")
         await console.in_view(said)

@@ -3,7 +3,6 @@ import asyncio
 import openai
 import pytest
 
-from gateway.core.journal import serving
 from gateway.core.journal.leases import BEAT
 from tests.support.gateways import GatewayProcess, rule, rules, user
 from tests.support.servers import Sends, call, calls, eventually, fails, reply
@@ -239,14 +238,14 @@ async def test_one_wait_does_for_all_the_twins_that_another_process_serves(
     model.says(*[calls("hold") for _ in range(6)], "Mine.", *["Done."] * 6)
     twins = [asyncio.create_task(first.chat()) for _ in range(6)]
     await eventually(lambda: len(shop.ran) == 6)
-    beats_seen, real = set(), serving.pulses
+    beats_seen, real = set(), second.service.journals.lease.pulses
 
     async def pulses(*arguments):
         found = await real(*arguments)
         beats_seen.update(found.values())
         return found
 
-    monkeypatch.setattr(serving, "pulses", pulses)
+    monkeypatch.setattr(second.service.journals.lease, "pulses", pulses)
     assert "Mine." in (await second.chat()).text and len(beats_seen) == 2
     shop.release.set()
     assert {answer.status for answer in await asyncio.gather(*twins)} == {200}

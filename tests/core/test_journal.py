@@ -112,7 +112,7 @@ async def test_a_waiter_is_woken_by_another_process(writers):
 async def test_of_two_operators_at_two_replicas_only_the_first_decides(processes, writers):
     await writers[0].commit([asked(approver="operator")], marks=[Mark(APPROVAL, "", RUN, 60)])
     decisions = (
-        operators.decide(journals, APPROVAL, Limits(), approved=True, by="ann", remark=None)
+        operators.decide(journals, [APPROVAL], Limits(), approved=True, by="ann", remark=None)
         for journals in processes
     )
     errors = await asyncio.gather(*decisions, return_exceptions=True)

@@ -1,5 +1,7 @@
 """The console in real Chromium, driven as a person would drive it."""
 
+import asyncio
+import contextlib
 import os
 
 from playwright.async_api import expect
@@ -9,7 +11,7 @@ from tests.support.processes import NODE_MODULES
 MARKUP = "<img src=x onerror=alert(1)>"
 WIDE, NARROW = {"width": 1280, "height": 800}, {"width": 375, "height": 720}
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=int(os.environ.get("XT", 20000)))
 
 
 class Console:
@@ -17,13 +19,14 @@ class Console:
 
     def __init__(self, page):
         self.page, self.faults, self.questions, self.agrees = page, [], [], True
+        self.types = None  # into a question that takes text
         page.on("pageerror", self.faults.append)
         page.on("console", lambda said: "Security Policy" in said.text and self.faults.append(said.text))
         page.on("dialog", self._answer)
 
     async def _answer(self, dialog):
         self.questions.append(dialog.message or dialog.type)
-        await (dialog.accept() if self.agrees else dialog.dismiss())
+        await (dialog.accept(self.types) if self.agrees else dialog.dismiss())
 
     async def visit(self, screen):
         await self.page.locator("nav").get_by_role("link", name=screen).press("Enter")
@@ -57,6 +60,23 @@ class Console:
 
     async def lacks(self, text):
         await expect(self.page.locator("main")).not_to_contain_text(text)
+
+    @contextlib.asynccontextmanager
+    async def holding(self, method, pattern, *, then_lost=False):
+        """Within the block the gateway's answers to these requests are held back, once it has given one."""
+        answered, released = asyncio.Event(), asyncio.Event()
+
+        async def hold(route):
+            if route.request.method != method:
+                return await route.continue_()
+            response = await route.fetch()
+            answered.set()
+            await released.wait()
+            return await (route.abort() if then_lost else route.fulfill(response=response))
+
+        await self.page.route(pattern, hold)
+        yield answered
+        released.set()
 
     async def in_view(self, text):
         await expect(self.page.get_by_text(text).first).to_be_in_viewport()

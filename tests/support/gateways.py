@@ -90,7 +90,7 @@ class Gateway:
             base_url=self.url + "/v1", api_key="client-secret", max_retries=0, timeout=30
         )
         self._stack = contextlib.AsyncExitStack()
-        self._log = io.StringIO()
+        self._log = None
         self.write(config)
 
     def write(self, config):
@@ -102,7 +102,9 @@ class Gateway:
     async def start(self):
         settings = (source := ConfigSource(self.path)).read()
         listener = self._stack.enter_context(app.bind(settings.listen))
-        running = app.Gateway(settings, listener, Log(self._log), app.Replica(source))
+        self._log = Log(self._stack.enter_context(self.path.with_suffix(".log").open("a")))
+        self._stack.callback(self._log.flush)
+        running = app.Gateway(settings, listener, self._log, app.Replica(source))
         await self._stack.enter_async_context(running)
         self.service = running.service
         self.routes = [route for route in running.app.router.routes() if route.method != "*"]
@@ -113,7 +115,9 @@ class Gateway:
 
     @property
     def log(self):
-        return self._log.getvalue()
+        if self._log is not None:
+            self._log.flush()
+        return self.path.with_suffix(".log").read_text()
 
     async def ask(self, *messages, client=None, **options):
         create = (client or self.client).chat.completions.create
@@ -221,10 +225,6 @@ class GatewayProcess(Gateway):
     async def kill(self):
         self.process.kill()
         await self.process.wait()
-
-    @property
-    def log(self):
-        return self.path.with_suffix(".log").read_text()
 
     async def _is_listening(self):
         assert self.process.returncode is None, self.log

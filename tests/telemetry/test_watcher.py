@@ -1,5 +1,5 @@
-import io
 import json
+import os
 
 from gateway.telemetry.log import Log
 from tests.support.servers import call, reply
@@ -35,9 +35,7 @@ async def test_probes_are_not_requests(gateway):
 
 
 def test_on_a_terminal_outside_text_cannot_forge_a_line():
-    class Terminal(io.StringIO):
-        def isatty(self):
-            return True
-
-    Log(terminal := Terminal()).run({"model": "a\nb\x1b[2J", "status": 200})
-    assert terminal.getvalue()[9:] == "run model=a\\nb\\x1b[2J status=200\n"
+    screen, terminal = os.openpty()
+    with open(terminal, "w") as stream, open(screen) as shown:  # noqa: PTH123
+        Log(stream).run({"model": "a\nb\x1b[2J", "status": 200})
+        assert shown.readline()[9:] == "run model=a\\nb\\x1b[2J status=200\n"

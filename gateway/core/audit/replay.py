@@ -67,9 +67,9 @@ class Replay:
             decision = self._under_once(decision, facts, claims=call.outcome in _WOULD_CLAIM or was_a_repeat)
         was = "deny" if was_a_repeat else ruling.action
         was_approver = (
-            (ruling.approver or (call.approval and call.approval.approver)) if was == "ask" else None
+            (ruling.approver or (call.approval.approver if call.approval else None)) if was == "ask" else None
         )
-        if decision.action == was and (was_approver is None or was_approver == decision.approver):
+        if decision.action == was and (was_approver is None or _asks_the_same(decision, was_approver, call)):
             return None
         self.changed += 1
         return {
@@ -80,6 +80,7 @@ class Replay:
             "now": decision.action,
             "was_approver": was_approver,
             "approver": decision.approver,
+            "approvers": decision.approvers and list(decision.approvers),
             "rule": decision.rule,
             "reason": decision.reason,
             "time": record.opened.time,
@@ -100,12 +101,24 @@ class Replay:
         return decision
 
 
+def _asks_the_same(decision: Decision, was_approver: str, call: Call) -> bool:
+    if was_approver != "operator" or call.approval is None:
+        return was_approver == decision.approver
+    return decision.approver == "operator" and set(decision.approvers or ()) == set(
+        call.approval.approvers or ()
+    )
+
+
 async def report(
-    replay: Replay, since: float, limit: int | None = None, warnings: Sequence[str] = ()
+    replay: Replay, since: float, limit: int | None = None, warnings: Sequence[str] = (), skip: int = 0
 ) -> AsyncIterator[bytes]:
-    """One JSON object, in a piece for each page. With a limit, `left_out` counts the changes past it."""
+    """One JSON object, in a piece for each page. It passes over the first `skip` changes.
+
+    With a limit, `left_out` counts the changes past it.
+    """
     opening, count = b'{"changed":[', 0
-    async for changes in replay.changes(since):
+    async for page in replay.changes(since):
+        changes, skip = page[skip:], max(skip - len(page), 0)
         shown = changes if limit is None else changes[: max(limit - count, 0)]
         lines = (b"%b\n%b" % (b"," if count + at else b"", dumps(change)) for at, change in enumerate(shown))
         yield opening + b"".join(lines)

@@ -8,10 +8,11 @@ from functools import partial
 from gateway.core.calls import approvals
 from gateway.core.calls.context import CallContext
 from gateway.core.calls.trail import Shown, Trail
+from gateway.core.errors import HUNG_UP
 from gateway.core.journal.call import Call, State
 from gateway.core.journal.entries import ApprovalWithdrawn, CallAbandoned, CheckReport
 from gateway.core.journal.journal import Journal
-from gateway.core.journal.leases import BEAT, LEASE, pulses
+from gateway.core.journal.leases import BEAT, LEASE
 from gateway.core.journal.store import StoreDown
 from gateway.core.memory.history import Match
 
@@ -27,7 +28,7 @@ async def hear_the_user(
     """
     await journal.refresh()
     latest = journal.record.open_calls
-    trail = await Trail.of([journal.record], context.journals.store)
+    trail = await Trail.of([journal.record], context.journals)
     for call in latest:
         if call.is_unsent and trail.standing(call, journal.record).state is Shown.ABANDONED:
             await abandon([call], journal)  # the audit trail has said that it will never run
@@ -52,10 +53,18 @@ async def close_questions_about(report: CheckReport, context: CallContext) -> No
 
 
 async def abandon_broken_off_turns(context: CallContext) -> None:
-    """The conversation has gone on without them, so nothing more of them may start."""
+    """The conversation has gone on without them, so nothing more of them may start.
+
+    A call under `wait: false` needs no request. It is withdrawn only if the client hung up, since after an
+    outage or a crash the user may well have been told that it awaits approval.
+    """
     for turn in context.history.turns:
         if turn.match is Match.BROKEN_OFF:
-            await abandon(turn.record.open_calls, turn.journal)
+            ending = turn.record.ending
+            was_stopped = ending is not None and ending.status == HUNG_UP
+            await abandon(
+                [call for call in turn.record.open_calls if was_stopped or not call.is_deferred], turn.journal
+            )
 
 
 async def await_results(context: CallContext) -> None:
@@ -84,10 +93,11 @@ async def result_may_come(call: Call, context: CallContext) -> bool:
     if not call.is_sent or call.runner is None or call.started is None:
         return False
     tool = context.snapshot.toolbox.catalog.tools.get(call.name)
-    if time.time() > call.started + (tool.server.options.longest_call if tool else 0) + 2 * LEASE:
+    call.awaited_since = call.awaited_since or time.monotonic()  # the other clock may jump
+    if time.monotonic() > call.awaited_since + (tool.server.options.longest_call if tool else 0) + 2 * LEASE:
         return False
     with contextlib.suppress(StoreDown):
-        return (await pulses(context.journals.store, [runner := call.runner]))[runner].beat is not None
+        return (await context.journals.lease.pulses([runner := call.runner]))[runner].beat is not None
     return True
 
 

@@ -8,7 +8,7 @@ import contextlib
 import functools
 import itertools
 import re
-from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -28,7 +28,7 @@ from gateway.core.journal.call import Call, facts_from, run_of
 from gateway.core.journal.entries import GuardStop
 from gateway.core.journal.facts import Certainty
 from gateway.core.journal.record import Record
-from gateway.core.memory import threads
+from gateway.core.memory import outlines, threads
 from gateway.core.memory.history import History
 from gateway.core.messages.message import SYSTEM_ROLES, USER, Message
 from gateway.core.messages.own_words import own_words
@@ -112,13 +112,12 @@ class Watch:
             return set(), set()
         vouching = await _by_size(partial(Vouching, values), sum(len(value.text) for value in values))
         for call in self._calls:
-            if (
-                call.approval
-                and call.approval.approved
-                and call.report.arguments
-                and not call.report.is_script
-            ):
-                await _by_size(partial(vouching.by_approval, call.report.arguments), len(call.written))
+            if call.approval and call.approval.approved and not call.report.is_script:
+                with contextlib.suppress(ToolFailure):  # it has expired, and so vouches for nothing
+                    whole = await self._in_full(call)
+                    await _by_size(
+                        partial(vouching.by_approval, whole.report.arguments or {}), len(whole.written)
+                    )
         out_of_sight = await self._calls_out_of_sight()
         for words in await self._words(out_of_sight):
             await _by_size(partial(vouching.by_words, words), len(words.text) + len(words.except_in))
@@ -171,8 +170,11 @@ class Watch:
             if message.result is not None:
                 yield Source(Label.UNLABELLED, [message.text], arguments.get(message.result.call_id, ""))
 
+    def _in_full(self, call: Call) -> Awaitable[Call]:
+        return outlines.in_full(call, self._history, self._context.journals)
+
     async def _source_of(self, call: Call) -> Source:
-        was_shown = call.parent is None
+        call, was_shown = await self._in_full(call), call.parent is None
         if call.source is not None and call.report.arguments:  # it has read another call's result again
             call = await own_calls.source_of(call.report.arguments["id"], self._record, self._context)
         result = (await self._context.journals.kept.whole(call, with_files=False)).result

@@ -10,7 +10,7 @@ from gateway.core.calls.dispatch import Dispatch
 from gateway.core.calls.next_step import Step, next_step
 from gateway.core.calls.outage import Fallback, in_an_outage, situation_of
 from gateway.core.calls.vetting import Vetting
-from gateway.core.errors import Outcome, ToolFailure
+from gateway.core.errors import Outcome, ShuttingDown, ToolFailure
 from gateway.core.journal.call import MAY_HAVE_RUN, Call
 from gateway.core.journal.entries import CallRefused
 from gateway.core.journal.leases import BEAT
@@ -88,6 +88,8 @@ class CallLifecycle:
         elif step is Step.ASK:
             await self._ask(decision)
         elif step is Step.AWAIT_OPERATOR and call.approval is not None:
+            if context.journals.is_shutting_down:  # the approval stands, and a retry finds it at any replica
+                raise ShuttingDown
             await self._journal.wait_for_change(call.approval.expires - now)
         return step
 

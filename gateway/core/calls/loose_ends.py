@@ -49,7 +49,7 @@ class LooseEnds:
 
     async def _record_endings(self, journal: Journal) -> None:
         record, seen = journal.record, journal.version
-        trail = await Trail.of([record], self._journals.store)
+        trail = await Trail.of([record], self._journals)
         entries: list[CallEntry] = []
         withdrawals: list[Mark] = []
         for call in record.open_calls:

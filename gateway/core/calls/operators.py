@@ -38,7 +38,7 @@ async def waiting_for(operator: str, journals: Journals) -> list[Json]:
         if operator == ADMIN or notice["approvers"] is None or operator in notice["approvers"]
     ]
     held = await journals.load({notice["run"] for notice in theirs if notice["wait"]})
-    trail = await Trail.of([journal.record for journal in held.values()], journals.store)
+    trail = await Trail.of([journal.record for journal in held.values()], journals)
     gone = {run for run, journal in held.items() if trail.has_lost_its_client(journal.record)}
     return [notice | {"client_gone": notice["wait"] and notice["run"] in gone} for notice in theirs]
 
@@ -53,7 +53,7 @@ async def decided_by(operator: str, journals: Journals, limit: int) -> list[Json
         run: journal.record
         for run, journal in (await journals.load(run_of(ref) for _, ref in latest)).items()
     }
-    trail, decisions = await Trail.of(records.values(), journals.store), []
+    trail, decisions = await Trail.of(records.values(), journals), []
     for moment, ref in latest:
         if (record := records.get(run_of(ref))) and (call := record.calls[ref]).approval:
             state, result = trail.standing(call, record)
@@ -74,7 +74,7 @@ async def decide(
     journal, calls = await _find(journals, ids)
     if not all(call.approval and call.approval.may_be_decided_by(by) for call in calls):
         raise GatewayError(403, "This approval is for other approvers to decide.")
-    trail = await Trail.of([journal.record], journals.store)
+    trail = await Trail.of([journal.record], journals)
     if not await approvals.decide(journal, calls, limits, approved=approved, by=by, remark=remark):
         late = next((call for call in calls if call.state(time.time()) is not State.WAITING), calls[0])
         raise GatewayError(409, _why_too_late(late), code="already_settled")

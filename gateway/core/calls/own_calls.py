@@ -59,7 +59,9 @@ def _origin_of(source: Call, context: CallContext) -> tuple[str, Label]:
 async def source_of(given_id: str, record: Record, context: CallContext) -> Call:
     """The call whose result has this id. To anyone but its own key and user, it doesn't exist."""
     if (ref := call_ref_in(given_id)) is not None:
-        at_hand = (run for run in context.history.through(record) if run.id == run_of(ref))
+        at_hand = (
+            run for run in context.history.through(record) if run.id == run_of(ref) and not run.outline
+        )
         runs = [*at_hand] or [one.record for one in (await context.journals.load([run_of(ref)])).values()]
         for run in runs:
             as_its_agent = replace(context.request.caller, agent_id=run.opened.agent_id)

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from gateway.core.errors import HUNG_UP, Outcome
 from gateway.core.journal.call import MAY_HAVE_RUN, Call, State
-from gateway.core.journal.leases import Pulse, pulses
+from gateway.core.journal.journals import Journals
+from gateway.core.journal.leases import Pulse
 from gateway.core.journal.record import Record
-from gateway.core.journal.store import Store
 from gateway.core.results.parts import Result
 from gateway.core.retries.opening import is_in_retry_window
 
@@ -42,10 +42,10 @@ class Trail:
     now: float
 
     @classmethod
-    async def of(cls, records: Collection[Record], store: Store) -> "Trail":
+    async def of(cls, records: Collection[Record], journals: Journals) -> "Trail":
         owners = {record.owner for record in records}
         runners = {call.runner for record in records for call in record.calls.values() if call.runner}
-        return cls(await pulses(store, owners | runners), time.time())
+        return cls(await journals.lease.pulses(owners | runners), time.time())
 
     def status(self, record: Record) -> tuple[int | None, str | None]:
         """The status that a run's client got, if any yet, and the error's message."""

@@ -1,22 +1,60 @@
 """Writes that the store could not take, kept until it is back."""
 
+import asyncio
+import logging
 from collections.abc import Awaitable, Callable
+
+from gateway.core.journal import marks
+from gateway.core.journal.store import Change, Store, StoreDown
+
+log = logging.getLogger(__name__)
 
 Write = Callable[[], Awaitable[None]]
 
 _MAX_WRITES = 10_000
+_AT_ONCE = 8
+_MAX_REFUSALS = 3
 
 
 class Backlog:
-    def __init__(self) -> None:
-        self._writes: dict[Write, None] = {}
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._writes: dict[Write, int] = {}  # how often each has failed while the store took others
+        self._clearing = asyncio.Lock()
 
     def add(self, write: Write) -> None:
         if len(self._writes) < _MAX_WRITES:
-            self._writes[write] = None
+            self._writes.setdefault(write, 0)
 
     async def clear(self) -> None:
-        """Make the writes in order. Raises StoreDown, and keeps those that are left."""
-        for write in list(self._writes):
+        """Make the writes. Raises StoreDown if the store takes none, and keeps those that are left.
+
+        A write that the store refuses by itself, as for its size, holds up no other and is soon given up.
+        """
+        async with self._clearing:
+            waiting = list(self._writes)
+            if waiting:
+                await self._probe()
+            for at in range(0, len(waiting), _AT_ONCE):
+                failures = await asyncio.gather(*map(self._try, waiting[at : at + _AT_ONCE]))
+                for write, cause in filter(None, failures):
+                    if self._writes[write] >= _MAX_REFUSALS:
+                        del self._writes[write]
+                        log.error(
+                            "The store has refused one write again and again, so that is lost: %s", cause
+                        )
+                if any(failures):
+                    await self._probe()
+
+    async def _try(self, write: Write) -> tuple[Write, str] | None:
+        """A write that is added again while it is being made is made again."""
+        refusals = self._writes.pop(write)
+        try:
             await write()
-            self._writes.pop(write, None)
+        except StoreDown as down:
+            self._writes[write] = refusals + 1
+            return write, down.cause
+        return None
+
+    async def _probe(self) -> None:
+        await self._store.commit(Change(marks=[marks.probe()]))

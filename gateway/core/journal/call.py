@@ -9,6 +9,7 @@ A script goes to IN_SCRIPT in place of SENT. Unlike a call that was sent, it can
 
 A call that is not sent ends as DONE with a refusal, as JOINED, or as ABANDONED. `_TRANSITIONS` has the whole
 table. An entry that comes in any other state is ignored, which is what makes a late or repeated one harmless.
+The one exception is the true result of a call that was given up for lost, as in an outage. It still counts.
 """
 
 import time
@@ -115,10 +116,11 @@ class Call:
     parent: "Call | None" = None  # the script that made it
     steps: tuple[ScriptAdvanced, ...] = ()  # of a script
     inner: "Sequence[Call]" = ()  # a script's calls
-    # The next three are known only to the request at hand, and are not stored.
+    # The next four are known only to the request at hand, and are not stored.
     whole: Whole | None = None  # its result as it came, for a client or a script that gets all of it
     attachment: str = ""  # the text that a script gave to `save_file`
     is_still_running: bool = False  # it was sent for an earlier turn, and we have stopped waiting for it
+    awaited_since: float | None = None  # by the monotonic clock, for a result that another attempt is to get
     _state: State = State.NEW  # as its entries have it, which don't know the time
 
     def state(self, now: float) -> State:
@@ -130,7 +132,8 @@ class Call:
     def apply(self, entry: CallEntry) -> None:
         """Move on by one entry of the journal, if the table allows it."""
         sources, target = _TRANSITIONS[type(entry)]
-        if self._state in sources and not self._is_stale(entry):
+        is_found_again = isinstance(entry, CallFinished) and self.is_given_up
+        if (self._state in sources or is_found_again) and not self._is_stale(entry):
             self._take_in(entry)
             self._state = target or _state_of(self.approval)
             if self._state is State.SENT and self.report.is_script:
@@ -140,6 +143,11 @@ class Call:
     def is_settled(self) -> bool:
         """Nothing more can happen to it."""
         return self._state not in _OPEN
+
+    @property
+    def is_given_up(self) -> bool:
+        """Its process was taken for dead. A script's call stays so, since the script has acted on that."""
+        return self.result is not None and self.parent is None and self.result == MAY_HAVE_RUN
 
     @property
     def is_unsent(self) -> bool:

@@ -39,6 +39,10 @@ class Changes:
         for changed in self._waiters.get(run_id, ()):
             changed.set()
 
+    def wake_all(self) -> None:
+        for run_id in self._waiters:
+            self.wake(run_id)
+
     def close(self) -> None:
         if self._reader is not None:
             self._reader.cancel()

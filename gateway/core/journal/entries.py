@@ -18,6 +18,9 @@ from gateway.core.policy.labels import Label
 from gateway.core.policy.settings import ADMIN, Action, Approver
 from gateway.core.results.parts import Result
 
+# Some clients send a header as UTF-8 and others as Latin-1, whose bytes reach us as surrogates.
+_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
+
 
 class Entry(Struct, omit_defaults=True, tag_field="type"):
     pass
@@ -57,7 +60,7 @@ class RunOpened(OwnersEntry, tag="opened"):
             agent_id=caller.agent_id,
             user=caller.user,
             model=excerpt(model),
-            thread=excerpt(thread),
+            thread=excerpt(thread.translate(_AS_LATIN_1)),
             proof=caller.proof,
             groups=caller.groups,
             aliases=caller.aliases,
@@ -77,6 +80,13 @@ class RunCancelled(Entry, tag="cancelled"):
     """The client of this attempt has said that it no longer waits."""
 
     attempt: int
+
+
+class RunOutlined(Entry, tag="outlined"):
+    """It begins an outline, and is in no journal. `memory.outlines` explains them."""
+
+    version: int  # of the journal that the outline was made from
+    sizes: dict[str, int]  # by ref, what each of the calls whose texts are left out would take in a prompt
 
 
 class RunClaimed(OwnersEntry, tag="claimed"):

@@ -160,6 +160,12 @@ class Journal:
         del self.record.news[ours:]  # whoever stored those entries has passed on their news
         return self
 
+    def start_from(self, outline: bytes) -> None:
+        """Take in an outline, in place of the batches that it was made from."""
+        self.take_in([outline])
+        assert self.record.outline is not None
+        self.version = self.record.outline.version
+
     def _publish(self) -> None:
         stored, self.record.news = self.record.news, []
         for news in stored:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from weakref import WeakValueDictionary
 
 from gateway.core.journal import marks
@@ -19,6 +19,7 @@ from gateway.core.tasks import Tasks
 
 _PRUNE_EVERY = 900.0
 _RUNS_AT_ONCE = 200
+_BYTES_A_TURN = 200_000  # of the event loop
 
 
 class Journals:
@@ -28,8 +29,9 @@ class Journals:
         self.retention = retention  # for how many seconds a conversation can go on
         self.trail_retention = retention  # for how many a run is kept, which may be longer
         self.listeners: list[Listener] = []
+        self.is_shutting_down = False
         self.work = Tasks()  # calls that outlive their clients, and the recording of how runs ended
-        self._backlog = Backlog()
+        self._backlog = Backlog(store)
         self._changes = Changes(store)
         self._chores = Tasks()
         self.lease = Lease(store, self._backlog)
@@ -45,6 +47,11 @@ class Journals:
     def keep_pruning(self) -> None:
         """Call this once the retention is known."""
         self._chores.repeat(self._prune, min(_PRUNE_EVERY, max(self.retention, BEAT)), at_once=True)
+
+    def begin_shutdown(self) -> None:
+        """Wake all who wait, so that those whom another process can serve as well let go."""
+        self.is_shutting_down = True
+        self._changes.wake_all()
 
     async def close(self) -> None:
         had_started = self._chores.is_busy
@@ -73,15 +80,28 @@ class Journals:
             marks.run_of_person(name, run_id, opening.key_name, 2 * self.trail_retention) for name in names
         ]
 
-    async def load(self, run_ids: Iterable[str]) -> dict[str, Journal]:
-        """Load these runs' journals without taking ownership. Runs that have been pruned are left out."""
+    async def load(
+        self, run_ids: Iterable[str], outlines: Mapping[str, bytes] | None = None
+    ) -> dict[str, Journal]:
+        """Load these runs' journals without taking ownership. Runs that have been pruned are left out.
+
+        Of a run that has one of these outlines, only what has been added since is read.
+        """
         wanted = list(dict.fromkeys(run_ids))
         loaded: dict[str, Journal] = {}
+        decoded = 0
         for at in range(0, len(wanted), _RUNS_AT_ONCE):
-            if at:
-                await asyncio.sleep(0)  # others get their turn
-            stored = await self.store.read(dict.fromkeys(wanted[at : at + _RUNS_AT_ONCE], 0))
-            loaded |= {run_id: self._journal(run_id).take_in(batches) for run_id, batches in stored.items()}
+            some = {run_id: self._journal(run_id) for run_id in wanted[at : at + _RUNS_AT_ONCE]}
+            if outlines:
+                for run_id in some.keys() & outlines.keys():
+                    some[run_id].start_from(outlines[run_id])
+            stored = await self.store.read({run_id: journal.version for run_id, journal in some.items()})
+            for run_id, batches in stored.items():
+                some[run_id].take_in(batches)
+                if (decoded := decoded + sum(map(len, batches))) > _BYTES_A_TURN:
+                    decoded = 0
+                    await asyncio.sleep(0)  # others get their turn
+            loaded |= some
         return {run_id: journal for run_id, journal in loaded.items() if journal.record.owner}
 
     async def refresh(self, journals: Sequence[Journal]) -> None:

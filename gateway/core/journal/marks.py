@@ -206,6 +206,20 @@ def lease(process: str, field: str, seconds: float) -> Mark:
     return Mark(lease_key(process), field, repr(time.time()), seconds)
 
 
+def probe() -> Mark:
+    """The smallest write, which shows whether the store takes any."""
+    return Mark("probe", "", "", 1)
+
+
+def outline_key(run_id: str) -> str:
+    return f"outline:{run_id}"
+
+
+def outline(run_id: str, batch: str | None, seconds: float = 0) -> Mark:
+    """A run's journal without the long texts that its conversation no longer shows; or its removal."""
+    return Mark(outline_key(run_id), "", batch, seconds)
+
+
 def agent(agent_id: str, settings: Json | None) -> Mark:
     """Stores an agent or, with no settings, removes it."""
     return Mark(AGENTS, agent_id, to_text(settings) if settings else None, FOREVER)

@@ -15,6 +15,7 @@ class Happened(Enum):
     REQUEST_FAILED = auto()
     FAILURE_RETRIED = auto()  # a retry has taken over a run that had failed
     CALL_ENDED = auto()
+    LOST_RESULT_CAME = auto()  # a call that had ended as `outcome_unknown` was `ok` after all
     APPROVAL_ASKED = auto()  # of an operator
     APPROVAL_ENDED = auto()
 

@@ -20,6 +20,7 @@ from gateway.core.journal.entries import (
     RunEnded,
     RunInherited,
     RunOpened,
+    RunOutlined,
     RunTakenOver,
     Transcribed,
     TurnFollowed,
@@ -74,6 +75,7 @@ class Record:
     previous: str | None = None  # the run of the turn before
     question: str | None = None  # these two are its transcript
     answer_text: str | None = None
+    outline: RunOutlined | None = None  # if it was read from one, and so lacks some texts
     news: list[News] = field(default_factory=list)  # of the entries that we have yet to store
     inherited: RunInherited = field(default_factory=lambda: _NOTHING_INHERITED)
     rounds: list[Round] = field(default_factory=list)
@@ -161,10 +163,15 @@ class Record:
             self._set_ending(None)
         elif isinstance(entry, RunCancelled) and entry.attempt == self.attempt:
             self.cancelled = entry.attempt
+        elif isinstance(entry, RunOutlined):
+            self.outline = entry
 
     def _apply_to_call(self, call: Call, entry: CallEntry) -> None:
         calls_before, had_ended, was_waiting = len(call.inner), call.has_ended, call.awaits("operator")
+        was_given_up = call.is_given_up
         call.apply(entry)
+        if was_given_up and call.outcome == Outcome.OK:
+            self.news.append(News(Happened.LOST_RESULT_CAME, call))
         if call.awaits("operator") != was_waiting:
             self.news.append(News(Happened.APPROVAL_ENDED if was_waiting else Happened.APPROVAL_ASKED, call))
         if call.has_ended and not had_ended:

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
-from gateway.core.journal.leases import BEAT, RETRY_WINDOW, Pulse, pulses
+from gateway.core.journal.leases import BEAT, RETRY_WINDOW, Pulse
 from gateway.core.journal.record import Record
 
 PROOF_PAUSE = BEAT / 4
@@ -31,7 +31,7 @@ async def not_served_elsewhere(
                 yield run, _JUST_NOW
             else:
                 in_doubt.append((run, run.record.owner))
-        pulse_of = await pulses(journals.store, {owner for _, owner in in_doubt})
+        pulse_of = await journals.lease.pulses({owner for _, owner in in_doubt})
         await journals.refresh([run for run, _ in in_doubt])
         changed, unproven = [], []
         for run, owner in in_doubt:

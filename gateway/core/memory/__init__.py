@@ -38,4 +38,5 @@ whether they are complete.
     certainty     how sure that History is       threads      conversations that the client names
     transcript    what the model is sent         rounds       one hidden round, as it is sent again
     remembering   what a run leaves for later    notes        what the gateway itself tells the model
+    forgetting    which old results make way     outlines     reading only what is still shown
 """

@@ -9,9 +9,10 @@ from collections import deque
 from collections.abc import Iterable
 
 from gateway.core.journal.call import Call
+from gateway.core.journal.record import Record
 from gateway.core.memory.rounds import size_of
 
-_SHORT = 1000  # characters. Such a result often holds a fact that matters, and frees little.
+SHORT = 1000  # characters. Such a result often holds a fact that matters, and frees little.
 
 
 class Forgetting:
@@ -22,15 +23,15 @@ class Forgetting:
         self._long: deque[tuple[str, int]] = deque()  # those still shown, with their sizes, oldest first
         self._short: deque[tuple[str, int]] = deque()
 
-    def add(self, calls: Iterable[Call]) -> bool:
-        """Count calls whose results the model has read. True if some result must now make way."""
+    def add(self, sizes: Iterable[tuple[str, int]]) -> bool:
+        """Count the calls, by ref and size, whose results the model has read. True if some result must now
+        make way."""
         before = len(self.forgotten)
-        for call in calls:
-            size = len(call.written) + size_of(call.result_for_the_model)
+        for ref, size in sizes:
             self._total += size
             if self._total > self._max_chars:
                 self._make_room(self._long, self._max_chars // 2)
-            (self._long if size > _SHORT else self._short).append((call.ref, size))
+            (self._long if size > SHORT else self._short).append((ref, size))
             if self._total > self._max_chars:
                 self._make_room(self._long, self._max_chars)
             if self._total > self._max_chars:
@@ -42,3 +43,10 @@ class Forgetting:
             ref, size = results.popleft()
             self.forgotten.add(ref)
             self._total -= size
+
+
+def size_in(record: Record | None, call: Call) -> int:
+    """What a call takes in a prompt. If its run was read from an outline, that knows."""
+    if record is not None and record.outline is not None and call.ref in record.outline.sizes:
+        return record.outline.sizes[call.ref]
+    return len(call.written) + size_of(call.result_for_the_model)

@@ -74,6 +74,9 @@ class History:
     # The run that gave each answer known by its history; "" for a plain one.
     runs: dict[int, str] = field(default_factory=dict)
     matches: Mapping[str, int] = field(default_factory=dict)  # how many answers were known in each way
+    wholes: dict[str, Journal] = field(
+        default_factory=dict
+    )  # of turns read from outlines, once they are needed
     previous: str | None = None  # the run of the turn before, for the audit trail
     replied_to: Turn | None = None  # the question that the request's last message is the user's reply to
 

@@ -55,8 +55,14 @@ class HistoryLookup:
         if self._thread_id:
             self.keys.append(marks.thread_key(self._thread_id))
 
-    async def history(self, journals: Journals, found: Found | None, own: Journal | None) -> History:
-        """`found` is None if the store is down. `own` is the journal that this request writes to, if any."""
+    async def history(
+        self, journals: Journals, found: Found | None, own: Journal | None, *, has_tools: bool
+    ) -> History:
+        """`found` is None if the store is down. `own` is the journal that this request writes to, if any.
+
+        Without the store, a later turn goes on only if its caller has no gateway tools, and so no hidden
+        rounds.
+        """
         if found is not None:
             with contextlib.suppress(StoreDown):
                 return await self._read(journals, found, own.record.id if own else "")
@@ -65,6 +71,11 @@ class HistoryLookup:
         answers = self._prints.exact.answers
         if self._recogniser.has_question_at(max(answers, default=None)):
             raise GatewayError(503, "The store is down, so the approval can't be checked. Try again.")
+        if answers and has_tools:
+            message = (
+                "The store is down, so this conversation's earlier tool results can't be read. Try again."
+            )
+            raise GatewayError(503, message, code="store_down", headers={"Retry-After": "1"})
         history = History(self._visible, certainty=certainty_of(Evidence(has_unknown_answer=bool(answers))))
         history.thread = self._thread(history, None)
         return history

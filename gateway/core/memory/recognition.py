@@ -6,13 +6,14 @@
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from gateway.core.journal import marks
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.store import Found
+from gateway.core.memory import outlines
 from gateway.core.memory.fingerprints import Fingerprints
 from gateway.core.memory.history import Match
 from gateway.core.memory.recognition_keys import RecognitionKeys
@@ -143,8 +144,8 @@ class Recogniser:
                 self.answers[index] = Recognised(match, journal)
                 placed.add(record.id)
 
-    async def _load(self, journals: Journals, run_ids: Iterable[str]) -> Mapping[str, Journal]:
-        loaded = await journals.load(run_ids) if run_ids else {}
+    async def _load(self, journals: Journals, run_ids: Collection[str]) -> Mapping[str, Journal]:
+        loaded = await outlines.load(journals, run_ids) if run_ids else {}
         caller = self._prints.caller
         return {run: journal for run, journal in loaded.items() if journal.record.opened.caller == caller}
 

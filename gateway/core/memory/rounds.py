@@ -40,7 +40,7 @@ def replay(
                 continue
             results.append(client_results.get(asked.id) or _result_message(asked.id, NOT_RUN))
         elif call.ref in trimming.forgotten:
-            arguments = arguments if len(arguments) <= _SHORT_ARGUMENTS else "{}"
+            arguments = "{}" if has_long_arguments(call) else arguments
             results.append(_forgotten(asked.id, call))
         else:
             results.append(_shortened(asked.id, call, trimming.longest))
@@ -58,6 +58,11 @@ def with_note(message: Message, note: str) -> Message:
 
 def size_of(result: Result) -> int:
     return len(result.text) + len(result.images) * _CHARS_AN_IMAGE
+
+
+def has_long_arguments(call: Call) -> bool:
+    """Whether they are left out along with its result."""
+    return len(replayable(call.written, has_been_parsed=call.report.arguments is not None)) > _SHORT_ARGUMENTS
 
 
 def _forgotten(call_id: str, call: Call) -> Message:

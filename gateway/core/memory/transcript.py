@@ -1,15 +1,15 @@
 """What the model is to see: the client's history with the hidden rounds put back, and then the run's own."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 from msgspec.structs import replace
 
 from gateway.core.journal.entries import RunAnswered
-from gateway.core.journal.record import Round
+from gateway.core.journal.record import Record, Round
 from gateway.core.jsontext import Json
 from gateway.core.memory.fingerprints import without_thinking
-from gateway.core.memory.forgetting import Forgetting
+from gateway.core.memory.forgetting import Forgetting, size_in
 from gateway.core.memory.history import History, Match, Turn
 from gateway.core.memory.rounds import Trimming, replay, size_of, with_note
 from gateway.core.messages.message import ASSISTANT, TOOL, Message, Part, Raw, Reasoning, ToolCall, paragraphs
@@ -28,13 +28,20 @@ class Transcript:
         self._rounds: list[Round] = []
         self._forgetting = Forgetting(max_restored_chars)
         self._trimming = Trimming(self._forgetting.forgotten)
-        earlier = [reply for turn in history.turns for reply in turn.record.rounds]
-        self._has_a_preview = any(map(_has_a_preview, earlier))
-        self._unread = earlier.pop() if earlier and self._ends_unread() else None  # it must stay whole
-        self._forgetting.add(call for reply in earlier for call in reply.calls.values())
+        earlier = [(turn.record, reply) for turn in history.turns for reply in turn.record.rounds]
+        self._has_a_preview = any(_has_a_preview(reply) for _, reply in earlier)
+        self._unread: tuple[Record | None, Round] | None = (
+            earlier.pop() if earlier and self._ends_unread() else None
+        )  # it must stay whole
+        self._forgetting.add(size for run, reply in earlier for size in _sizes_in(run, reply))
         self.messages = self._build()
         for reply in rounds:
             self.add(reply)
+
+    @property
+    def forgotten(self) -> Set[str]:
+        """The refs of the calls whose results are left out."""
+        return self._forgetting.forgotten
 
     @property
     def names_a_result(self) -> bool:
@@ -44,8 +51,8 @@ class Transcript:
     def add(self, reply: Round) -> None:
         self._rounds.append(reply)
         self._has_a_preview |= _has_a_preview(reply)
-        now_read, self._unread = self._unread, reply
-        if now_read is not None and self._forgetting.add(now_read.calls.values()):
+        now_read, self._unread = self._unread, (None, reply)
+        if now_read is not None and self._forgetting.add(_sizes_in(*now_read)):
             self.messages = self._build()
         else:
             self.messages += replay(reply, self._trimming)
@@ -84,6 +91,10 @@ class Transcript:
             return False
         after = self._history.visible[latest.index + 1 :]
         return not any(one.role == ASSISTANT and not _holds_calls_of(latest, one) for one in after)
+
+
+def _sizes_in(record: Record | None, reply: Round) -> list[tuple[str, int]]:
+    return [(call.ref, size_in(record, call)) for call in reply.calls.values()]
 
 
 def _has_a_preview(reply: Round) -> bool:

@@ -2,10 +2,10 @@
 
 from gateway.core.catalog.offer import Offer
 from gateway.core.journal.journals import Journals
+from gateway.core.memory import outlines
 from gateway.core.memory.fingerprints import fingerprints_of
 from gateway.core.memory.lookup import HistoryLookup
 from gateway.core.memory.recognition_keys import RecognitionKeys
-from gateway.core.memory.transcript import Transcript
 from gateway.core.messages.message import USER
 from gateway.core.request import RunRequest
 from gateway.core.run.prompting import Prompter
@@ -19,10 +19,12 @@ async def count_tokens(request: RunRequest, snapshot: Snapshot, journals: Journa
     offer = Offer(ask, snapshot.toolbox.catalog, request.scope, budget, request.unwrap)
     prints = await fingerprints_of(request)
     lookup = HistoryLookup(request, prints, RecognitionKeys(request, prints), snapshot.wording)
-    history = await lookup.history(journals, await journals.find(lookup.keys), None)
+    history = await lookup.history(
+        journals, await journals.find(lookup.keys), None, has_tools=bool(offer.tools)
+    )
     if snapshot.sign_ins is not None:
         history.visible = [codes.replaced(one, "") if one.role == USER else one for one in history.visible]
-    transcript = Transcript(history, (), snapshot.limits.max_restored_chars)
+    transcript = await outlines.transcript_of(history, (), snapshot.limits.max_restored_chars, journals)
     if transcript.names_a_result:
         offer.include_reader()
     prompt = await Prompter(request, offer, snapshot, journals).prompt(transcript)

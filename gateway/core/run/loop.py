@@ -32,7 +32,7 @@ from gateway.core.journal.entries import ModelReplied, NoteAdded, RunContinued
 from gateway.core.journal.facts import ConversationFacts
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
-from gateway.core.memory import notes
+from gateway.core.memory import notes, outlines
 from gateway.core.memory.fingerprints import fingerprints_of
 from gateway.core.memory.history import History
 from gateway.core.memory.lookup import HistoryLookup, is_a_first_turn
@@ -97,7 +97,11 @@ class Run(Attempt):
             if request.quotas:
                 await admit(request, journal, snapshot, journals)
             show_to_retries(request, journal, journals)
-            history = await lookup.history(journals, found, journal) if lookup else History(ask.messages)
+            history = (
+                await lookup.history(journals, found, journal, has_tools=bool(offer.tools))
+                if lookup
+                else History(ask.messages)
+            )
             watcher.recognised(history.matches)
             if prints.exact.has_client_results:
                 history.facts |= _CLIENTS_RESULTS
@@ -167,7 +171,9 @@ class Run(Attempt):
 
     async def _go_round(self) -> Conclusion:
         rounds, limits, reply = self._record.rounds, self._context.snapshot.limits, None
-        transcript = Transcript(self._context.history, rounds[:-1], limits.max_restored_chars)
+        transcript = await outlines.transcript_of(
+            self._context.history, rounds[:-1], limits.max_restored_chars, self._journals
+        )
         agent = self._context.request.agent
         max_rounds = (agent and agent.max_rounds) or limits.max_rounds
         while True:

@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping
 from gateway.core.errors import Outcome
 from gateway.core.journal import marks
 from gateway.core.journal.call import Call
+from gateway.core.journal.entries import RunOpened
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.leases import BEAT
 from gateway.core.journal.news import Happened, News
@@ -124,17 +125,22 @@ class Ledger:
             case News(Happened.FAILURE_RETRIED):
                 self._add(began, _ONLY_IN_ALL, "failed_requests", -1)
             case News(Happened.CALL_ENDED, Call() as call):
-                tool = call.name if call.report.server else OTHER
-                names = opened.user, opened.key_name, opened.agent_id, opened.model or None, tool, ""
-                self._add(began, names, "calls")
+                self._add(began, names := _names_of(call, opened), "calls")
                 if call.outcome != Outcome.OK:
                     self._add(began, names, "failed_calls")
                 if call.seconds is not None:
                     self._add(began, _ONLY_IN_ALL, "timed_calls")
                     self._add(began, _ONLY_IN_ALL, "microseconds", round(call.seconds * 1e6))
+            case News(Happened.LOST_RESULT_CAME, Call() as call):
+                self._add(began, _names_of(call, opened), "failed_calls", -1)
 
     def _add(self, moment: float, names: Names, measure: str, amount: int = 1) -> None:
         self._pending[int(moment) // MINUTE * MINUTE, names, measure] += amount
+
+
+def _names_of(call: Call, opened: RunOpened) -> Names:
+    tool = call.name if call.report.server else OTHER
+    return opened.user, opened.key_name, opened.agent_id, opened.model or None, tool, ""
 
 
 def _changes_for(pending: Mapping[tuple[int, Names, str], int]) -> Iterator[Change]:

@@ -20,6 +20,7 @@ ORDERS: dict[str, Callable[[Json], Any]] = {
     "requests": operator.itemgetter("requests", "tokens"),
 }
 _BUSIEST = 8
+_LATELY = 5  # minutes
 _SLOW = 0.1  # seconds. A table that took longer to make is reused for so many times as long:
 _REUSED_FOR = 30
 _MAX_REUSED = 4
@@ -54,7 +55,11 @@ class Reports:
         tools, users = await self.table("tool", periods, "calls"), await self.table("user", periods, "cost")
         await self._ledger.flush()
         series = map(_point, periods, await self._ledger.sums.totals(periods))
+        lately = periods_of("minute")[-_LATELY:]
+        recent = list(map(_point, lately, await self._ledger.sums.totals(lately)))
         return {
+            "recent": {"since": lately[0].began}
+            | {name: sum(point[name] for point in recent) for name in ("requests", "failed_requests")},
             "since": periods[0].began,
             "step": periods[0].span,
             "series": list(series),

@@ -1,16 +1,17 @@
 """`/v1/config/agents`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from aiohttp import ETag, web
 from pydantic import ValidationError
 
+from gateway.core.catalog.catalog import Toolbox
 from gateway.core.errors import GatewayError, excerpt
 from gateway.core.journal import marks
 from gateway.core.journal.store import Mark
 from gateway.core.jsontext import Json
 from gateway.core.policy.callers import Scope
-from gateway.core.policy.patterns import matches
+from gateway.core.policy.patterns import Names, matches
 from gateway.core.policy.settings import Agent, check_agent_id
 from gateway.server.admin.admin_request import AdminRequest, problems_in
 from gateway.server.shared.bodies import json_response
@@ -22,10 +23,7 @@ async def list_agents(request: AdminRequest) -> Json:
     """`?versions=true` adds what an editor needs to save with a condition."""
     await request.refresh()
     agents = request.snapshot.agents
-    listed = [_describe(request, name) for name in agents.all()]
-    for agent in listed if request.http.query.get("versions") == "true" else ():
-        agent |= {"version": agents.version(agent["id"]), "in_file": agent["id"] in agents.from_file}
-    return {"data": listed}
+    return {"data": [_describe(request, name) for name in agents.all()]}
 
 
 async def get(request: AdminRequest) -> web.Response:
@@ -59,11 +57,7 @@ async def validate(request: AdminRequest) -> Json:
     agent, errors = _read(request, await request.json())
     catalog = request.snapshot.toolbox.catalog
     tools = list(catalog.select(Scope.of(None, agent))) if agent else []
-    warnings = [
-        f"The exclusion `{pattern}` matches no tool."
-        for pattern in (agent.excluded_tools if agent else ())
-        if not any(matches(pattern, tool.names, restricts=True) for tool in catalog.tools.values())
-    ]
+    warnings = list(_doubts(request, agent)) if agent else []
     return {"valid": not errors, "errors": errors, "tools": tools} | (
         {"warnings": warnings} if warnings else {}
     )
@@ -117,12 +111,48 @@ def _misfits(request: AdminRequest, agent: Agent) -> list[str]:
         for name in agent.plugins
         if name not in request.snapshot.settings.servers
     )
-    if all(server.up or server.tools for server in toolbox.servers):
-        tools = [tool.names for tool in toolbox.catalog.tools.values()]
-        for pattern in agent.allowed_tools or ():
-            if not any(matches(pattern, tool) for tool in tools):
-                errors.append(f"`allowed_tools` has `{pattern}`, which matches no tool")
+    if not _unlisted(toolbox):
+        errors += (
+            f"`allowed_tools` has `{pattern}`, which matches no tool"
+            for pattern in agent.allowed_tools or ()
+            if not any(matches(pattern, tool) for tool in (*_on_offer(toolbox), *_withheld(toolbox)))
+        )
     return errors
+
+
+def _doubts(request: AdminRequest, agent: Agent) -> Iterator[str]:
+    """What may be a slip, but is no reason to refuse the agent."""
+    toolbox = request.snapshot.toolbox
+    on_offer, withheld = _on_offer(toolbox), _withheld(toolbox)
+    off = {server.name for server in toolbox.servers if server.options.plugin} - set(agent.plugins)
+    for pattern in agent.excluded_tools:
+        if not any(matches(pattern, tool, restricts=True) for tool in (*on_offer, *withheld)):
+            yield f"The exclusion `{pattern}` matches no tool."
+    for pattern in agent.allowed_tools or ():
+        if servers := {tool.server for tool in on_offer if matches(pattern, tool)}:
+            if servers <= off:
+                yield f"`{pattern}` gives no tool unless the plugin `{min(servers)}` is chosen too."
+        elif any(matches(pattern, tool) for tool in withheld):
+            yield f"`{pattern}` matches only a tool that has changed, and is withheld until it is accepted."
+        elif unlisted := _unlisted(toolbox):
+            yield f"`{pattern}` matches no known tool. It is misspelt, unless it is one of `{unlisted[0]}`'s."
+
+
+def _on_offer(toolbox: Toolbox) -> list[Names]:
+    return [tool.names for tool in toolbox.catalog.tools.values()]
+
+
+def _withheld(toolbox: Toolbox) -> list[Names]:
+    return [
+        Names(server.name, tool.spec.name, server.options.prefix + tool.spec.name)
+        for server in toolbox.servers
+        for tool in server.withheld
+    ]
+
+
+def _unlisted(toolbox: Toolbox) -> list[str]:
+    """The servers whose tools are not known."""
+    return [server.name for server in toolbox.servers if not server.has_been_listed]
 
 
 def _with_version(request: AdminRequest, agent_id: str) -> web.Response:
@@ -135,4 +165,8 @@ def _describe(request: AdminRequest, agent_id: str) -> Json:
     if (agent := request.snapshot.agents.get(agent_id)) is None:
         raise GatewayError(404, f"There is no agent `{excerpt(agent_id)}`.")
     source = "store" if request.snapshot.agents.is_stored(agent_id) else "file"
-    return {"id": agent_id, **agent.model_dump(), "source": source}
+    described = {"id": agent_id, **agent.model_dump(), "source": source}
+    if request.http.query.get("versions") == "true":
+        agents = request.snapshot.agents
+        described |= {"version": agents.version(agent_id), "in_file": agent_id in agents.from_file}
+    return described

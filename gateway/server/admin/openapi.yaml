@@ -159,6 +159,8 @@ paths:
         - {name: model, in: query, schema: *text}
         - {name: status, in: query, schema: {type: integer}}
         - {name: failed, in: query, schema: {const: true}, description: "Its status is 400 or more, or a call failed."}
+        - {name: figure, in: query, schema: {enum: [requests, failed_requests, calls, failed_calls]}, description: The runs that this figure of the overview has counted.}
+        - {name: brief, in: query, schema: {const: true}, description: "Gives at most eight calls of a run, without their texts, and `counts` of them all."}
         - {name: tool, in: query, schema: *text}
         - {name: server, in: query, schema: *text}
         - {name: outcome, in: query, schema: *text, description: "`failed` stands for any but `ok` and `pending`."}
@@ -182,6 +184,12 @@ paths:
       responses:
         "200": {description: The run., content: {application/json: {schema: {$ref: "#/components/schemas/Run"}}}}
         default: *error
+  /admin/results/{id}:
+    parameters: *id
+    get:
+      summary: "A piece of the whole `text` of a call's result, with its `size` and the `next` offset"
+      parameters: [{name: offset, in: query, schema: {type: integer, default: 0}}]
+      responses: *done
   /admin/approvals:
     get:
       summary: List the calls that wait for an operator
@@ -451,6 +459,7 @@ components:
         answer: *transcript
         next: {type: array, items: *text, description: The runs that went on from its answer.}
         last_round: {type: [object, "null"], description: "The `seconds`, `tokens` and `cost_usd` of the round that answered."}
+        counts: {type: object, description: "In brief: its `calls`, and those `failed`, `denied` and `matching` the filter."}
         asked_the_user: {type: boolean}
         finish_reason: *maybe_text
         seconds: &maybe_number {type: [number, "null"]}

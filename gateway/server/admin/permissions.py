@@ -8,7 +8,7 @@ from gateway.core.audit import claims
 from gateway.core.audit.replay import Replay, report
 from gateway.core.errors import GatewayError, SetupError, bad_request, excerpt
 from gateway.core.journal.store import StoreDown
-from gateway.core.jsontext import Json, dumps
+from gateway.core.jsontext import Json, dumps, given
 from gateway.core.policy.review import broken_rules, rules_without_a_tool
 from gateway.core.policy.settings import Permissions
 from gateway.server.admin.admin_request import AdminRequest, moment_in
@@ -21,16 +21,19 @@ async def in_force(request: AdminRequest) -> Json:
 
 async def replay(request: AdminRequest) -> web.StreamResponse:
     """The report is sent as it is made. If the store fails on the way, it breaks off unfinished."""
-    body = await request.fields("permissions", "since", "limit")
+    body = await request.fields("permissions", "since", "limit", "skip")
     since = 0 if body.get("since") is None else moment_in(body["since"], "since")
-    if (limit := body.get("limit")) is not None and (type(limit) is not int or limit < 0):
-        raise bad_request("limit", "must be a whole number, 0 or more")
+    for name, number in given(body, "limit", "skip").items():
+        if type(number) is not int or number < 0:
+            raise bad_request(name, "must be a whole number, 0 or more")
     response = web.StreamResponse(headers={"Content-Type": "application/json", "Cache-Control": "no-store"})
     draft = _draft(body.get("permissions"))
     tools = [tool.names for tool in request.snapshot.toolbox.catalog.tools.values()]
     warnings = [*rules_without_a_tool(draft, tools), *broken_rules(draft)]
     try:
-        async for piece in report(Replay(draft, request.journals), since, limit, warnings):
+        async for piece in report(
+            Replay(draft, request.journals), since, body.get("limit"), warnings, body.get("skip") or 0
+        ):
             await response.prepare(request.http)
             await response.write(piece)
     except (StoreDown, ConnectionError):
@@ -41,15 +44,13 @@ async def replay(request: AdminRequest) -> web.StreamResponse:
     return response
 
 
-def _draft(given: object) -> Permissions:
+def _draft(draft: object) -> Permissions:
     """An object, or the text of a file."""
-    if not isinstance(given, dict | str):
+    if not isinstance(draft, dict | str):
         raise bad_request("permissions", "must be an object, or YAML with `permissions:` in it")
     try:
-        return read_draft(
-            "The draft",
-            given.encode(errors="replace") if isinstance(given, str) else dumps({"permissions": given}),
-        )
+        text = draft.encode(errors="replace") if isinstance(draft, str) else dumps({"permissions": draft})
+        return read_draft("The draft", text)
     except SetupError as error:
         raise GatewayError(400, str(error), param="permissions") from None
 

@@ -25,6 +25,7 @@ _ROUTES: list[tuple[str, str, AdminRoute]] = [
     ("DELETE", "/v1/config/agents/{id}", agents.delete),
     ("GET", "/admin/runs", runs.list_runs),
     ("GET", "/admin/runs/{id}", runs.get_run),
+    ("GET", "/admin/results/{id}", runs.get_result),
     ("GET", "/admin/approvals", approvals.list_pending),
     ("POST", "/admin/approvals/{id}", approvals.decide),
     ("POST", "/admin/approvals", approvals.decide_several),

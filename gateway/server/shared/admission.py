@@ -87,6 +87,9 @@ def as_the_admin(http: web.BaseRequest, snapshot: ServedSnapshot) -> Admitted:
 
 
 def check_room(traffic: Traffic, limits: Limits) -> None:
-    if traffic.in_flight > limits.max_runs_in_flight:
+    """Closing the connection frees its descriptor for the next in line."""
+    if traffic.in_flight > limits.max_runs_in_flight or 0 < traffic.room < traffic.in_flight:
         message = "The gateway is at its limit of runs in flight."
-        raise GatewayError(503, message, code="overloaded", headers={"Retry-After": "1"})
+        raise GatewayError(
+            503, message, code="overloaded", headers={"Retry-After": "1", "Connection": "close"}
+        )

@@ -63,6 +63,8 @@ def error_response(error: GatewayError, word: Callable[[Any], Any] = error_body)
     """`word` puts the error in the terms of the route's API."""
     response = json_response(word(error), error.status)
     response.headers.update(error.headers)
+    if error.headers.get("Connection") == "close":
+        response.force_close()
     return response
 
 

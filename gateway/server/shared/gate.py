@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from aiohttp import web
 
-from gateway.core.errors import GatewayError, excerpt
+from gateway.core.errors import GatewayError, ShuttingDown, excerpt
 from gateway.server.shared import origins
 from gateway.server.shared.bodies import as_gateway_error, error_response
 from gateway.server.shared.service import Handler, Service
@@ -17,10 +17,8 @@ def check(request: web.Request, service: Service) -> None:
     if "Via" in request.headers and service.via in ",".join(request.headers.getall("Via")):
         message = "The gateway is pointed at itself; check the upstream's base_url and OPENAI_BASE_URL."
         raise GatewayError(508, message, code="loop_detected")
-    if service.traffic.is_draining:
-        raise GatewayError(
-            503, "The gateway is shutting down.", headers={"Retry-After": "1", "Connection": "close"}
-        )
+    if service.journals.is_shutting_down:
+        raise ShuttingDown
 
 
 def guarded(

@@ -1,6 +1,7 @@
 """What the routes are given to work with."""
 
 import functools
+import resource
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -72,12 +73,16 @@ class ServedSnapshot(Snapshot):
         return who
 
 
+_SPARE_DESCRIPTORS = 100
+
+
 class Traffic:
     """The client requests that are being served. Each is counted within `with traffic:`."""
 
     def __init__(self) -> None:
         self.in_flight = 0
-        self.is_draining = False
+        # A run takes a descriptor for its client, one for its model and one for a tool.
+        self.room = (resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _SPARE_DESCRIPTORS) // 3
 
     def __enter__(self) -> None:
         self.in_flight += 1

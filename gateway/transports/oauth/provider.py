@@ -12,7 +12,7 @@ from mcp.client.oauth import (
     issuer_hash,
 )
 
-from gateway.config.servers import OAuth
+from gateway.config.oauth import OAuth
 from gateway.core.errors import GatewayError
 from gateway.core.journal.encryption import EncryptedValues
 from gateway.core.journal.store import StoreDown

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 
-from markdown_it.token import Token
 from mcp.client.oauth import AuthorizationRequiredError
 from msgspec.structs import replace
 
 from gateway.config.servers import RestServer
 from gateway.core.tool_server import Invocation, Listing, Output, ToolServer
 from gateway.transports.bearer import WithBearer
-from gateway.transports.endpoint import Unauthorized
+from gateway.transports.endpoint import Token, Unauthorized
 from gateway.transports.oauth.client import GATEWAY, OAuthClient, account_of
 
 

@@ -5,16 +5,18 @@ import { useLoaded, SELDOM } from "./lib/loading.js";
 import { href, route } from "./lib/routes.js";
 import { h, useEffect, useLayoutEffect, useRef } from "./lib/view.js";
 import { Agents } from "./screens/agents/agents.js";
-import { Approvals } from "./screens/approvals.js";
+import { Approvals } from "./screens/approvals/approvals.js";
+import { Keys } from "./screens/keys/keys.js";
 import { Overview } from "./screens/overview.js";
 import { asking } from "./screens/playground/chat.js";
 import { Playground } from "./screens/playground/playground.js";
 import { Rules } from "./screens/rules.js";
 import { Runs } from "./screens/runs/runs.js";
 import { Tools } from "./screens/tools/tools.js";
+import { Usage } from "./screens/usage.js";
 
 const SCREENS = {
-  admin: { Overview, Playground, Runs, Approvals, Tools, Rules, Agents },
+  admin: { Overview, Playground, Runs, Usage, Approvals, Tools, Rules, Agents, Keys },
   approver: { Approvals },
 };
 
@@ -54,7 +56,10 @@ export function Shell({ role }) {
   const waiting = useLoaded("admin/approvals");
   const setup = useLoaded(role === "admin" ? "admin/setup" : null, SELDOM);
   const main = useRef();
-  useArrival(main, title === "Runs" ? href(title, id, query) : href(title, title === "Tools" ? id : ""));
+  useArrival(
+    main,
+    title === "Runs" ? href(title, id, query) : href(title, ["Tools", "Keys"].includes(title) ? id : ""),
+  );
   useEffect(() => void (document.title = `${title} · Tool Gateway`), [title]);
 
   const pills = { Approvals: waiting.data?.data.length, Playground: asking.use() && "busy" };
@@ -85,6 +90,10 @@ export function Shell({ role }) {
           h("strong", "Demo. "),
           "The model is a scripted stand-in, with made-up tokens and prices. The gateway and its tools are real.",
         ),
+      role === "approver" &&
+        screen &&
+        screen !== "approvals" &&
+        h("p.notice.warn", "That link needs the admin key. An approver's key reaches only the approvals."),
       h(SCREENS[role][title], { id, query, waiting }),
     ),
   ];

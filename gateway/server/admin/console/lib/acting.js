@@ -1,29 +1,34 @@
 // The one way to act: once for each press, visibly busy, and with the outcome beside the button.
 
 import { refreshAll } from "./loading.js";
-import { h, useEffect, useRef, useState } from "./view.js";
+import { h, shared, useEffect, useRef } from "./view.js";
 import { Problem } from "../parts/basics.js";
 
-// `inputs` is whatever the outcome is about. Once that changes, the outcome is no longer shown.
-export function useActions(inputs) {
-  const [state, setState] = useState({});
-  const isBusy = useRef(false);
-  const about = JSON.stringify(inputs);
+const lasting = new Map();
 
-  // `action` gives what to show, or throws.
-  async function run(name, action) {
-    if (isBusy.current) return;
-    isBusy.current = true;
-    setState({ busy: name });
+// `inputs` is whatever the outcome is about. Once that changes, the outcome is no longer shown.
+// With a `name`, an action and its outcome outlast the screen, and are there when the person comes back.
+export function useActions(inputs, name) {
+  const own = useRef(shared({})).current;
+  if (name && !lasting.has(name)) lasting.set(name, shared({}));
+  const kept = name ? lasting.get(name) : own;
+  const state = kept.use();
+  const about = JSON.stringify(inputs);
+  const latest = useRef();
+  latest.current = about;
+
+  // `action` gives what to show, or throws. A failure is shown even if the inputs have changed meanwhile.
+  async function run(label, action) {
+    if (kept.get().busy) return;
+    kept.set({ busy: label });
     try {
       const result = await action();
       await refreshAll();
-      setState({ about, result });
+      kept.set({ about, result });
     } catch (error) {
-      setState({ about, error });
+      kept.set({ about: latest.current, error });
       refreshAll();
     }
-    isBusy.current = false;
   }
 
   return {
@@ -50,15 +55,18 @@ export function useActions(inputs) {
   };
 }
 
+// What was pressed may be gone by now, and the keyboard's place with it. The outcome then takes that.
 export function Outcome({ of: { result, error } }) {
   const place = useRef();
   useEffect(() => {
-    if (result || error) place.current.scrollIntoView({ block: "nearest" });
+    if (!result && !error) return;
+    if (document.activeElement === document.body) place.current.focus({ preventScroll: true });
+    place.current.scrollIntoView({ block: "nearest" });
   }, [result, error]);
   const shown = error
     ? h(Problem, error.message)
     : typeof result === "string"
       ? h("p.notice.good", result)
       : result;
-  return h(".outcome", { role: "status", ref: place }, shown);
+  return h(".outcome", { role: "status", ref: place, tabIndex: -1 }, shown);
 }

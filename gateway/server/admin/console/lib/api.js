@@ -44,7 +44,10 @@ export async function accepted(response) {
   }
   const said = await response.json().catch(() => null);
   const message = said?.error?.message ?? `The gateway answered ${response.status}.`;
-  throw Object.assign(new Error(message), { status: response.status });
+  throw Object.assign(new Error(message), {
+    status: response.status,
+    run: response.headers.get("x-gateway-run-id"),
+  });
 }
 
 export async function api(...request) {

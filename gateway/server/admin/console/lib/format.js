@@ -14,6 +14,21 @@ export function duration(seconds) {
 export const moment = (seconds) =>
   new Date(seconds * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 
+export const size = (bytes) =>
+  bytes < 1e6 ? `${count(Math.ceil(bytes / 1e3))} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
+
+// A time in an address is in Unix seconds, or is a date, which is in UTC as it is for the gateway.
+export const secondsIn = (text) =>
+  /^[\d.]+$/.test(text) ? Number(text) : Date.parse(/T[\d:.]+$/.test(text) ? `${text}Z` : text) / 1000;
+
+// The value of an input for a local date and time, and back.
+export function asLocal(seconds) {
+  const date = new Date(seconds * 1000);
+  if (!seconds || Number.isNaN(date.getTime())) return "";
+  return new Date(date - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+}
+export const fromLocal = (text) => (text ? new Date(text).getTime() / 1000 : "");
+
 export const tokens = (usage) =>
   usage?.total_tokens ? counted(usage.total_tokens, "token") : "usage not reported";
 export const words = (name) => name.replaceAll("_", " ");

@@ -16,8 +16,10 @@ export const refreshAll = () => Promise.all([...loaders].map((load) => load()));
 addEventListener("visibilitychange", refreshAll);
 
 // Gives {data, error}. After an error, `data` is the last that was loaded. With no path, nothing is.
-export function useLoaded(path, every = OFTEN) {
+// With a `question`, that is posted to the path.
+export function useLoaded(address, every = OFTEN, question = undefined) {
   const [state, setState] = useState({});
+  const path = address && (question ? `${address} ${JSON.stringify(question)}` : address);
   useEffect(() => {
     if (!path) return;
     let timer;
@@ -27,7 +29,7 @@ export function useLoaded(path, every = OFTEN) {
       clearTimeout(timer);
       if (document.hidden && last) return;
       const mine = ++latest;
-      const loaded = await api("GET", path).then(
+      const loaded = await api(question ? "POST" : "GET", address, question).then(
         (data) => ({ data }),
         (error) => ({ data: error.status === 404 ? undefined : last, error }),
       );

@@ -48,12 +48,17 @@ export function facts(pairs) {
   );
 }
 
+// A click anywhere in a row follows the row's first link, unless it is on a control or selects some text.
+function openRow({ target, currentTarget }) {
+  if (!target.closest("a, button") && getSelection().isCollapsed) currentTarget.querySelector("a").click();
+}
+
 // On a phone each row becomes a card, and each cell is labelled with its column.
 export function table(columns, rows) {
-  const row = ({ key, cells }) =>
+  const row = ({ key, cells, opens }) =>
     h(
-      "tr",
-      { key },
+      opens ? "tr.opens" : "tr",
+      { key, onClick: opens ? openRow : undefined },
       cells.map((cell, at) => h("td", { "data-column": columns[at] }, h("", cell))),
     );
   return h(
@@ -78,12 +83,24 @@ export const withNames = (message) =>
 export const Problem = ({ children }) => h("p.notice.bad", { role: "alert" }, withNames(String(children)));
 
 // A long list, a page at a time, which says how much of it is shown.
-export function Paged({ items, show, tag = "div" }) {
+export function Paged({ items, show, tag = "div", around = (page) => page }) {
   const [shown, setShown] = useState(A_PAGE);
   const more = h("button", { type: "button", onClick: () => setShown(shown + A_PAGE) }, "Show more");
   return [
-    items.slice(0, shown).map(show),
+    around(items.slice(0, shown).map(show)),
     items.length > shown &&
       h(`${tag}.row.more`, h("small", `${count(shown)} of ${count(items.length)}`), more),
   ];
+}
+
+// Its content is made only once it is opened, since it may be large.
+export function Folded({ summary, show, startsOpen = false }) {
+  const [isOpen, setOpen] = useState(startsOpen);
+  const onToggle = (event) => setOpen(event.target.open);
+  return h(
+    "details.folded",
+    { open: isOpen, onToggle },
+    h("summary", summary),
+    isOpen && h(".stack", show()),
+  );
 }

@@ -24,11 +24,12 @@ export const useModelIds = () => useLoaded("admin/v1/models", A_MINUTE).data?.da
 export const toolsOf = (servers) =>
   servers.flatMap((server) => server.tools.map((tool) => ({ ...tool, server })));
 
-export function isFound(tool, { search = "", server = "", source = "" }) {
+export function isFound(tool, { search = "", server = "", source = "", label = "" }) {
   const text = `${tool.server.name}/${tool.name} ${tool.description}`.toLowerCase();
   const hasWords = search
     .toLowerCase()
     .split(/\s+/)
     .every((word) => text.includes(word));
-  return hasWords && ["", tool.server.name].includes(server) && ["", tool.server.type].includes(source);
+  const isOfTheKind = ["", tool.server.type].includes(source) && ["", tool.label].includes(label);
+  return hasWords && ["", tool.server.name].includes(server) && isOfTheKind;
 }

@@ -1,6 +1,7 @@
 import { h } from "../lib/view.js";
 import { bound, field, select } from "./basics.js";
 import { SOURCES } from "./directory.js";
+import { LABELS } from "./labels.js";
 
 export function toolFilters(servers, filters, setFilters) {
   const set = (name) => (value) => setFilters({ ...filters, [name]: value });
@@ -13,5 +14,12 @@ export function toolFilters(servers, filters, setFilters) {
       select(filters.server ?? "", set("server"), [["", "All"], ...servers.map(({ name }) => [name, name])]),
     ),
     field("Source", select(filters.source ?? "", set("source"), [["", "All"], ...Object.entries(SOURCES)])),
+    field(
+      "Label",
+      select(filters.label ?? "", set("label"), [
+        ["", "All"],
+        ...Object.keys(LABELS).map((one) => [one, one]),
+      ]),
+    ),
   );
 }

@@ -5,10 +5,22 @@ import { count, counted, moment } from "../lib/format.js";
 import { useLoaded, whenLoaded } from "../lib/loading.js";
 import { href } from "../lib/routes.js";
 import { h, useState } from "../lib/view.js";
-import { badge, bound, code, field, heading, link, select, table, warning } from "../parts/basics.js";
+import {
+  badge,
+  bound,
+  code,
+  field,
+  heading,
+  link,
+  Paged,
+  select,
+  table,
+  warning,
+  withNames,
+} from "../parts/basics.js";
 import { release } from "../parts/claims.js";
 
-const MAX_CHANGES_SHOWN = 200;
+const CHANGES_AT_ONCE = 1000;
 const TONES = { allow: "good", ask: "warn", deny: "bad" };
 const RANGES = [
   ["", "All that is kept"],
@@ -20,7 +32,7 @@ const action = (name) => badge(name, TONES[name]);
 guard(() => draft("rules").get() !== null);
 
 // JSON's values are YAML's too.
-function asYaml({ default: usual, rules = [], once = [] }) {
+function asYaml({ default: usual, rules = [], once = [], bind = [] }) {
   const value = (one) =>
     typeof one === "string" && /^[a-z_]+$/.test(one) && !/^(true|false|null)$/.test(one)
       ? one
@@ -29,8 +41,8 @@ function asYaml({ default: usual, rules = [], once = [] }) {
     `    - {${Object.entries(rule)
       .map(([name, one]) => `${name}: ${value(one)}`)
       .join(", ")}}\n`;
-  const limits = once.length ? `  once:\n${once.map(line).join("")}` : "";
-  return `permissions:\n  default: ${usual}\n  rules:\n${rules.map(line).join("")}${limits}`;
+  const section = (name, listed) => (listed.length ? `  ${name}:\n${listed.map(line).join("")}` : "");
+  return `permissions:\n  default: ${usual}\n  rules:\n${rules.map(line).join("")}${section("once", once)}${section("bind", bind)}`;
 }
 
 function inForce({ default: usual, rules = [] }) {
@@ -84,50 +96,65 @@ function Once({ rule: { tool, per } }) {
     h(
       ".row",
       field("Value", h("input", { required: true, ...bound(value, setValue) })),
-      actions.button("Release the claim", () => release({ tool, per, value: typed(value.trim()) }), ".primary"),
+      actions.button(
+        "Release the claim",
+        () => release({ tool, per, value: typed(value.trim()) }),
+        ".primary",
+      ),
     ),
     h(Outcome, { of: actions }),
   );
 }
 
-function report({ checked, changed, left_out }) {
+// Green means that the draft was tried on something, changes nothing, and has no doubtful rule.
+function report({ checked, changed, left_out, warnings = [] }, loadMore) {
   const total = changed.length + left_out;
+  const tone = total || warnings.length ? "warn" : checked ? "good" : "plain";
+  const asking = (approver, names) => approver && h("small", names?.join(" or ") ?? `the ${approver}`);
   const row = (change, at) => ({
     key: at,
     cells: [
       link(href("runs", change.run), moment(change.time)),
       [h("code", change.tool), h("small", change.user)],
       code(JSON.stringify(change.arguments)),
-      action(change.was),
-      action(change.now),
+      [action(change.was), asking(change.was_approver)],
+      [action(change.now), asking(change.approver, change.approvers)],
       [change.rule ?? "the default", h("small", change.reason)],
     ],
   });
   return h(
     ".stack",
     h(
-      `p.notice.${total ? "warn" : "good"}`,
+      `p.notice.${tone}`,
       `Of ${counted(checked, "recorded call")}, ${total ? count(total) : "none"} would change.`,
-      left_out > 0 && ` The oldest ${changed.length} are shown.`,
     ),
-    total > 0 && table(["Time", "Tool", "Arguments", "Was", "Would be", "By"], changed.map(row)),
+    warnings.map((text) => warning(withNames(text))),
+    total > 0 &&
+      h(Paged, {
+        items: changed,
+        show: row,
+        around: (rows) => table(["Time", "Tool", "Arguments", "Was", "Would be", "By"], rows),
+      }),
+    left_out > 0 && h(".row.more", h("small", `The oldest ${count(changed.length)} are loaded.`), loadMore),
   );
 }
 
 function Draft({ current }) {
   const [edited, setEdited] = useDraft("rules");
-  const [range, setRange] = useState("");
+  const [chosen, setRange] = useDraft("range");
+  const range = chosen ?? "";
   const text = edited?.text ?? current;
-  const actions = useActions([text, range]);
+  const actions = useActions([text, range], "replay");
   const edit = (next) => setEdited(next === current ? null : { text: next, base: edited?.base ?? current });
-  const replay = async () =>
-    report(
-      await api("POST", "admin/replay", {
-        permissions: text,
-        since: range ? Date.now() / 1000 - range : null,
-        limit: MAX_CHANGES_SHOWN,
-      }),
+  async function replay(since = range ? Date.now() / 1000 - range : null, earlier = []) {
+    const asked = { permissions: text, since, limit: CHANGES_AT_ONCE, skip: earlier.length };
+    const found = await api("POST", "admin/replay", asked);
+    const changed = [...earlier, ...found.changed];
+    return report(
+      { ...found, changed },
+      actions.button("Load the next", () => replay(since, changed)),
     );
+  }
   const discard = () => confirm("Discard this draft?") && setEdited(null);
   const hint =
     "A replay makes no call and saves nothing. To put a draft in force, copy it into the gateway's file.";

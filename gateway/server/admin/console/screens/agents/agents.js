@@ -38,7 +38,16 @@ export function Agents({ id, query }) {
           : empty("No agents yet", "A client picks one by giving its id as the model."),
       ),
       isKnown
-        ? h(Editor, { key: openId, id: openId, agent, servers: servers.data, keys, said, setNotice })
+        ? h(Editor, {
+            key: openId,
+            id: openId,
+            agent,
+            servers: servers.data,
+            keys,
+            said,
+            setNotice,
+            isChosen: id || "new" in query,
+          })
         : h(".card", empty("There is no such agent", "It may have been deleted.")),
     );
   }

@@ -2,11 +2,11 @@
 
 import { Outcome, useActions } from "../../lib/acting.js";
 import { api } from "../../lib/api.js";
-import { useDraft } from "../../lib/drafts.js";
+import { draft as draftNamed, useDraft } from "../../lib/drafts.js";
 import { counted, listed } from "../../lib/format.js";
 import { refreshAll } from "../../lib/loading.js";
 import { go, href } from "../../lib/routes.js";
-import { h } from "../../lib/view.js";
+import { h, useEffect, useRef } from "../../lib/view.js";
 import {
   badge,
   bound,
@@ -66,7 +66,7 @@ function removal(agent, keys) {
   return ["Delete", `Delete ${agent.id} for good?${harm}`, `${agent.id} was deleted.`];
 }
 
-export function Editor({ id, agent, servers, keys, said, setNotice }) {
+export function Editor({ id, agent, servers, keys, said, setNotice, isChosen }) {
   const [draft, setDraft] = useDraft(draftName(id));
   const base = draft ? draft.base : agent;
   const form = {
@@ -86,35 +86,47 @@ export function Editor({ id, agent, servers, keys, said, setNotice }) {
     excluded_tools: listed(form.excluded),
   };
   const isStale = base?.version !== agent?.version;
-  const actions = useActions([settings, isStale]);
+  const actions = useActions([settings, base?.version]);
+  const top = useRef();
+  useEffect(() => void (isChosen && top.current.closest("form").scrollIntoView({ block: "nearest" })), [isChosen]);
   const agentIds = useAgentIds();
 
-  async function finish(address, text) {
+  // What was typed meanwhile stays, as a draft on top of the saved agent. Whoever has moved on stays there.
+  async function finish(from, address, text, saved) {
     await refreshAll();
+    const latest = draftNamed(draftName(id)).get();
     setDraft(null);
+    if (saved && latest && latest !== draft) {
+      draftNamed(draftName(saved.id)).set({ base: saved, changes: latest.changes });
+    }
+    if (location.hash !== from) return;
     setNotice({ at: address, text });
     go(address, { replace: true });
   }
   const validate = () => api("POST", "v1/config/agents/validate", settings);
   async function save() {
     if (isStale) throw new Error("Not saved: the agent has been changed elsewhere. See above.");
+    const from = location.hash;
     const found = await validate();
     if (!found.valid || (found.warnings && !confirm(`${found.warnings.join("\n")}\nSave all the same?`))) {
       return [h(Problem, "Not saved."), findings(found)];
     }
-    await api("PUT", pathOf(settings.id), settings, onlyOver(base)).catch((error) => {
-      throw error.status === 412 && !id
-        ? new Error(`Not saved: there is an agent \`${settings.id}\` already. Choose another id.`)
-        : error;
-    });
-    await finish(href("agents", settings.id), "Saved. It applies from the next run.");
+    const saved = await api("PUT", `${pathOf(settings.id)}?versions=true`, settings, onlyOver(base)).catch(
+      (error) => {
+        throw error.status === 412 && !id
+          ? new Error(`Not saved: there is an agent \`${settings.id}\` already. Choose another id.`)
+          : error;
+      },
+    );
+    await finish(from, href("agents", settings.id), "Saved. It applies from the next run.", saved);
   }
   function removeButton() {
     const [label, question, done] = removal(agent, keys);
     const remove = async () => {
       if (!confirm(question)) return;
+      const from = location.hash;
       await api("DELETE", pathOf(id), undefined, onlyOver(agent));
-      await finish(href("agents", agent.in_file ? id : ""), done);
+      await finish(from, href("agents", agent.in_file ? id : ""), done);
     };
     return actions.button(label, remove, agent.in_file ? "" : ".danger");
   }
@@ -130,7 +142,7 @@ export function Editor({ id, agent, servers, keys, said, setNotice }) {
 
   return h(
     "form.card.stack",
-    h("h2", id || "New agent", draft && badge("unsaved", "warn")),
+    h("h2", { ref: top }, id || "New agent", draft && badge("unsaved", "warn")),
     isStale &&
       h(
         ".stack",
@@ -154,7 +166,7 @@ export function Editor({ id, agent, servers, keys, said, setNotice }) {
       LABELS.system_prompt,
       h("textarea", { rows: 3, ...bound(form.system_prompt, set("system_prompt")) }),
     ),
-    h(ToolPicker, { servers, allowed: form.allowed_tools, setAllowed: set("allowed_tools") }),
+    h(ToolPicker, { servers, agent: settings, setAllowed: set("allowed_tools") }),
     field(
       LABELS.excluded_tools,
       h("input", bound(form.excluded, set("excluded"))),

@@ -3,7 +3,7 @@
 // A turn has what was `asked`, and `parts` in order: texts, and the ids of calls. The calls are kept apart,
 // since one that asked the user goes on in the next turn.
 
-import { accepted, events, send } from "../../lib/api.js";
+import { accepted, api, events, send } from "../../lib/api.js";
 import { draft, guard } from "../../lib/drafts.js";
 import { shared } from "../../lib/view.js";
 
@@ -51,9 +51,11 @@ function after(turn, chunk) {
   }
   for (const call of chunk.gateway?.calls ?? []) {
     const isNew = !chat.get().turns.some(({ parts }) => parts.some((part) => part.call === call.id));
-    if (isNew) next.parts = [...next.parts, { call: call.id }];
+    if (call.parent)
+      next.settled ??= next.parts.some((part) => part.call === call.parent) ? undefined : call.id;
+    else if (isNew) next.parts = [...next.parts, { call: call.id }];
     else if (!next.parts.some((part) => part.call === call.id)) next.settled = call.id;
-    noteCall(call);
+    chat.get().calls[call.id] = call; // it is drawn with the turn. A copy for each of a thousand would crawl.
   }
   return next;
 }
@@ -86,7 +88,10 @@ export async function say(model, asked, { again = false } = {}) {
     for await (const chunk of events(response)) show(after(turn, chunk));
     show({ ...turn, seconds: (performance.now() - began) / 1000 });
   } catch (error) {
-    show({ ...turn, finish: null, error: signal.aborted ? null : error.message });
+    // A provider's error reaches a client as it came. The audit trail says whose it is.
+    const id = error.run ?? turn.run;
+    const run = id && !signal.aborted && (await api("GET", `admin/runs/${id}`).catch(() => null));
+    show({ ...turn, run: id, finish: null, error: signal.aborted ? null : (run?.error ?? error.message) });
   }
   asking.set(null);
 }

@@ -14,12 +14,23 @@ const CUT_OFF = {
 };
 const NEAR_THE_END = 40; // pixels
 
-function Turn({ turn, calls, isUnderWay }) {
+const asksTheUser = (turn, calls) =>
+  turn.finish &&
+  Object.values(calls).some(
+    (call) =>
+      call.waiting_for === "user" &&
+      (turn.settled ? [turn.settled] : turn.parts.map((part) => part.call)).some(
+        (id) => id && runOf(id) === runOf(call.id),
+      ),
+  );
+
+function Turn({ turn, calls, isUnderWay, isPast }) {
+  const all = Object.values(calls);
   const part = ({ text, call }) => {
     if (!call) return markdown(text);
     return isUnderWay
-      ? callCard(calls[call])
-      : h(FollowedCall, { key: call, call: calls[call], onEnd: noteCall });
+      ? callCard(calls[call], all)
+      : h(FollowedCall, { key: call, call: calls[call], all, onEnd: noteCall });
   };
   const totals = turn.finish && [h("span", tokens(turn.usage)), h("span", duration(turn.seconds))];
   return [
@@ -27,6 +38,9 @@ function Turn({ turn, calls, isUnderWay }) {
     h(
       ".turn",
       turn.parts.map(part),
+      isPast &&
+        asksTheUser(turn, calls) &&
+        warning("The conversation has moved on, so a yes no longer counts for this."),
       turn.refusal && warning(`The model refused: ${turn.refusal}`),
       CUT_OFF[turn.finish] && warning(CUT_OFF[turn.finish]),
       turn.finish && !turn.text && !turn.refusal && h("p.muted", "The model said nothing."),
@@ -58,7 +72,14 @@ function Log({ turns, calls, isBusy }) {
   return h(
     ".log",
     { role: "log", "aria-label": "Conversation", "aria-busy": isBusy, tabIndex: 0, ref: log, onScroll },
-    turns.map((turn, at) => h(Turn, { turn, calls, isUnderWay: isBusy && at === turns.length - 1 })),
+    turns.map((turn, at) =>
+      h(Turn, {
+        turn,
+        calls,
+        isUnderWay: isBusy && at === turns.length - 1,
+        isPast: at < turns.length - (isBusy ? 2 : 1),
+      }),
+    ),
     !turns.length &&
       empty("Ask something", "Each call shows here with its arguments, decision, result and time."),
   );
@@ -89,8 +110,9 @@ export function Playground() {
     h("button.chip", { onClick: (event) => event.detail < 2 && ask(text, options) }, label);
 
   const last = turns.at(-1);
-  const isAsked = last?.parts.some(({ call }) => calls[call]?.waiting_for === "user");
-  const replies = (isAsked && last.finish ? ["yes", "no"] : questions).map((text) => shortcut(text));
+  const replies = (last && asksTheUser(last, calls) ? ["yes", "no"] : questions).map((text) =>
+    shortcut(text),
+  );
   return [
     heading(
       "Playground",

@@ -1,16 +1,22 @@
-import { dollars, duration, moment, tokens } from "../../lib/format.js";
-import { useLoaded, whenLoaded } from "../../lib/loading.js";
+import { counted, dollars, duration, moment, tokens, visible } from "../../lib/format.js";
+import { OFTEN, SELDOM, useLoaded, whenLoaded } from "../../lib/loading.js";
 import { href } from "../../lib/routes.js";
-import { h } from "../../lib/view.js";
+import { h, useEffect, useState } from "../../lib/view.js";
 import { code, facts, heading, link, Problem } from "../../parts/basics.js";
 import { callCard } from "../../parts/call.js";
 import { comparison } from "../../parts/comparison.js";
+import { useSetup } from "../../parts/directory.js";
 import { markdown } from "../../parts/markdown.js";
 import { APIS, changeInWords, status } from "./summary.js";
 
-const step = (title, ...content) => h("li", h("h2", title), content);
+function step(title, round, ...content) {
+  const { seconds, tokens: used, cost_usd } = round ?? {};
+  const figures = [duration(seconds), used && counted(used, "token"), cost_usd && dollars(cost_usd)];
+  return h("li", h("header.row", h("h2", title), h("small", figures.filter(Boolean).join(" · "))), content);
+}
 
-function change({ before, after, sections, removed, added, accepted, released }) {
+function change({ before, after, sections, removed, added, accepted, released, erased }) {
+  if (erased) return h("p.muted", "The trail does not say who it was.");
   if (sections)
     return (
       removed.length + added.length > 0 &&
@@ -29,34 +35,70 @@ function change({ before, after, sections, removed, added, accepted, released })
 }
 
 function ending(run) {
-  if (run.status === null) return step("Under way");
+  if (run.status === null) return step("Under way", null, h("p.muted", "It has no answer yet."));
+  const answer = run.answer && markdown(run.answer);
   if (run.status === 499)
-    return step("Broken off", h("p.muted", run.error ?? "The client hung up before it had the answer."));
-  if (run.error) return step(`Failed with ${run.status}`, h(Problem, run.error));
+    return step(
+      "Broken off",
+      null,
+      h("p.muted", run.error ?? "The client hung up before it had the answer."),
+      answer,
+    );
+  if (run.failed)
+    return step(`Failed with ${run.status}`, null, h(Problem, run.error ?? "The log has the cause."));
+  if (!run.model) return null;
   const cut = ["length", "content_filter"].includes(run.finish_reason) && "Cut off";
-  return step(cut || (run.asked_the_user ? "Asked the user" : "Answered"));
+  const said = run.asked_the_user
+    ? "The gateway asked the user to approve."
+    : run.finish_reason === "tool_calls"
+      ? "The model called the client's own tools."
+      : "The client got the model's answer.";
+  return step(
+    cut || (run.asked_the_user ? "Asked the user" : "Answer"),
+    run.last_round,
+    answer || h("p.muted", said),
+  );
 }
 
-function timeline(run) {
+function question(run, keepsTranscripts) {
+  if (run.question != null) return step("Question", null, h("p.prose.question", visible(run.question)));
+  const howTo = [
+    "Questions and answers are not kept. To keep them, put ",
+    h("code", "audit: {transcripts: true}"),
+    " in the file.",
+  ];
+  return (
+    run.model &&
+    step("Question", null, h("p.muted", keepsTranscripts ? "No question was kept for this request." : howTo))
+  );
+}
+
+function timeline(run, keepsTranscripts) {
   const calls = new Map(run.calls.map((call) => [call.id, call]));
-  const round = ({ text, calls: ids }, at) =>
+  const round = (one, at) =>
     step(
       run.model ? `Round ${at + 1}` : "Call",
-      text && markdown(text),
-      ids.map((id) => callCard(calls.get(id))),
+      one,
+      one.text && markdown(one.text),
+      one.calls.map((id) => callCard(calls.get(id), run.calls)),
     );
-  const earlier =
-    run.parent &&
-    h(
-      "p",
-      "It goes on from ",
-      link(href("runs", run.parent), "an earlier run"),
-      ". If that one asked the user, the call is shown there.",
-    );
-  return h("ol.timeline", step("Request", earlier), run.timeline.map(round), ending(run));
+  return h("ol.timeline", question(run, keepsTranscripts), run.timeline.map(round), ending(run));
 }
 
-function details(run) {
+function turns({ parent, next }) {
+  const later = (id, at) =>
+    link(href("runs", id), next.length > 1 ? `Next turn, try ${at + 1} →` : "Next turn →");
+  return (
+    (parent || next.length > 0) &&
+    h(
+      ".row.turns",
+      h("span", parent && link(href("runs", parent), "← Turn before")),
+      h(".row", next.map(later)),
+    )
+  );
+}
+
+function details(run, { transcripts }) {
   const like = (name, more) => run[name] && link(href("runs", "", { [name]: run[name], ...more }), run[name]);
   return [
     h(
@@ -77,11 +119,21 @@ function details(run) {
         Attempts: run.attempts > 1 && run.attempts,
       }),
     ),
-    run.change ? h("section.card.stack", h("h2", changeInWords(run)), change(run.change)) : timeline(run),
+    turns(run),
+    run.change
+      ? h("section.card.stack", h("h2", changeInWords(run)), change(run.change))
+      : timeline(run, transcripts),
   ];
 }
 
-export const Run = ({ id }) => [
-  heading("Run", h("code", id), link(href("runs"), "All runs")),
-  whenLoaded(useLoaded(`admin/runs/${encodeURIComponent(id)}`), details),
-];
+// A run that is over is loaded less often, since it may have a thousand calls.
+export function Run({ id }) {
+  const [every, setEvery] = useState(OFTEN);
+  const run = useLoaded(`admin/runs/${encodeURIComponent(id)}`, every);
+  const isOver = run.data?.status && run.data.calls.every(({ state }) => state === "done");
+  useEffect(() => setEvery(isOver ? SELDOM : OFTEN), [isOver]);
+  return [
+    heading("Run", h("code", id), link(href("runs"), "All runs")),
+    whenLoaded([run, useSetup()], details),
+  ];
+}

@@ -1,10 +1,20 @@
-import { count, dollars, duration, moment, words } from "../../lib/format.js";
+import {
+  asLocal,
+  count,
+  counted,
+  dollars,
+  duration,
+  fromLocal,
+  moment,
+  secondsIn,
+  words,
+} from "../../lib/format.js";
 import { useLoaded, whenLoaded } from "../../lib/loading.js";
 import { go, href, queryOf } from "../../lib/routes.js";
 import { h, useState } from "../../lib/view.js";
 import { badge, bound, empty, field, heading, link, select, suggestions, table } from "../../parts/basics.js";
 import { hasFailed, standing } from "../../parts/call.js";
-import { useAgentIds, useKeyNames, useModelIds } from "../../parts/directory.js";
+import { toolsOf, useAgentIds, useKeyNames, useModelIds, useServers } from "../../parts/directory.js";
 import { Run } from "./run.js";
 import { APIS, changeInWords, status } from "./summary.js";
 
@@ -25,15 +35,18 @@ const OUTCOMES = [
 const FROM_A_LINK = {
   thread: (name) => `Thread ${name}`,
   server: (name) => `Server ${name}`,
-  since: (time) => `From ${moment(time)}`,
-  until: (time) => `Until ${moment(time)}`,
+  figure: (name) => `Counted as ${words(name)}`,
 };
 
 function Filters({ filters }) {
   const [values, setValues] = useState(filters);
   const apply = (next) =>
     go(
-      href("runs", "", Object.fromEntries(Object.entries(next).map(([name, value]) => [name, value.trim()]))),
+      href(
+        "runs",
+        "",
+        Object.fromEntries(Object.entries(next).map(([name, value]) => [name, `${value}`.trim()])),
+      ),
     );
   const typed = ([name, label]) =>
     field(
@@ -47,6 +60,15 @@ function Filters({ filters }) {
     field(
       label,
       select(values[name] ?? "", (value) => setValues({ ...values, [name]: value }), choices),
+    );
+  const dated = (label, name) =>
+    field(
+      label,
+      h("input", {
+        type: "datetime-local",
+        defaultValue: asLocal(secondsIn(filters[name] ?? "")),
+        onInput: (event) => setValues({ ...values, [name]: fromLocal(event.target.value) }),
+      }),
     );
   const chip = ([name, describe]) =>
     filters[name] &&
@@ -67,12 +89,16 @@ function Filters({ filters }) {
       Object.entries(TYPED).map(typed),
       picked("Outcome", "outcome", OUTCOMES),
       picked("Kind", "api", [["", "All"], ...Object.entries(APIS)]),
-      h("button.primary", "Filter"),
     ),
+    h(".row", dated("From", "since"), dated("Until", "until"), h("button.primary", "Filter")),
     h(
       ".row.chips",
       Object.entries(FROM_A_LINK).map(chip),
       Object.keys(filters).length > 0 && link(href("runs"), "Clear all filters"),
+    ),
+    suggestions(
+      "tools",
+      toolsOf(useServers().data?.data ?? []).map(({ name }) => name),
     ),
     suggestions("keys", useKeyNames()),
     suggestions("agents", useAgentIds()),
@@ -81,23 +107,30 @@ function Filters({ filters }) {
 }
 
 // Failures come first, so that none hides behind the count of the rest.
-function callsOf({ calls }) {
-  const sorted = calls.toSorted((one, other) => hasFailed(other) - hasFailed(one));
-  const rest = sorted.slice(MAX_CALLS_SHOWN);
+function callsOf({ calls, counts }) {
+  const shown = calls.slice(0, MAX_CALLS_SHOWN);
   const show = (call) => {
     const [state, tone] = standing(call);
     return badge(call.outcome === "ok" ? call.name : `${call.name}: ${state}`, tone);
   };
-  const failed = rest.filter(hasFailed).length;
+  const [rest, failed] = [counts.calls - shown.length, counts.failed - shown.filter(hasFailed).length];
   return h(
     ".badges",
-    sorted.slice(0, MAX_CALLS_SHOWN).map(show),
-    rest.length > 0 && badge(`+${rest.length}${failed ? `, ${failed} failed` : ""}`),
+    shown.map(show),
+    rest > 0 && badge(`+${count(rest)}${failed ? `, ${count(failed)} failed` : ""}`),
   );
+}
+
+function sums(runs, filters, isAll) {
+  const isAboutCalls = filters.tool || filters.server || filters.figure?.endsWith("calls");
+  const calls = runs.reduce((total, { counts }) => total + counts.matching, 0);
+  const these = `${counted(runs.length, "run")}${isAll ? "" : " on this page"}`;
+  return h("p.muted.sums", isAboutCalls ? `${these}, with ${counted(calls, "matching call")}` : these);
 }
 
 const row = (run) => ({
   key: run.id,
+  opens: true,
   cells: [
     link(href("runs", run.id), moment(run.time)),
     status(run),
@@ -121,6 +154,7 @@ function page({ data, next }, filters, before) {
         )
       : empty("No runs yet", "Each request shows here, with its calls.");
   return [
+    data.length > 0 && isFiltered && sums(data, filters, !next && !before),
     data.length
       ? h(
           ".card.flush.runs",
@@ -137,7 +171,7 @@ function page({ data, next }, filters, before) {
 
 function List({ query: { before, ...filters } }) {
   const failure = filters.outcome === ANY_FAILURE && { outcome: "", failed: true };
-  const runs = useLoaded(`admin/runs${queryOf({ ...filters, ...failure, before })}`);
+  const runs = useLoaded(`admin/runs${queryOf({ ...filters, ...failure, before, brief: true })}`);
   return [
     heading("Runs", "The audit trail, newest first."),
     h(Filters, { key: queryOf(filters), filters }),

@@ -4,7 +4,7 @@ import { Outcome, useActions } from "../../lib/acting.js";
 import { api } from "../../lib/api.js";
 import { counted } from "../../lib/format.js";
 import { href } from "../../lib/routes.js";
-import { h, useState } from "../../lib/view.js";
+import { h, useEffect, useRef, useState } from "../../lib/view.js";
 import { badge, code, link, Paged, warning, withNames } from "../../parts/basics.js";
 import { comparison } from "../../parts/comparison.js";
 import { SOURCES } from "../../parts/directory.js";
@@ -47,6 +47,9 @@ export function Server({ server }) {
   const compare = (label) => actions.button(label, async () => setCompared(server));
   const isStale = compared && compared.digest !== server.digest;
   const isOpen = compared && server.digest;
+  const opened = useRef();
+  useEffect(() => opened.current?.focus({ preventScroll: true }), [compared]);
+  const isAcceptanceStale = typeof actions.result === "string" && server.changed.length > 0;
   return h(
     `section.card.stack.server${isOpen ? ".wide" : ""}`,
     h("h2", server.name, health(server)),
@@ -77,7 +80,7 @@ export function Server({ server }) {
       !isOpen &&
       h(".row", badge(`${counted(server.changed.length, "tool")} withheld`, "warn"), compare("Compare")),
     isOpen && [
-      h(Paged, { items: compared.changed, show: change }),
+      h(".stack.opened", { ref: opened, tabIndex: -1 }, h(Paged, { items: compared.changed, show: change })),
       isStale && warning("Its tools have changed again since this was opened."),
       h(
         ".row",
@@ -87,6 +90,6 @@ export function Server({ server }) {
         h("button", { onClick: () => setCompared(null) }, "Close"),
       ),
     ],
-    h(Outcome, { of: actions }),
+    h(Outcome, { of: isAcceptanceStale ? {} : actions }),
   );
 }

@@ -4,12 +4,26 @@ import { Outcome, useActions } from "../../lib/acting.js";
 import { accepted, api, parse, send } from "../../lib/api.js";
 import { useDraft } from "../../lib/drafts.js";
 import { listed, visible } from "../../lib/format.js";
+import { OFTEN, useLoaded, whenLoaded } from "../../lib/loading.js";
 import { href } from "../../lib/routes.js";
 import { h } from "../../lib/view.js";
-import { badge, bound, code, facts, field, link, select, warning } from "../../parts/basics.js";
+import {
+  badge,
+  bound,
+  choice,
+  code,
+  facts,
+  field,
+  link,
+  Problem,
+  select,
+  warning,
+  withNames,
+} from "../../parts/basics.js";
 import { FollowedCall } from "../../parts/call.js";
 import { release } from "../../parts/claims.js";
 import { SOURCES, useAgentIds, useKeyNames } from "../../parts/directory.js";
+import { LABELS, labelsOf } from "../../parts/labels.js";
 
 const BLANKS = { string: "", integer: 0, number: 0, boolean: false, array: [], object: {} };
 
@@ -59,6 +73,15 @@ function verdict({ action, approver, rule, reason, agent, once }, actions) {
   );
 }
 
+// It is asked again and again, since the rules and the claims can change while it is shown.
+function Verdict({ question }) {
+  const releasing = useActions();
+  return [
+    whenLoaded(useLoaded("admin/explain", OFTEN, question), (answer) => verdict(answer, releasing)),
+    releasing.error && h(Problem, releasing.error.message),
+  ];
+}
+
 async function run(name, text) {
   argumentsIn(text);
   const response = await send("POST", `admin/v1/tools/${encodeURIComponent(name)}`, text);
@@ -68,7 +91,7 @@ async function run(name, text) {
   return code(await (await accepted(response)).text()); // it is not on record, as when the store is down
 }
 
-export function Tool({ tool }) {
+export function Tool({ tool, health }) {
   const [draft, setDraft] = useDraft(`tool:${tool.name}`);
   const trial = {
     text: example(tool.parameters),
@@ -77,36 +100,41 @@ export function Tool({ tool }) {
     user: "",
     groups: "",
     called: "",
+    untrusted: false,
     ...draft,
   };
   const set = (name) => (value) => setDraft({ ...trial, [name]: value });
   // A call's result stays when the arguments change, since it shows its own.
-  const [asking, running] = [useActions([trial, tool.permission]), useActions()];
+  const [asking, running] = [useActions(trial), useActions(null, `call:${tool.name}`)];
   async function explain() {
-    const { key, agent, user, groups, called, text } = trial;
-    const facts = { key, agent, user: user.trim(), groups: listed(groups), called: listed(called) };
-    return verdict(
-      await api("POST", "admin/explain", { tool: tool.name, arguments: argumentsIn(text), ...facts }),
-      asking,
-    );
+    const { key, agent, user, groups, called, untrusted, text } = trial;
+    const facts = {
+      key,
+      agent,
+      user: user.trim(),
+      groups: listed(groups),
+      called: listed(called),
+      untrusted,
+    };
+    return h(Verdict, { question: { tool: tool.name, arguments: argumentsIn(text), ...facts } });
   }
   const typed = (label, name, hint) => field(label, h("input", bound(trial[name], set(name))), hint);
   const named = (names) => names.map((name) => [name, name]);
   return [
     h(
       "section.card.stack",
-      h(
-        "h2",
-        h("code", tool.name),
-        tool.read_only && badge("read-only"),
-        tool.requires_confirmation && badge("needs confirmation"),
-      ),
+      h("h2", h("code", tool.name), labelsOf(tool)),
+      health?.up === false &&
+        h(Problem, `Its server is down: ${health.last_error ?? "it has not been tried yet"}`),
       h("p.prose", visible(tool.description)),
       facts({
         Server: `${tool.server.name} (${SOURCES[tool.server.type]})`,
         Permission: tool.permission,
+        Targets: tool.targets.join(", "),
+        "Set by the gateway": tool.bound.join(", "),
         Use: link(href("runs", "", { tool: tool.name }), "Its runs"),
       }),
+      h("p.muted", withNames(LABELS[tool.label][2])),
       h("details", h("summary", "Schema"), code(tool.parameters)),
       field(
         "Arguments",
@@ -129,6 +157,10 @@ export function Tool({ tool }) {
           "Tools called earlier",
           "called",
           "Lists have commas between. Nothing runs, and quotas are not looked at.",
+        ),
+        choice(
+          { type: "checkbox", checked: trial.untrusted, onChange: () => set("untrusted")(!trial.untrusted) },
+          "The model has read an untrusted result",
         ),
         h(".row", asking.button("Would this be allowed?", explain, ".primary")),
         h(Outcome, { of: asking }),

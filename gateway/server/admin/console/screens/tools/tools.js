@@ -6,6 +6,7 @@ import { go, href } from "../../lib/routes.js";
 import { h, useEffect } from "../../lib/view.js";
 import { empty, heading, link, Paged } from "../../parts/basics.js";
 import { isFound, toolsOf, useHealth, useServers } from "../../parts/directory.js";
+import { labelsOf } from "../../parts/labels.js";
 import { toolFilters } from "../../parts/tool_filters.js";
 import { Server } from "./server.js";
 import { Tool } from "./tool.js";
@@ -27,15 +28,28 @@ function catalogue(servers, health, filters) {
         { href: href("tools", tool.name, filters) },
         h("code", tool.name),
         h("span.muted.clipped", tool.description),
+        h("span.badges", labelsOf(tool)),
         h("small", tool.server.name),
       ),
     );
+  const unlabelled = all.filter(({ label }) => label === "unlabelled").length;
   const shown = health.filter(({ name }) => [undefined, name].includes(filters.server));
   return [
     h(
       ".servers",
       shown.map((server) => h(Server, { key: server.name, server })),
     ),
+    unlabelled > 0 &&
+      h(
+        "p.notice.busy",
+        "The guard knows nothing about the results of ",
+        link(href("tools", "", { label: "unlabelled" }), counted(unlabelled, "tool")),
+        ". Label them ",
+        h("code", "trusted"),
+        " or ",
+        h("code", "untrusted"),
+        " in the file.",
+      ),
     toolFilters(servers, filters, (next) => go(href("tools", "", next), { replace: true })),
     found.length > 0 &&
       h(
@@ -50,12 +64,12 @@ function catalogue(servers, health, filters) {
   ];
 }
 
-function one(name, servers, filters) {
+function one(name, servers, health, filters) {
   const tool = toolsOf(servers).find((candidate) => candidate.name === name);
   return [
     h("p", link(href("tools", "", filters), "← All tools")),
     tool
-      ? h(Tool, { key: name, tool })
+      ? h(Tool, { key: name, tool, health: health.find((server) => server.name === tool.server.name) })
       : empty("There is no such tool", "It may have been removed, or be withheld."),
   ];
 }
@@ -70,7 +84,7 @@ export function Tools({ id, query }) {
     heading("Tools", "Each server's health, and what it offers.", actions.button("Reload the file", reload)),
     h(Outcome, { of: actions }),
     whenLoaded([servers, health], ({ data }, now) =>
-      id ? one(id, data, query) : catalogue(data, now.data, query),
+      id ? one(id, data, now.data, query) : catalogue(data, now.data, query),
     ),
   ];
 }
