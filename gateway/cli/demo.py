@@ -38,7 +38,7 @@ _SETTINGS = {
     "tool_servers": {
         "math": {"type": "builtin", "name": "calculator"},
         "code": {"type": "builtin", "name": "code"},
-        "shop": {"type": "python", "module": "gateway.cli.demo_tools"},
+        "shop": {"type": "python", "module": "gateway.cli.demo_tools", "trusted": ["refund", "list_orders"]},
     },
     "audit": {"transcripts": True},
     "permissions": {"rules": [{"tool": "refund", **rule} for rule in _RULES]},

@@ -11,7 +11,7 @@ from tests.support.processes import NODE_MODULES
 MARKUP = "<img src=x onerror=alert(1)>"
 WIDE, NARROW = {"width": 1280, "height": 800}, {"width": 375, "height": 720}
 
-expect.set_options(timeout=int(os.environ.get("XT", 20000)))
+expect.set_options(timeout=20_000)
 
 
 class Console:

@@ -118,7 +118,7 @@ export function callCard(call, all = []) {
   const script = (call.is_script || inner.length > 0) && call.arguments?.code;
   const result = readable(call);
   const notes = [
-    call.rule ?? (call.outcome === "ok" && "allowed by default"),
+    call.rule !== "guard" && (call.rule ?? (call.outcome === "ok" && "allowed by default")),
     call.approver &&
       `decided by ${call.approver}${call.approvers_reason ? `: “${call.approvers_reason}”` : ""}`,
     call.waiting_for === "operator" && link(href("approvals"), "Decide on it"),

@@ -88,7 +88,10 @@ export function Editor({ id, agent, servers, keys, said, setNotice, isChosen }) 
   const isStale = base?.version !== agent?.version;
   const actions = useActions([settings, base?.version]);
   const top = useRef();
-  useEffect(() => void (isChosen && top.current.closest("form").scrollIntoView({ block: "nearest" })), [isChosen]);
+  useEffect(
+    () => void (isChosen && top.current.closest("form").scrollIntoView({ block: "nearest" })),
+    [isChosen],
+  );
   const agentIds = useAgentIds();
 
   // What was typed meanwhile stays, as a draft on top of the saved agent. Whoever has moved on stays there.

@@ -45,6 +45,7 @@ function Erasing({ keys }) {
   const [asked, setAsked] = useState({ user: "", key: "" });
   const actions = useActions(asked);
   async function erase() {
+    if (!asked.user) throw new Error("Name the user first.");
     const where = asked.key ? `under the key ${asked.key}` : "under every key";
     const question =
       `This erases ${asked.user} ${where}: runs, memory, results, files, responses, approvals and sign-ins. ` +
@@ -72,7 +73,7 @@ function Erasing({ keys }) {
         "Under",
         select(asked.key, set("key"), [["", "Every key"], ...keys.map(({ name }) => [name, name])]),
       ),
-      asked.user && actions.button("Erase…", erase, ".danger"),
+      actions.button("Erase…", erase, ".danger"),
     ),
     h(Outcome, { of: actions }),
   );

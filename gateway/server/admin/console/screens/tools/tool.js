@@ -74,10 +74,11 @@ function verdict({ action, approver, rule, reason, agent, once }, actions) {
 }
 
 // It is asked again and again, since the rules and the claims can change while it is shown.
-function Verdict({ question }) {
+function Verdict({ question, first }) {
+  const { data = first, error } = useLoaded("admin/explain", OFTEN, question);
   const releasing = useActions();
   return [
-    whenLoaded(useLoaded("admin/explain", OFTEN, question), (answer) => verdict(answer, releasing)),
+    whenLoaded({ data, error }, (answer) => verdict(answer, releasing)),
     releasing.error && h(Problem, releasing.error.message),
   ];
 }
@@ -116,7 +117,8 @@ export function Tool({ tool, health }) {
       called: listed(called),
       untrusted,
     };
-    return h(Verdict, { question: { tool: tool.name, arguments: argumentsIn(text), ...facts } });
+    const question = { tool: tool.name, arguments: argumentsIn(text), ...facts };
+    return h(Verdict, { question, first: await api("POST", "admin/explain", question) });
   }
   const typed = (label, name, hint) => field(label, h("input", bound(trial[name], set(name))), hint);
   const named = (names) => names.map((name) => [name, name]);
