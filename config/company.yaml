@@ -1,4 +1,4 @@
-# Many people behind one gateway; docs/teams.md explains each part. The defaults after `:-` are for a trial.
+# Many people behind one gateway; docs/guides/open-webui.md explains it. The defaults after `:-` are for a trial.
 public_url: ${PUBLIC_URL:-http://127.0.0.1:8080}
 admin_key: ${GATEWAY_ADMIN_KEY:-trial-admin}
 secret_key: ${GATEWAY_SECRET_KEY}    # openssl rand -hex 32

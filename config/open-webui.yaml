@@ -1,4 +1,4 @@
-# Behind Open WebUI; docs/clients.md has its side. The defaults after `:-` are for a trial on loopback.
+# Behind Open WebUI; docs/guides/open-webui.md has its side. The defaults after `:-` are for a trial on loopback.
 admin_key: ${GATEWAY_ADMIN_KEY:-trial-admin}
 
 keys:

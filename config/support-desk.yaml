@@ -1,4 +1,4 @@
-# A support desk at which each customer reaches only their own orders.
+# A support desk at which each customer reaches only their own orders. docs/guides/support-desk.md explains each part.
 # The defaults after `:-` are for a trial on loopback; set your own.
 admin_key: ${GATEWAY_ADMIN_KEY:-trial-admin}
 

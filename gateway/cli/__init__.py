@@ -21,7 +21,9 @@ _COMMANDS = (
     "backup",
     "restore",
     "demo",
+    "stand-in",
     "init",
+    "schema",
 )
 
 
@@ -32,7 +34,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = getattr(importlib.import_module(f"gateway.cli.{cmd_name}"), cmd_name)
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(importlib.import_module(f"gateway.cli.{name}"), name)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -9,7 +9,7 @@ from gateway.app.gateway import Gateway, bind
 from gateway.app.replica import Replica
 from gateway.app.serving import run, serve_until_signalled
 from gateway.cli.common import own_gateway, show
-from gateway.cli.stand_in import stand_in_model
+from gateway.cli.stand_in_model import stand_in_model
 from gateway.cli.transcript import Transcript
 from gateway.config import Settings
 from gateway.config.fields import Address

@@ -22,7 +22,7 @@ def warnings_about(settings: Settings, tools: list[Names]) -> Iterator[str]:
 
 def _about_forwarding(settings: Settings) -> Iterator[str]:
     keyless = {name: upstream for name, upstream in settings.upstreams.items() if not upstream.api_key}
-    if not settings.keys and len(keyless) > 1 and not any(one.forward_key for one in keyless.values()):
+    if not settings.needs_key and len(keyless) > 1 and not any(one.forward_key for one in keyless.values()):
         yield (
             f"the upstreams {', '.join(f'`{name}`' for name in keyless)} have no `api_key`, and a client's "
             "own key goes to none of them; give the one that needs it `forward_key: true`"
@@ -88,11 +88,14 @@ def _unexpanded_variables(settings: Settings) -> Iterator[str]:
 
 
 def _about_users(settings: Settings) -> Iterator[str]:
+    may_know_users = settings.require_keys or any(key.names_users for key in settings.keys)
     for name, server in settings.servers.items():
         if isinstance(server, McpServer) and _has_unfilled_user(server):
             yield f"tool server `{name}`: `{{user}}` works only in `args` and `env` of an unshared session"
-        if server.is_per_user and not any(key.names_users for key in settings.keys):
+        if server.is_per_user and not may_know_users:
             yield f"tool server `{name}`: it acts for each user, and no key has `user_header` or `jwt`"
+        if server.needs_callers_token and not any(key.jwt for key in settings.keys):
+            yield f"tool server `{name}`: it has `forward_token`, and no key has `jwt`"
     for key in settings.keys:
         if not key.names_users and any(quota.per == "user" for quota in key.quotas):
             yield f"the key `{key.name}`: a quota `per: user` needs `user_header` or `jwt`"

@@ -96,8 +96,10 @@ def _as_a_list(value: Any) -> Any:
 
 
 Key = Annotated[str, AfterValidator(_check_key)]
-Keys = Annotated[tuple[Key, ...], BeforeValidator(_as_a_list), Field(min_length=1)]  # the newest first
-Listen = Annotated[Address, PlainValidator(parse_address)]
+Keys = Annotated[  # the newest first
+    tuple[Key, ...], Field(min_length=1), BeforeValidator(_as_a_list, json_schema_input_type=str | list[str])
+]
+Listen = Annotated[Address, PlainValidator(parse_address, json_schema_input_type=str | int)]
 Url = Annotated[str, AfterValidator(check_url)]
 LocalPath = Annotated[Path, AfterValidator(resolve_path)]
 HeaderName = Annotated[str, AfterValidator(_check_header_name)]

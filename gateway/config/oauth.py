@@ -21,6 +21,9 @@ def _words(value: Any) -> Any:
     return value.split() if isinstance(value, str) else value
 
 
+Scopes = Annotated[tuple[Text, ...], BeforeValidator(_words, json_schema_input_type=str | list[str])]
+
+
 class OAuth(Section):
     acts_as: Literal["gateway", "user"] = Field(default="gateway", alias="as")
     grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
@@ -31,7 +34,7 @@ class OAuth(Section):
     issuer: Url | None = None
     token_url: Url | None = None  # these two are for a provider that publishes no metadata
     authorization_url: Url | None = None
-    scopes: Annotated[tuple[Text, ...], BeforeValidator(_words)] | None = None
+    scopes: Scopes | None = None
     authorization_params: dict[Text, str | None] = Field(default_factory=dict)  # None leaves one out
     assume_pkce_support: bool = False
 

@@ -1,4 +1,5 @@
-# Tool Gateway. Every section is optional. ${VAR} and ${VAR:-default} expand inside values.
+# yaml-language-server: $schema=./gateway.schema.json
+# Tool Gateway. Every section is optional. ${VAR}, ${VAR:-default} and ${file:PATH} expand inside values.
 # `tool-gateway check` validates this file and lists the tools.
 
 listen: 127.0.0.1:8080
@@ -50,9 +51,13 @@ redact:
 agents:
   # support: {model_id: gpt-6.1-terra, system_prompt: "Be brief.", allowed_tools: ["orders/*"]}
 
-# Without keys, only this machine is served.
+# Without keys, only this machine is served. `require_keys: true` lets you make them in the console instead.
 keys:
   # - {name: shop, key: "${SHOP_KEY}", agents: [support], requests_per_minute: 600}
+
+# With transcripts, the audit trail keeps each question and answer as well as the calls.
+audit:
+  # transcripts: true
 
 # For the console at /console. Unset, one is made up at each start, and the log says where it is.
 # admin_key: ${GATEWAY_ADMIN_KEY}

@@ -1,4 +1,5 @@
-"""Two people in the real Open WebUI, set up as docs/clients.md says. `test_open_webui` runs this confined.
+"""Two people in the real Open WebUI, set up as docs/guides/open-webui.md says. `test_open_webui` runs this
+confined.
 
 Arguments: the `open-webui` command, Chromium's, and a folder to be their home. SCREENSHOTS names a folder
 to keep a picture in.

@@ -15,6 +15,9 @@ async def test_each_example_checks_without_a_warning(example, started, tmp_path)
     variables = {"PATH": os.pathsep.join([*folders, os.environ["PATH"]]), "HOME": str(tmp_path)}
     variables |= {"WIKI_URL": (await started(Wiki())).url + "/mcp", "GATEWAY_SECRET_KEY": "s" * 32}
     shutil.copytree(example.parent, tmp_path, dirs_exist_ok=True)  # a sign-in's store lies beside the file
+    (tmp_path / "secrets").mkdir()
+    (tmp_path / "secrets/admin_key").write_text("admin-secret\n")
+    variables |= {"OPENAI_API_KEY": "sk-openai", "ANTHROPIC_API_KEY": "sk-anthropic"}
     code, output = await cli("check", "--config", example.name, cwd=tmp_path, **variables)
     assert code == 0 and "Warning" not in output.replace("Warning: tool server `wiki` needs a sign-in", ""), (
         output

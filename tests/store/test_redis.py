@@ -120,7 +120,7 @@ async def test_serve_and_check_warn_of_eviction_and_check_needs_the_server(serve
 
 
 async def test_the_documented_acl_is_enough(serve, started, model, tmp_path):
-    (acl,) = re.findall(r"ACL SETUSER (.*?)\n```", (ROOT / "docs/scaling.md").read_text(), re.DOTALL)
+    (acl,) = re.findall(r"ACL SETUSER (.*?)\n```", (ROOT / "docs/reference/store.md").read_text(), re.DOTALL)
     server = await started(redis(tmp_path))
     async with Redis(port=server.port) as client:
         await client.execute_command("ACL", "SETUSER", *acl.split())

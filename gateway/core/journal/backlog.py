@@ -57,4 +57,6 @@ class Backlog:
         return None
 
     async def _probe(self) -> None:
+        """The probe is removed again, or the next one would fit in its place on a full disk."""
         await self._store.commit(Change(marks=[marks.probe()]))
+        await self._store.commit(Change(marks=[marks.probe().removal()]))

@@ -207,8 +207,8 @@ def lease(process: str, field: str, seconds: float) -> Mark:
 
 
 def probe() -> Mark:
-    """The smallest write, which shows whether the store takes any."""
-    return Mark("probe", "", "", 1)
+    """A write of an ordinary result's size. No store refuses it for that size, and a full one has no room."""
+    return Mark("probe", "", "." * 65_536, 1)
 
 
 def outline_key(run_id: str) -> str:

@@ -47,7 +47,7 @@ def _compile_regex(source: object) -> Regex:
 
 
 _AS_WRITTEN = PlainSerializer(lambda compiled: compiled.source)
-Cel = Annotated[Expression, PlainValidator(_compile), _AS_WRITTEN]
+Cel = Annotated[Expression, PlainValidator(_compile, json_schema_input_type=str), _AS_WRITTEN]
 
 
 class Section(BaseModel):
@@ -157,7 +157,7 @@ class Permissions(Section):
 
 class Redact(Section):
     tool: Text = "*"
-    pattern: Annotated[Regex, PlainValidator(_compile_regex), _AS_WRITTEN]
+    pattern: Annotated[Regex, PlainValidator(_compile_regex, json_schema_input_type=str), _AS_WRITTEN]
 
 
 class QuestionWording(Section):

@@ -282,6 +282,7 @@ paths:
                 permissions: {type: [object, string], description: "As in the file, or the text of a file that has it."}
                 since: {type: [number, string]}
                 limit: {type: integer, minimum: 0, description: "The most changes to list; `left_out` counts the rest."}
+                skip: {type: integer, minimum: 0, description: How many changes to pass over first.}
       responses:
         "200":
           description: The calls whose action would differ, oldest first.
