@@ -1,33 +1,38 @@
 """Erasing one person from the store.
 
-Each run is listed under the names that its caller went by, and all else that is kept of a person hangs on
-their runs. So the work depends on how much that one person did, and not on the size of the store. A run's
-listing goes in the same commit as the run, so an erasure that is cut off is finished by asking again.
+Runs and sign-ins are listed under their user's names, and all else that is kept of a person hangs on their
+runs. So the work depends on how much that one person did, and not on the size of the store. A listing goes
+in the same commit as what it leads to, so an erasure that is cut off is finished by asking again.
+
+A request under way would write again what has been erased, so nothing is removed until it has ended.
 
 What stays holds no name and no text: `once` claims, quota counters, and hashes that now lead nowhere.
 """
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator
 
 from gateway.app.upgrades import Upgrades
 from gateway.core.audit.changes import open_change
 from gateway.core.calls.earlier import abandon
 from gateway.core.calls.trail import Shown, Trail
-from gateway.core.errors import GatewayError
+from gateway.core.errors import GatewayError, excerpt
 from gateway.core.journal import marks
 from gateway.core.journal.journal import Journal
 from gateway.core.journal.journals import Journals
 from gateway.core.journal.kept import keys_of_pieces
+from gateway.core.journal.leases import BEAT
 from gateway.core.journal.record import Record
-from gateway.core.journal.run_ids import time_of
 from gateway.core.journal.store import Change, Mark, Piece, StoreDown
+from gateway.core.policy.callers import is_id_of_key
 from gateway.core.usage.ledger import Ledger
 from gateway.server.runs.stored_histories import Histories
 from gateway.server.runs.stored_responses import removal_of_responses
 from gateway.server.shared.service import ServedSnapshot
 
 _RUNS_A_STEP = 50
+_PATIENCE = 5.0  # with a request under way
 
 
 class Eraser:
@@ -48,45 +53,72 @@ class Eraser:
             mark async for page in self._store.scan(marks.person_key(user), exactly=True) for mark in page
         ]
         theirs = [mark for mark in listed if key_name in (None, mark.value)]
-        steps = [theirs[at : at + _RUNS_A_STEP] for at in range(0, len(theirs), _RUNS_A_STEP)]
+        sign_ins = await self._sign_ins_of(user, key_name)
         key_ids = {key.id for key in self._newest().keys.values() if key_name in (None, key.name)}
+        if key_name is not None and not (key_ids or theirs or sign_ins):
+            raise GatewayError(404, f"There is no key `{excerpt(key_name)}`, so nothing was erased.")
+
+        steps = [theirs[at : at + _RUNS_A_STEP] for at in range(0, len(theirs), _RUNS_A_STEP)]
+        last_seen = 0.0
         for step in steps:
-            key_ids |= {journal.record.caller.key_id for journal in await self._load_unless_running(step)}
-        if sign_ins := self._newest().sign_ins:
-            for key_id in key_ids:
-                await sign_ins.forget((key_id, user))
+            for journal in await self._load_once_ended(step):
+                key_ids.add(journal.record.caller.key_id)
+                last_seen = max(last_seen, _last_moment_of(journal.record))
+        await self._sign_out(user, key_ids, sign_ins)
         count = sum([await self._remove(step) for step in steps])
         await Histories(self._journals).sweep()
-        if len(theirs) == len(listed):  # otherwise the sums under this name are a namesake's too
-            await self._ledger.forget(
-                user, last_seen=max((time_of(mark.field) for mark in theirs), default=0)
-            )
+        if key_name is None or 0 < len(theirs) == len(listed):  # otherwise the sums may be a namesake's
+            await self._ledger.forget(user, last_seen)
         await open_change(self._journals, {"erased": {"runs": count, "key": key_name}}, by).save_if([])
         return count
 
-    async def _load_unless_running(self, listed: list[Mark]) -> list[Journal]:
+    async def _sign_ins_of(self, user: str, key_name: str | None) -> dict[str, str]:
+        """The id of each sign-in's client key, by where its tokens lie."""
+        key = marks.sign_ins_key(user)
+        listed = (await self._store.lookup([key])).get(key, {})
+        return {
+            place: key_id
+            for place, key_id in listed.items()
+            if key_name is None or is_id_of_key(key_id, key_name)
+        }
+
+    async def _sign_out(self, user: str, key_ids: set[str], sign_ins: dict[str, str]) -> None:
+        """Tokens are revoked if their tool server is still configured, and removed in any case."""
+        if configured := self._newest().sign_ins:
+            for key_id in key_ids.union(sign_ins.values()):
+                await configured.forget((key_id, user))
+        for place, key_id in sign_ins.items():
+            listing = marks.sign_in_of_person(user, place, key_id)
+            await self._store.commit(Change(marks=[Mark(place, "", None), listing.removal()]))
+
+    async def _load_once_ended(self, listed: list[Mark]) -> list[Journal]:
+        """Withdraw these runs' unsent calls, and wait a little for their requests to end."""
         await asyncio.sleep(0)  # others get their turn
         journals = list((await self._journals.load(mark.field for mark in listed)).values())
-        if unfinished := [journal.record for journal in journals if journal.record.open_calls]:
-            trail = await Trail.of(unfinished, self._journals)
-            if any(
-                trail.standing(call, run).state is Shown.RUNNING
-                for run in unfinished
-                for call in run.open_calls
-            ):
-                raise GatewayError(
-                    409,
-                    "A call of this user's is running. Ask again once it has ended.",
-                    code="user_is_active",
-                )
+        deadline = time.monotonic() + _PATIENCE
+        while being_served := await self._stop(journals):
+            if time.monotonic() > deadline:
+                raise _still_active("A request of this user's is under way.")
+            await being_served[0].wait_for_change(BEAT)
+            await self._journals.refresh(being_served)
         return journals
 
+    async def _stop(self, journals: list[Journal]) -> list[Journal]:
+        """Gives those that a request is still at work on. If a call is running, nothing is withdrawn."""
+        unfinished = [one for one in journals if one.record.open_calls or one.record.ending is None]
+        trail = await Trail.of([journal.record for journal in unfinished], self._journals)
+        for run in (journal.record for journal in unfinished):
+            if any(trail.standing(call, run).state is Shown.RUNNING for call in run.open_calls):
+                raise _still_active("A call of this user's is running.")
+        for journal in unfinished:
+            await abandon(journal.record.open_calls, journal)
+        return [journal for journal in unfinished if trail.status(journal.record)[0] is None]
+
     async def _remove(self, listed: list[Mark]) -> int:
-        journals = await self._load_unless_running(listed)
+        journals = await self._load_once_ended(listed)
         removals = [mark.removal() for mark in listed]
         removals += await removal_of_responses(self._journals, [mark.field for mark in listed])
         for journal in journals:
-            await abandon(journal.record.open_calls, journal)
             removals += _marks_of(journal.record)
             for call in journal.record.calls.values():
                 if pieces := [Piece(key, None) for key in keys_of_pieces(call)]:
@@ -99,6 +131,14 @@ class Eraser:
             removals += (Mark(key, field, None) for field in fields)
         await self._store.commit(Change(marks=removals, removed_runs=[mark.field for mark in listed]))
         return len(journals)
+
+
+def _still_active(cause: str) -> GatewayError:
+    return GatewayError(409, f"{cause} Ask again once it has ended.", code="user_is_active")
+
+
+def _last_moment_of(record: Record) -> float:
+    return (record.ending or record.answer or record.opened).time
 
 
 def _marks_of(record: Record) -> Iterator[Mark]:

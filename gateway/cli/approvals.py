@@ -9,7 +9,7 @@ import aiohttp
 import click
 
 from gateway.app.serving import run
-from gateway.cli.common import config_option, failure, own_gateway, show
+from gateway.cli.common import config_option, existing_store, failure, own_gateway, show
 from gateway.config import load
 from gateway.config.fields import check_url
 from gateway.core.jsontext import loads, to_text
@@ -74,7 +74,8 @@ async def _ask(config: Path | None, url: str | None, key: str, method: str, path
 @contextlib.asynccontextmanager
 async def _client(config: Path | None, url: str | None, key: str) -> AsyncIterator[aiohttp.ClientSession]:
     if url is None:
-        async with own_gateway(load(config).model_copy(update={"tool_servers": {}, "pasted": {}})) as client:
+        existing_store(settings := load(config))
+        async with own_gateway(settings.model_copy(update={"tool_servers": {}, "pasted": {}})) as client:
             yield client
     else:
         base = url.rstrip("/").removesuffix("/v1") + "/admin/"

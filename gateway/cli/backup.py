@@ -10,7 +10,7 @@ from tqdm import tqdm
 from gateway.app.copying import copy, make_room
 from gateway.app.serving import run
 from gateway.app.wiring import make_store
-from gateway.cli.common import config_option, show
+from gateway.cli.common import config_option, existing_store, name_of_store, show
 from gateway.config.loader import load
 from gateway.core.errors import SetupError
 from gateway.core.journal.store import StoreDown
@@ -22,9 +22,7 @@ from gateway.store.sqlite_format import make_self_contained
 @config_option
 def backup(file: Path, config: Path | None) -> None:
     """Write a consistent copy of the store to FILE, while the gateway serves. On Redis, stop it first."""
-    location = load(config).store
-    if "://" not in location and not Path(location).exists():
-        raise SetupError(f"There is no store at {location}. Name the gateway's file with --config.")
+    location = existing_store(load(config))
     try:
         _check_replaceable(file, location)
         with tempfile.TemporaryDirectory(prefix=f".{file.name}-", dir=file.parent) as folder:
@@ -33,7 +31,8 @@ def backup(file: Path, config: Path | None) -> None:
             draft.replace(file)
     except OSError as error:
         raise SetupError(f"{file} can't be written: {error.strerror}") from None
-    show(f"{file} has {count:,} runs. It holds tools' results, so keep it as safe as the store.")
+    show(f"{file} has {count:,} runs from {name_of_store(location)}.")
+    show("It holds tools' results, so keep it as safe as the store.")
 
 
 async def copy_between(source: str, target: str) -> int:

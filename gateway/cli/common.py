@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import aiohttp
 import click
@@ -13,6 +14,7 @@ from gateway.app.replica import Replica
 from gateway.config import Settings
 from gateway.config.fields import Address
 from gateway.config.loader import find
+from gateway.core.errors import SetupError
 from gateway.core.jsontext import to_text
 from gateway.telemetry.log import Log, printable
 
@@ -40,6 +42,21 @@ def failure(body: object) -> click.ClickException:
     return click.ClickException(
         printable(str(error.get("message", error)) if isinstance(error, dict) else to_text(body))
     )
+
+
+def existing_store(settings: Settings) -> str:
+    """For a command that is of no use on a new store, and would otherwise make one."""
+    if "://" not in settings.store and not Path(settings.store).exists():
+        raise SetupError(f"There is no store at {settings.store}. Name the gateway's file with --config.")
+    return settings.store
+
+
+def name_of_store(location: str) -> str:
+    """Without a URL's user, password and options."""
+    if "://" not in location:
+        return location
+    url = urlsplit(location)
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
 
 
 @contextlib.asynccontextmanager

@@ -54,7 +54,7 @@ def demo(serve: bool) -> None:
     show("The model is a scripted stand-in. The gateway and its tools are real.", dim=True)
     with tempfile.TemporaryDirectory() as folder:
         run(_demo(f"{folder}/state.db", _open_the_console if serve else _play_the_script))
-    show("\nNext: `tool-gateway init` writes a configuration, and `tool-gateway serve` serves it.", dim=True)
+    show("\nNext: the command `init` writes a configuration, and `serve` serves it.", dim=True)
 
 
 async def _demo(store: str, present: Callable[[Settings], Awaitable[None]]) -> None:

@@ -4,7 +4,7 @@ import click
 
 from gateway.app.serving import run
 from gateway.cli.backup import copy_between
-from gateway.cli.common import config_option, show
+from gateway.cli.common import config_option, name_of_store, show
 from gateway.config.loader import load
 from gateway.core.errors import SetupError
 
@@ -23,5 +23,6 @@ def restore(file: Path, config: Path | None) -> None:
     """Load a backup into the configured store, which must be empty."""
     if not file.stat().st_size:
         raise SetupError(f"{file} is empty, so it is no backup.")
-    count = run(copy_between(str(file), load(config).store))
-    show(f"{count:,} runs were restored.\n{_WHAT_IS_LOST}")
+    store = load(config).store
+    count = run(copy_between(str(file), store))
+    show(f"{count:,} runs were restored into {name_of_store(store)}.\n{_WHAT_IS_LOST}")

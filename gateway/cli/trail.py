@@ -1,6 +1,5 @@
 """What the commands that read the audit trail share. They need no gateway and no tool server."""
 
-import asyncio
 import contextlib
 import json
 from collections.abc import AsyncIterator
@@ -9,6 +8,7 @@ from pathlib import Path
 import click
 
 from gateway.app.wiring import make_store
+from gateway.cli.common import existing_store
 from gateway.config import load
 from gateway.config.fields import parse_moment
 from gateway.core.errors import SetupError
@@ -27,9 +27,7 @@ since_option = click.option(
 @contextlib.asynccontextmanager
 async def stored_journals(config: Path | None) -> AsyncIterator[Journals]:
     settings = load(config)
-    if "://" not in settings.store and not await asyncio.to_thread(Path(settings.store).exists):
-        raise SetupError(f"There is no store at {settings.store}. Name the gateway's file with --config.")
-    store = make_store(settings.store)
+    store = make_store(existing_store(settings))
     try:
         await store.open()
         yield Journals(store, settings.limits.retention)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from gateway.config import Settings
-from gateway.config.servers import McpServer
+from gateway.config.fields import is_private
+from gateway.config.servers import McpServer, RestServer
 from gateway.core.policy.patterns import Names, matches
 from gateway.core.policy.settings import ScriptOptions, ToolLists
 from gateway.upstream.prices import is_a_provider
@@ -96,6 +97,8 @@ def _about_users(settings: Settings) -> Iterator[str]:
             yield f"tool server `{name}`: it acts for each user, and no key has `user_header` or `jwt`"
         if server.needs_callers_token and not any(key.jwt for key in settings.keys):
             yield f"tool server `{name}`: it has `forward_token`, and no key has `jwt`"
+        if isinstance(server, RestServer) and server.forward_token and not is_private(server.url or "https:"):
+            yield f"tool server `{name}`: it has `forward_token`, and its `url` is not https"
     for key in settings.keys:
         if not key.names_users and any(quota.per == "user" for quota in key.quotas):
             yield f"the key `{key.name}`: a quota `per: user` needs `user_header` or `jwt`"

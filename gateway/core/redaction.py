@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 BLANK = "[redacted]"
 
 _LENGTHS_IN_BASIC = range(8, 257)
+_LEAST_IN_A_FILE = 8  # fewer bytes would turn up by chance
 _ENTITIES = {"&": "&amp;", '"': "&quot;", "'": "&apos;", "<": "&lt;", ">": "&gt;"}
 
 
@@ -76,6 +77,14 @@ class Redactor:
     def result(self, text: str, server: str | None = None) -> str:
         """Blank the credentials in a tool server's successful output, as far as their `Reach` covers it."""
         return _blank(text, self._in_results.get(server) or self._in_results[None])
+
+    def result_bytes(self, content: bytes, server: str | None = None) -> bytes:
+        """Like `result`, but for a file. Its length is kept, since many formats have offsets in them."""
+        for known in self._known:
+            secret = known.value.encode(errors="replace")
+            if len(secret) >= _LEAST_IN_A_FILE and _reaches(known, server):
+                content = content.replace(secret, b"*" * len(secret))
+        return content
 
     def result_value(self, value: Any, server: str | None = None) -> Any:
         """Like `result`, but for the keys, strings and integers of a JSON value. Returns a JSON value."""

@@ -8,6 +8,9 @@ FORMAT = 3  # the first that PostgreSQL has held
 
 NOW = "date_part('epoch', clock_timestamp())"
 
+# At these levels a writer would not see what was committed while it waited for its locks.
+SEES_THE_PAST = "current_setting('transaction_isolation') IN ('repeatable read', 'serializable')"
+
 # Processes that start together take turns at making the tables. The first number keeps our advisory locks
 # apart from those of other programs.
 TAKE_TURNS = "SELECT pg_advisory_xact_lock(1413969785, -1)"
@@ -26,8 +29,7 @@ CREATE INDEX ON gateway_pieces (expires);
 # result is NULL, or why the change was refused: `conflict`, `taken`, or the position of a count.
 #
 # Every writer first locks the keys that it touches, in one order, so that a check holds until the commit and
-# no
-# two writers deadlock. Keys share 1,024 locks, since the server has room for only so many.
+# no two writers deadlock. Keys share 1,024 locks, since the server has room for only so many.
 COMMIT_FUNCTION = f"""
 CREATE FUNCTION gateway_commit(
     the_run bytea, the_version integer, the_batch bytea,
@@ -39,6 +41,7 @@ DECLARE
     position integer := 0;
     now float8;
 BEGIN
+    IF {SEES_THE_PAST} THEN RAISE 'its transactions must be `read committed`'; END IF;
     PERFORM pg_advisory_xact_lock(1413969785, shared) FROM (
         SELECT DISTINCT hashtext(encode(key, 'hex')) & 1023 AS shared FROM unnest(keys || the_run) AS key
         WHERE key IS NOT NULL ORDER BY 1) AS locks;

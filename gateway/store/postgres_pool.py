@@ -44,6 +44,7 @@ class Connections:
         """Ask on a connection of its own, which makes no tables. Raises SetupError or StoreDown."""
         with _while_starting():
             async with await AsyncConnection.connect(**self._options) as connection:
+                await _check_isolation(connection)
                 await _has_tables(connection)
                 return await _rows(connection, query)
 
@@ -118,9 +119,16 @@ class Connections:
         async with await AsyncConnection.connect(**self._options) as connection, connection.transaction():
             if await _rows(connection, "SELECT 1 WHERE pg_is_in_recovery()"):
                 raise StoreDown("it is a standby, which takes no writes")
+            await _check_isolation(connection)
             await connection.execute(tables.TAKE_TURNS)
             if not await _has_tables(connection):
                 await connection.execute(tables.TABLES + tables.COMMIT_FUNCTION)
+
+
+async def _check_isolation(connection: AsyncConnection) -> None:
+    if await _rows(connection, f"SELECT 1 WHERE {tables.SEES_THE_PAST}"):
+        remedy = "ALTER ROLE name SET default_transaction_isolation = 'read committed'"
+        raise SetupError(f"At the store's level of isolation a call could run twice. Run: {remedy}")
 
 
 async def _has_tables(connection: AsyncConnection) -> bool:
@@ -144,11 +152,13 @@ def _cause(error: Exception) -> str:
 
 @contextlib.contextmanager
 def _while_starting() -> Iterator[None]:
-    """The driver gives no code for a connection that was refused, so its words tell a mistake from an
-    outage."""
+    """A refused connection comes with no code, so only the driver's words tell a mistake from an outage."""
     try:
         yield
     except psycopg.Error as error:
+        if isinstance(error, psycopg.errors.InsufficientPrivilege):
+            remedy = "Make the gateway's user the owner of its database."
+            raise SetupError(f"The store can't be used: {_cause(error)}. {remedy}") from None
         if any(words in _cause(error) for words in _MISTAKES):
             raise SetupError(f"The store can't be used: {_cause(error)}") from None
         raise StoreDown(_cause(error)) from None

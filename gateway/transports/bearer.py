@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gateway.core.errors import ToolFailure
 from gateway.core.jsontext import Json, to_text
 from gateway.core.redaction import Credential, Redactor
-from gateway.core.tool_server import Data, Invocation, Listing, Output, Part, ToolServer
+from gateway.core.tool_server import Blob, Data, Invocation, Listing, Output, Part, ToolServer
 
 
 class WithBearer:
@@ -44,6 +44,8 @@ async def call_and_blank(
     def in_part(part: Part) -> Part:
         if isinstance(part, Data):
             return Data(in_value(part.value))
+        if isinstance(part, Blob):
+            return Blob(part.media_type, redactor().result_bytes(part.content))
         return redactor().result(part) if isinstance(part, str) else part
 
     try:

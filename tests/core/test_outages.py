@@ -1,7 +1,13 @@
 """While the store is down, the model is never told "not sent" of a call that may have run."""
 
+import asyncio
+from functools import partial
+
 import pytest
 
+from gateway.app.wiring import make_store
+from gateway.core.journal.backlog import Backlog
+from gateway.core.journal.leases import BEAT, Lease
 from gateway.core.journal.store import StoreDown
 from tests.support.gateways import rule, rules, user
 from tests.support.servers import calls, eventually, fails
@@ -141,3 +147,22 @@ async def test_an_approved_call_is_not_denied_because_its_thread_could_not_be_re
     await gateway.decide((await gateway.waiting())[0])
     await gateway.records(("refund", "done", "ok"))
     assert not faults
+
+
+async def test_a_process_that_is_working_off_a_long_backlog_is_not_taken_for_dead(new_store):
+    store = make_store(await new_store("sqlite"))
+    backlog, may_go_on = Backlog(store), asyncio.Event()
+    behind, other = Lease(store, backlog), Lease(store, Backlog(store))
+    for _ in range(8):  # as many as are made at once
+        backlog.add(partial(asyncio.sleep, BEAT))
+    backlog.add(may_go_on.wait)
+    renewing = asyncio.create_task(behind.renew())
+
+    async def seems_alive():
+        return (await other.pulses([behind.process]))[behind.process].beat
+
+    assert not await seems_alive()
+    await eventually(seems_alive)
+    may_go_on.set()
+    await renewing
+    await store.close()

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.gateways import rule, rules, user
 from tests.support.people import as_user, key
-from tests.support.servers import call, calls, eventually, reply
+from tests.support.servers import Sends, call, calls, eventually, reply
 
 LEAVER = "leaver-4711"
 SECTIONS = {
@@ -88,6 +88,34 @@ async def test_nobody_is_erased_while_their_call_runs(serve, shop):
     shop.release.set()
     await holding
     assert (await gateway.admin("DELETE", "/admin/users/a%2Fb%20%C3%A9")).json["runs"] == 1
+
+
+async def test_a_request_that_waits_for_an_operator_ends_first_and_leaves_nothing(serve, model):
+    gateway = await serve(keys=[key()], permissions=rules(rule("ask", "ping", approver="operator")))
+    model.says(calls("ping"), "A private answer.")
+    body = {"model": "model", "input": "A private question"}
+    asking = asyncio.create_task(gateway.http("POST", "/v1/responses", body, as_user(LEAVER)))
+    await eventually(gateway.waiting)
+    assert (await gateway.admin("DELETE", f"/admin/users/{LEAVER}")).json["runs"] == 1
+    await asking
+    await gateway.service.ledger.flush()
+    assert not re.search(f"private|{LEAVER}", await everything_in(gateway))
+
+
+async def test_nobody_is_erased_while_the_model_answers_them(serve, model, monkeypatch):
+    monkeypatch.setattr("gateway.app.erasure._PATIENCE", 0)
+    gateway = await serve(**SECTIONS)
+    model.says(calls("refund", amount=1), Sends([asyncio.Event()]))
+    asking = asyncio.create_task(gateway.chat(as_user(LEAVER)))
+    await eventually(lambda: len(model.requests) == 2)
+    assert (await gateway.admin("DELETE", f"/admin/users/{LEAVER}")).status == 409
+    await gateway.hang_up(asking)
+
+
+async def test_a_misspelt_key_is_not_taken_for_an_erasure(serve):
+    gateway = await serve(**SECTIONS)
+    await gateway.http("POST", "/v1/tools/lookup", {"order": "A"}, as_user(LEAVER))
+    assert (await gateway.admin("DELETE", f"/admin/users/{LEAVER}?key=ap")).status == 404
 
 
 async def test_a_name_leaves_the_sums_of_past_days_and_runs_whose_retention_was_raised(serve, skip_ahead):

@@ -7,6 +7,7 @@ import re
 import aiohttp
 import pytest
 
+from gateway.core.journal import marks
 from tests.support.gateways import assistant, user
 from tests.support.people import as_user, key
 from tests.support.processes import confined, installed
@@ -169,6 +170,17 @@ async def test_an_erased_user_is_signed_out(for_users, wiki):
     assert (await whoami(for_users)).status == 200
     await for_users.admin("DELETE", "/admin/users/ann")
     assert await link_for(for_users)
+
+
+async def test_erasure_finds_tokens_whose_key_server_and_runs_are_gone(for_users, wiki):
+    await claim(for_users, await code_for(for_users, wiki))
+    store = for_users.service.journals.store
+    (listed,) = (await store.lookup([marks.sign_ins_key("ann")])).values()
+    await for_users.reload(keys=[key(name="other")], tool_servers={})
+    await store.prune("~")
+    assert await store.lookup(list(listed))
+    await for_users.admin("DELETE", "/admin/users/ann")
+    assert await store.lookup([*listed, marks.sign_ins_key("ann")]) == {}
 
 
 async def test_the_official_mcp_client_signs_its_user_in_from_nothing_but_the_url(tmp_path):

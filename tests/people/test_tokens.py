@@ -206,6 +206,13 @@ async def forwarding(serve, started, shop):
     return await serve(keys=keys, tool_servers=servers, permissions=permissions), issuer
 
 
+async def test_a_forwarded_token_is_blanked_in_a_file(forwarding):
+    gateway, issuer = forwarding
+    bearer, arguments = issuer.bearer(), {"body": "{token}", "type": "application/pdf"}
+    answer = await gateway.http("POST", "/v1/tools/answer", arguments, bearer)
+    assert answer.text == "Bearer ".ljust(len(bearer["Authorization"]), "*")
+
+
 async def test_a_forwarded_token_reaches_its_server_and_nothing_else(forwarding, shop):
     gateway, issuer = forwarding
     bearer = issuer.bearer()

@@ -61,6 +61,8 @@ def test_only_a_rule_that_names_the_tool_waives_confirmation(pattern, expected):
 
 def test_the_replys_other_calls_count_only_against_a_call():
     assert action(rule("deny", "*", "'browse' in called"), alongside=["browse"]) == "deny"
+    assert action(rule("deny", "*", "!('verify' in called)"), alongside=["verify"]) == "deny"
+    assert action(rule("allow", "*", "!('pay' in called)"), default="deny", alongside=["pay"]) == "deny"
     assert action(rule("allow", "*", "'verify' in called"), default="deny", alongside=["verify"]) == "deny"
 
 

@@ -11,7 +11,7 @@ from gateway.core.errors import SetupError
 from gateway.core.journal import marks
 from gateway.core.journal.store import Change, Mark
 from tests.support.gateways import cli, rule, rules, user
-from tests.support.servers import call, calls, eventually, reply
+from tests.support.servers import Sends, call, calls, eventually, reply
 
 RULES = rules(
     rule("ask", "ping", approver="operator", wait=False), once=[{"tool": "refund", "per": "args.amount"}]
@@ -78,6 +78,40 @@ async def test_no_unfinished_call_starts_from_a_copy(serve, model, shop, new_sto
     assert shop.names == ["hold"]
 
 
+@pytest.mark.parametrize("headers", [{}, {"x-gateway-thread": "one"}])
+@pytest.mark.parametrize(
+    "condition",
+    [rule("allow", "refund", "'ping' in called"), rule("allow", "refund", "!('ping' in called)")],
+)
+async def test_a_call_that_waited_in_a_copy_permits_no_other(
+    serve, model, shop, tmp_path, condition, headers
+):
+    permissions = rules(rule("ask", "ping", approver="operator", wait=False), condition, default="deny")
+    gateway = await serve(permissions=permissions)
+    model.says(calls("ping"), "It waits.", calls("refund", amount=1), "No.")
+    answer = (await gateway.chat(headers, messages=[user()])).json["choices"][0]["message"]
+    await back_up(gateway, tmp_path / "copy.db")
+
+    restored = await serve(store=str(tmp_path / "copy.db"), permissions=permissions)
+    await restored.chat(headers, messages=[user(), answer, user("Refund it.")])
+    assert model.outcomes == ["outcome_unknown", "denied"]
+
+
+@pytest.mark.parametrize("headers", [{}, {"Idempotency-Key": "one"}])
+async def test_a_run_that_had_no_answer_yet_is_not_resumed_from_a_copy(
+    gateway, serve, model, tmp_path, headers
+):
+    model.says(calls("ping"), Sends([asyncio.Event()]))
+    asking = asyncio.create_task(gateway.chat(headers, messages=[user()]))
+    await eventually(lambda: len(model.requests) == 2)
+    await back_up(gateway, tmp_path / "copy.db")
+    await gateway.hang_up(asking)
+
+    await restore(tmp_path / "copy.db", store := str(tmp_path / "new.db"), tmp_path)
+    retried = await (await serve(store=store)).chat(headers, messages=[user()])
+    assert (retried.status, retried.json["error"]["code"]) == (409, "run_not_resumable")
+
+
 async def test_a_store_in_use_is_never_restored_into_or_overwritten(serve, tmp_path):
     gateway = await serve(store=(store := str(tmp_path / "state.db")))
     await gateway.tool("ping")
@@ -97,5 +131,6 @@ async def test_a_restore_that_was_cut_off_serves_nobody_and_can_be_run_again(ser
     await half.close()
     with pytest.raises(SetupError, match="restore"):
         await serve(store=store)
+    assert "was cut off" in (await restore(store, "other.db", tmp_path))[1]
     assert (await restore(tmp_path / "copy.db", store, tmp_path))[0] == 0
     await (await serve(store=store)).records(("ping", "done", "ok"))

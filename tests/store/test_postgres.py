@@ -40,6 +40,13 @@ async def test_a_newer_format_is_refused(postgres):
         await make_store(postgres.url(database)).open()
 
 
+async def test_a_level_of_isolation_that_would_grant_a_claim_twice_is_refused(postgres):
+    store = make_store(postgres.url(database := postgres.new_database()))
+    postgres.execute(f"ALTER DATABASE {database} SET default_transaction_isolation = 'repeatable read'")
+    with pytest.raises(SetupError, match="read committed"):
+        await store.open()
+
+
 async def test_a_claim_outlasts_a_crash_and_a_failover_behind_one_name(serve, started, shop):
     once = rules(once=[{"tool": "refund", "per": "args.amount"}])
     with Postgres() as primary, Postgres(standby_of=primary) as standby:

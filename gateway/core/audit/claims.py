@@ -20,7 +20,7 @@ async def of_call(facts: Facts, policy: Policy, journals: Journals) -> list[Json
     """What each rule would claim for a call, and whether another call holds that already."""
     limits = []
     for rule in policy.once_for(facts.tool):
-        value = rule.per.evaluate(facts.variables(restricts=True))
+        value = rule.per.evaluate(facts.variables())
         found = await journals.find(list(map(marks.once_key, once.names_of(rule, value, [facts.tool]))))
         claimed = None if found is None else bool(found)
         limits.append(

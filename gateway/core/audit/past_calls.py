@@ -72,7 +72,8 @@ class PastCalls:
             calls = list(reply.calls.values())
             if call in calls:
                 in_order = calls[: calls.index(call)] if reply.sequential else []
-                may_run += (other.names.own for other in calls if other is not call and other.report.tool)
+                others = calls[calls.index(call) :] if reply.sequential else calls
+                may_run += (other.names.own for other in others if other is not call and other.report.tool)
                 return Called(earlier + tools_that_ran(in_order), may_run)
             for other in calls:
                 if other.approval and other.approval.deferred and (other.started or math.inf) > moment:

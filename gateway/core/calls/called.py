@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gateway.core.calls.context import CallContext, CallGroup
@@ -42,12 +42,13 @@ async def called_before(call: Call, group: CallGroup, context: CallContext) -> C
     ran |= _ran(history, record)
     awaited |= _awaited(history, record)
     at_once = {call.ref} if group.sequential else {other.ref for other in group.calls}
-    in_sight = [tool for ref, tool in ran.items() if ref not in at_once]
+    in_sight = {ref: tool for ref, tool in ran.items() if ref not in at_once}
     earlier = Counter(tool for ref, tool in ran.items() if ref not in record.calls)
     may_run = [tool for ref, tool in awaited.items() if ref not in at_once and ref not in ran]
+    may_run += (tool for ref, tool in _alongside(call, group, context).items() if ref not in in_sight)
     return Called(
-        [*(Counter(history.facts.called) - earlier).elements(), *in_sight],
-        may_run + _alongside(call, group, context),
+        [*(Counter(history.facts.called) - earlier).elements(), *in_sight.values()],
+        may_run,
     )
 
 
@@ -79,28 +80,35 @@ async def _follow_up(awaited: dict[str, str], ran: dict[str, str], journals: Jou
         return
     runs, now = await journals.load({run_of(ref) for ref in awaited}), time.time()
     for call in [call for run in runs.values() for call in run.record.calls.values() if call.ref in awaited]:
-        if call.ran:
+        if call.counts_as_called:
             ran[call.ref] = awaited.pop(call.ref)
-        elif call.is_settled or call.refusal(now):
+        elif not call.was_unsent_in_a_backup and (call.is_settled or call.refusal(now)):
             del awaited[call.ref]
 
 
 def _ran(history: History, record: Record) -> dict[str, str]:
-    return {call.ref: call.report.tool for call in history.calls(record) if call.report.tool and call.ran}
+    return _tools_of(call for call in history.calls(record) if call.counts_as_called)
 
 
 def _awaited(history: History, record: Record) -> dict[str, str]:
     now = time.time()
-    deferred = (call for call in history.calls(record) if call.is_deferred and call.may_yet_start(now))
-    return {call.ref: call.report.tool for call in deferred if call.report.tool}
+    return _tools_of(
+        call
+        for call in history.calls(record)
+        if call.was_unsent_in_a_backup or (call.is_deferred and call.may_yet_start(now))
+    )
 
 
-def _alongside(call: Call, group: CallGroup, context: CallContext) -> list[str]:
-    """The own names of the tools that the group's other calls name."""
-    names = []
+def _tools_of(calls: Iterable[Call]) -> dict[str, str]:
+    return {call.ref: call.report.tool for call in calls if call.report.tool}
+
+
+def _alongside(call: Call, group: CallGroup, context: CallContext) -> dict[str, str]:
+    """The own names of the tools that the group's other calls name, by ref."""
+    names = {}
     for other in [*group.calls, *(group.outer.calls if group.outer else ())]:
         tool = context.tool_of(other)
         name = tool.names.own if tool else other.report.tool
         if name and other is not call and other is not call.parent:
-            names.append(name)
+            names[other.ref] = name
     return names

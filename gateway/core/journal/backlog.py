@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 
 from gateway.core.journal import marks
@@ -26,16 +27,19 @@ class Backlog:
         if len(self._writes) < _MAX_WRITES:
             self._writes.setdefault(write, 0)
 
-    async def clear(self) -> None:
+    async def clear(self, every_second: Write | None = None) -> None:
         """Make the writes. Raises StoreDown if the store takes none, and keeps those that are left.
 
         A write that the store refuses by itself, as for its size, holds up no other and is soon given up.
         """
         async with self._clearing:
-            waiting = list(self._writes)
+            waiting, due = list(self._writes), time.monotonic() + 1
             if waiting:
                 await self._probe()
             for at in range(0, len(waiting), _AT_ONCE):
+                if every_second is not None and time.monotonic() >= due:
+                    await every_second()
+                    due = time.monotonic() + 1
                 failures = await asyncio.gather(*map(self._try, waiting[at : at + _AT_ONCE]))
                 for write, cause in filter(None, failures):
                     if self._writes[write] >= _MAX_REFUSALS:

@@ -62,6 +62,8 @@ STILL_RUNNING = Result.of_failure(
 _NOT_APPROVED = Result.of_failure(Outcome.DENIED, "The user did not approve this call.")
 _NOT_CHECKED = CheckReport()
 
+COPY = "copy"  # in a backup, in place of the process that may have sent a call since
+
 
 class State(Enum):
     NEW = auto()  # it has been asked for, and nothing has come of that yet
@@ -198,6 +200,15 @@ class Call:
     def ran(self) -> bool:
         """Whether it may have reached its tool."""
         return self.runner is not None and self.outcome not in NOT_SENT
+
+    @property
+    def was_unsent_in_a_backup(self) -> bool:
+        """It may have run since, but may as well never have been approved."""
+        return self.runner == COPY
+
+    @property
+    def counts_as_called(self) -> bool:
+        return self.ran and not self.was_unsent_in_a_backup
 
     @property
     def may_have_changed_something(self) -> bool:
@@ -355,4 +366,4 @@ def facts_from(calls: Collection[Call]) -> ConversationFacts:
 
 def tools_that_ran(calls: Iterable[Call]) -> list[str]:
     """The own name of the tool of each call that ran."""
-    return [call.report.tool for call in calls if call.report.tool and call.ran]
+    return [call.report.tool for call in calls if call.report.tool and call.counts_as_called]

@@ -68,6 +68,11 @@ class EncryptedValues:
         """Remove the value. Of several who try, one gets it."""
         return await self.update(name, lambda _: None, None)
 
+    async def list_under(self, name: str, key_id: str, user: str) -> None:
+        """Record that a value is this user's, so that it is erased with them."""
+        listing = marks.sign_in_of_person(user, marks.encrypted(name, None, None).key, key_id)
+        await self._store.commit(Change(marks=[listing]))
+
     async def _read(self, name: str) -> tuple[str | None, Any, bool]:
         key = marks.encrypted(name, None, None).key
         encrypted = (await self._store.lookup([key])).get(key, {}).get("")

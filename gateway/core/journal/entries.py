@@ -173,6 +173,7 @@ class RunEnded(OwnersEntry, tag="ended"):
     status: int
     delivered: bool = False
     error: str | None = None
+    is_final: bool = field(default=False, name="final")  # it was ended in a backup, and can't be resumed
 
 
 class Ruling(Struct, frozen=True, omit_defaults=True):

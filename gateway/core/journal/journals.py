@@ -15,6 +15,7 @@ from gateway.core.journal.kept import Kept
 from gateway.core.journal.leases import BEAT, RETRY_WINDOW, Lease
 from gateway.core.journal.run_ids import first_run_id
 from gateway.core.journal.store import Change, Found, Mark, Store, StoreDown
+from gateway.core.policy.callers import Caller
 from gateway.core.tasks import Tasks
 
 _PRUNE_EVERY = 900.0
@@ -70,15 +71,13 @@ class Journals:
         self.connected[run_id] = journal
         return journal
 
-    def listing_by_person(self, run_id: str, opening: RunOpened) -> list[Mark]:
+    def listing_by_person(self, run_id: str, caller: Caller | RunOpened) -> list[Mark]:
         """The marks by which a run is found from its caller's names.
 
         They outlast it, since pruning may lag.
         """
-        names = filter(None, (opening.user, *opening.aliases))
-        return [
-            marks.run_of_person(name, run_id, opening.key_name, 2 * self.trail_retention) for name in names
-        ]
+        names, seconds = filter(None, (caller.user, *caller.aliases)), 2 * self.trail_retention
+        return [marks.run_of_person(name, run_id, caller.key_name, seconds) for name in names]
 
     async def load(
         self, run_ids: Iterable[str], outlines: Mapping[str, bytes] | None = None

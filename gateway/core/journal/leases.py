@@ -83,14 +83,14 @@ class Lease:
             beat = self._unless_stuck(process, lease.get(marks.BEAT_FIELD))
             pulses[process] = (
                 _MAY_BE_BACK_SOON
-                if beat is None and is_in_doubt
+                if beat is None and (is_in_doubt or marks.BEHIND_FIELD in lease)
                 else Pulse(beat, marks.RECENT_FIELD in lease)
             )
         return pulses
 
     async def _renew(self) -> None:
         """The backlog goes first: a beat tells others that what they read of our runs is up to date."""
-        await self._backlog.clear()
+        await self._backlog.clear(every_second=self._ask_for_patience)
         beat = marks.lease(self.process, marks.BEAT_FIELD, LEASE)
         renewed = [beat, marks.lease(self.process, marks.RECENT_FIELD, RETRY_WINDOW)]
         try:
@@ -99,6 +99,10 @@ class Lease:
             self._doubts_until = time.monotonic() + LEASE
             await self._store.commit(Change(marks=renewed))
         self._beat = beat
+
+    async def _ask_for_patience(self) -> None:
+        """Tells others that we live, while a long backlog holds up our beat."""
+        await self._store.commit(Change(marks=[marks.lease(self.process, marks.BEHIND_FIELD, LEASE)]))
 
     def _unless_stuck(self, process: str, beat: str | None) -> str | None:
         if beat is None or process == self.process:

@@ -21,7 +21,7 @@ WAITING_APPROVALS = "approvals"
 DECIDED_CALLS = "decided"
 UPGRADES = "upgrades"
 DELETED_RESPONSES = "deleted-responses"
-BEAT_FIELD, RECENT_FIELD = "beat", "recent"  # of a lease
+BEAT_FIELD, RECENT_FIELD, BEHIND_FIELD = "beat", "recent", "behind"  # of a lease
 
 PLAIN = "="  # stands before the id of a run that holds nothing to restore. Earlier formats have "" for both.
 FOREVER = 100 * 365 * 86400.0
@@ -113,9 +113,18 @@ def person_key(name: str) -> str:
 def run_of_person(name: str, run_id: str, key_name: str, seconds: float) -> Mark:
     """Lists a run under a name that its caller went by.
 
-    All else that is kept of a person hangs on their runs.
+    Apart from sign-ins, all else that is kept of a person hangs on their runs.
     """
     return Mark(person_key(name), run_id, key_name, seconds)
+
+
+def sign_ins_key(user: str) -> str:
+    return "sign-ins:" + digest(user)
+
+
+def sign_in_of_person(user: str, encrypted_key: str, key_id: str) -> Mark:
+    """Leads from a user to their tokens, which may outlast their runs, their key and the tool server."""
+    return Mark(sign_ins_key(user), encrypted_key, key_id, FOREVER)
 
 
 def upgrade_done(step: str) -> Mark:

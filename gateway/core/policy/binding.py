@@ -17,7 +17,7 @@ def bound_values(binds: Sequence[Bind], facts: Facts) -> Json:
         value = None
         if facts.caller.is_verified or not bind.value.uses("user"):
             with contextlib.suppress(Undecidable):
-                value = bind.value.evaluate(facts.variables(restricts=True) | {"args": None})
+                value = bind.value.evaluate(facts.variables() | {"args": None})
         is_usable = isinstance(value, str | int | float | list | dict) and value not in ("", [], {})
         if not is_usable or values.setdefault(bind.argument, value) != value:
             message = (

@@ -46,6 +46,11 @@ def key_id(name: str, serial: str) -> str:
     return f"{name}#{serial}" if serial else name
 
 
+def is_id_of_key(some_id: str, name: str) -> bool:
+    """Whether a key of this name has, or once had, this id."""
+    return name in (some_id, some_id.rpartition("#")[0])
+
+
 class Use(Enum):
     """Who is to call the tools. It matters only where there are scripts."""
 

@@ -25,7 +25,7 @@ def claims(policy: Policy, facts: Facts) -> list[Claim]:
     made = []
     for rule in policy.once_for(facts.tool):
         try:
-            value = rule.per.evaluate(facts.variables(restricts=True))
+            value = rule.per.evaluate(facts.variables())
         except Undecidable:
             value = None
         if value is None:

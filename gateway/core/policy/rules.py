@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from gateway.core.jsontext import Json
 from gateway.core.policy.callers import Caller
-from gateway.core.policy.conditions import Undecidable
+from gateway.core.policy.conditions import Expression, Undecidable
 from gateway.core.policy.patterns import Names, has_wildcards, matches
 from gateway.core.policy.settings import Action, Approver, Bind, Once, Permissions, Rule
 
@@ -47,8 +47,9 @@ class Facts(Struct, frozen=True):
     now: float | None = None
     untrusted: bool | None = False  # the conversation holds a result that is labelled so
 
-    def variables(self, *, restricts: bool) -> Json:
-        called = None if self.called is None else [*self.called, *(self.alongside if restricts else ())]
+    def variables(self, *, if_all_run: bool = True) -> Json:
+        """`if_all_run`: the tools alongside count as called."""
+        called = None if self.called is None else [*self.called, *(self.alongside if if_all_run else ())]
         return {
             "args": self.arguments,
             "tool": self.tool.own,
@@ -216,9 +217,17 @@ def _wording(verdict: Rule | Decision) -> str:
 
 
 def _holds(rule: Rule, facts: Facts) -> bool:
+    """Some tools may yet run. A restriction need hold only with or without them, an `allow` both ways."""
     if rule.when is None:
         return True
-    verdict = rule.when.evaluate(facts.variables(restricts=rule.action != "allow"))
+    if not (facts.alongside and rule.when.uses("called")):
+        return _is_true(rule.when, facts.variables())
+    cases = (_is_true(rule.when, facts.variables(if_all_run=all_run)) for all_run in (True, False))
+    return all(cases) if rule.action == "allow" else any(cases)
+
+
+def _is_true(condition: Expression, variables: Json) -> bool:
+    verdict = condition.evaluate(variables)
     if not isinstance(verdict, bool):
         raise Undecidable("it gave neither true nor false")
     return verdict
@@ -230,7 +239,7 @@ def _always_holds(rule: Rule, tool: Names, viewer: Caller | None) -> bool:
         return rule.when is None
     try:
         unknown = dict.fromkeys(["args", "called", "claims", "untrusted"])
-        return rule.when.evaluate(Facts(tool, {}, viewer).variables(restricts=True) | unknown) is True
+        return rule.when.evaluate(Facts(tool, {}, viewer).variables() | unknown) is True
     except Undecidable:
         return False
 

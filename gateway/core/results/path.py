@@ -60,6 +60,9 @@ class ResultPath:
     async def of_output(self, output: Output, tool: Names) -> Whole:
         patterns = self._patterns(tool)
         parts, files = _typed(output)
+        for token, content in files.items():
+            blank = partial(self.redactor.result_bytes, content, tool.server)
+            files[token] = blank() if len(content) < _SHORT else await off_the_loop(blank, size=len(content))
         size = sum(len(part.text) for part in parts)
         redact = partial(self._redacted, parts, tool.server, patterns, size)
         is_short = size < (_SHORT_WITH_PATTERNS if patterns else _SHORT)

@@ -24,6 +24,10 @@ from gateway.core.retries.index import RetryIndex, sdk_retry_window
 
 NO_SUCH_QUESTION = "no_such_question"  # an error's code
 
+_RESTORED = (
+    "This request had no answer yet when a backup was taken, and the gateway was restored from that. "
+    "It may have gone on to make more calls; check before you ask anew."
+)
 _MAX_TWINS = 8  # of the identical runs, an SDK's retry looks at the newest
 
 
@@ -238,6 +242,8 @@ async def _take_over(journal: Journal, journals: Journals, *, even_if_delivered:
     From then on the old owner can write nothing but the results of its calls under way.
     """
     record = journal.record
+    if record.ending is not None and record.ending.is_final:
+        raise GatewayError(409, _RESTORED, code="run_not_resumable", headers={"x-should-retry": "false"})
     if journals.is_serving(record.id) or (record.id in journals.connected and not even_if_delivered):
         return False
     attempt = record.attempt + 1

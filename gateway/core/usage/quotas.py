@@ -119,7 +119,7 @@ def _amount_of(quota: Quota, facts: Facts) -> int:
     """In millionths, rounded up."""
     assert quota.sum is not None
     try:
-        amount = quota.sum.evaluate(facts.variables(restricts=True))
+        amount = quota.sum.evaluate(facts.variables())
     except Undecidable:
         amount = None
     if type(amount) not in (int, float) or not 0 <= amount < math.inf:

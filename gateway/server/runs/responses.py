@@ -46,7 +46,7 @@ async def create(client: ClientRequest) -> web.StreamResponse:
             if messages[len(history) :] and messages[-1].role == ASSISTANT:
                 runs[len(messages) - 1] = client.run_id
             try:
-                await responses.put(response, caller, StoredHistory(messages, runs))
+                await responses.put(response, client.run_id, caller, StoredHistory(messages, runs))
             except StoreDown:
                 response["store"] = False
 

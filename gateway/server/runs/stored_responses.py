@@ -23,14 +23,16 @@ class ResponseStore:
         self._journals = journals
         self._owner = caller_digest(owner)
 
-    async def put(self, response: Json, caller: Caller, history: StoredHistory) -> None:
+    async def put(self, response: Json, run_id: str, caller: Caller, history: StoredHistory) -> None:
+        """The run is listed under its caller again, so that erasure finds the response even without it."""
+        listing = self._journals.listing_by_person(run_id, caller)
         key, retention, maker = _key(response["id"]), self._journals.retention, caller_digest(caller)
         upstreams_ids = [item["id"] for item in response["output"] if _key(item["id"]) != key]
 
         def marks_of(reference: Json) -> list[Mark]:
             kept = {"response": response, "caller": maker} | reference
             items = (marks.item(item_id, self._owner, key, retention) for item_id in upstreams_ids)
-            return [marks.response(key, self._owner, kept, retention), *items]
+            return [marks.response(key, self._owner, kept, retention), *items, *listing]
 
         await Histories(self._journals).put(key, maker, history, marks_of)
 

@@ -31,11 +31,9 @@ from gateway.config.oauth import OAuth
 from gateway.config.servers import McpServer, RestServer
 from gateway.core.errors import SetupError
 from gateway.core.jsontext import to_text
-from gateway.core.sign_in.links import Links, Person
+from gateway.core.sign_in.links import Links
 from gateway.http_client.client import trust
 from gateway.transports.oauth.vault import Vault
-
-GATEWAY = "gateway"  # its own account
 
 _CURVES = {256: "ES256", 384: "ES384", 521: "ES512"}
 
@@ -141,10 +139,6 @@ class _KnownProvider(OAuthSteps):
 
 def _origin_of(url: str | None) -> str | None:
     return url and str(URL(url).origin())
-
-
-def account_of(person: Person | None) -> str:
-    return GATEWAY if person is None else f"user {to_text(person)}"
 
 
 def _assertions(server: str, pem: str | None, client_id: str | None) -> AssertionProvider | None:

@@ -14,7 +14,8 @@ from gateway.core.tool_server import Invocation, Listing, Output
 from gateway.transports.bearer import call_and_blank
 from gateway.transports.mcp.opening import Authorization
 from gateway.transports.mcp.tools import McpTools
-from gateway.transports.oauth.client import OAuthClient, account_of
+from gateway.transports.oauth.client import OAuthClient
+from gateway.transports.oauth.vault import account_of
 
 
 class AuthorizedSession:

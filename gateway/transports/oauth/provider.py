@@ -18,7 +18,8 @@ from gateway.core.journal.encryption import EncryptedValues
 from gateway.core.journal.store import StoreDown
 from gateway.core.jsontext import Json, to_text
 from gateway.core.sign_in.links import Invitation, Person
-from gateway.transports.oauth.client import GATEWAY, OAuthClient, account_of
+from gateway.transports.oauth.client import OAuthClient
+from gateway.transports.oauth.vault import GATEWAY, account_of
 
 
 class OAuthProvider:

@@ -9,7 +9,8 @@ from gateway.config.servers import RestServer
 from gateway.core.tool_server import Invocation, Listing, Output, ToolServer
 from gateway.transports.bearer import WithBearer
 from gateway.transports.endpoint import Token, Unauthorized
-from gateway.transports.oauth.client import GATEWAY, OAuthClient, account_of
+from gateway.transports.oauth.client import OAuthClient
+from gateway.transports.oauth.vault import GATEWAY, account_of
 
 
 class AuthorizedRest:

@@ -11,8 +11,9 @@ from gateway.core.journal.store import StoreDown
 from gateway.core.jsontext import Json
 from gateway.core.sign_in.links import Invitation, Links, Person
 from gateway.core.tool_server import Invocation, Listing, Output, ToolServer
-from gateway.transports.oauth.client import OAuthClient, account_of
+from gateway.transports.oauth.client import OAuthClient
 from gateway.transports.oauth.provider import OAuthProvider
+from gateway.transports.oauth.vault import account_of
 
 
 class OAuthTools:
