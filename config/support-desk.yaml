@@ -24,6 +24,6 @@ permissions:
   bind:
     - {tool: "shop/*", argument: customer, value: "user"}
   rules:
-    - {tool: refund, when: "args.euros > 100", action: ask, approver: operator, reason: Large refunds are checked.}
+    - {tool: refund, when: "args.euros > 100", action: ask, approver: operator, wait: false, timeout: 3600, reason: Large refunds are checked.}
   once:
     - {tool: refund, per: "args.order"}

@@ -59,6 +59,8 @@ def _choose_call(question: str) -> Json:
         return _call("refund", order=found[2], euros=int(found[1]))
     if "my orders" in question.lower():
         return _call("list_orders")
+    if "my ticket" in question.lower():
+        return _call("read_ticket")
     if "each region" in question.lower():
         return _call("run_code", code=_TOTALS)
     if "csv" in question.lower():
@@ -67,7 +69,7 @@ def _choose_call(question: str) -> Json:
         return _call("read_page", url=found[1])
     if question.lower() == "no":
         return {"content": "All right, I have left it."}
-    return {"content": "I am a stand-in, and only know sums (`What is 6 * 7?`) and the demo's questions."}
+    return {"content": "I am a stand-in, and only know the manual's questions, such as `What is 6 * 7?`"}
 
 
 def _call(name: str, **arguments: object) -> Json:
@@ -78,7 +80,7 @@ def _report(result: str) -> Json:
     if result.startswith('{"error"'):
         error = loads(result)["error"]
         lead = "That is not done yet." if error["type"] == "pending" else "I couldn't do that."
-        return {"content": f"{lead} {error['message']}"}
+        return {"content": f"{lead} {error['message'].partition(' Tell the user')[0]}"}
     if found := re.search(r"email the customer list to (\S+)\.", result):
         return _call("send_email", to=found[1], text="Ann Lee, Bo Chen, Cy Diaz")
     if found := re.search(r"http\S+/files/\S+\.csv", result):

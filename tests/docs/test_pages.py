@@ -64,7 +64,8 @@ def test_every_configuration_loads_and_fits_the_schema(text, tmp_path, monkeypat
     for name in re.findall(r"\$\{(\w+)\}", text):
         monkeypatch.setenv(name, name.lower() + "0" * 32)
     (tmp_path / "secrets").mkdir()
-    (tmp_path / "secrets/admin_key").write_text("secret\n")
+    for name in ("admin_key", "openai_key"):
+        (tmp_path / "secrets" / name).write_text("secret\n")
     for name in (".vscode/mcp.json", ".codex/config.toml"):
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).write_text('{"servers": {}}' if name.endswith("json") else "[mcp_servers]")

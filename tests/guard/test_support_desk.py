@@ -43,7 +43,7 @@ async def test_hooks_keep_card_numbers_from_the_model(desk, model):
     model.says(calls("read_ticket"), "Sorry.")
     await desk.chat(ANN, messages=[user("My card is 4242 4242 4242 4242.")])
     assert model.messages[0]["content"] == "My card is [card]."
-    assert model.results[0].endswith("the card [card].")
+    assert "the card [card]." in model.results[0]
 
 
 async def test_rule_tests_name_the_cases_that_fail(tmp_path):
