@@ -16,7 +16,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import StrEnum, auto
 
 from msgspec.structs import replace
 
@@ -65,7 +65,7 @@ _NOT_CHECKED = CheckReport()
 COPY = "copy"  # in a backup, in place of the process that may have sent a call since
 
 
-class State(Enum):
+class State(StrEnum):
     NEW = auto()  # it has been asked for, and nothing has come of that yet
     WAITING = auto()  # for its approver
     APPROVED = auto()  # and not yet sent

@@ -27,7 +27,7 @@ _MOST_FENCES = 50  # each takes a parse of all the text so far
 class ImageFilter:
     def __init__(self, watch: Callable[[], Watch], earlier_text: str, tell: Tell | None) -> None:
         """`earlier_text` is what the client has been shown of the run's earlier rounds."""
-        self._watch = functools.cache(watch)  # few answers need it
+        self._make_watch = watch
         self._tell = tell
         self._prefix = earlier_text and earlier_text + "\n\n"
         self._could_open = _COULD_DEFINE if "![" in earlier_text else _COULD_OPEN
@@ -38,6 +38,11 @@ class ImageFilter:
         self._fence_tail: str | None = None  # within a code block: its last characters so far
         self._fences = 0
         self._doubts: bool | None = None
+
+    @functools.cached_property
+    def _watch(self) -> Watch:
+        """Few answers need it."""
+        return self._make_watch()
 
     async def tell(self, event: Event) -> None:
         assert self._tell is not None and isinstance(event, Delta)
@@ -72,7 +77,7 @@ class ImageFilter:
 
     async def _is_needed(self) -> bool:
         if self._doubts is None:
-            self._doubts = await self._watch().doubts_answers()
+            self._doubts = await self._watch.doubts_answers()
         return self._doubts
 
     async def _is_code(self, held_text: str) -> bool:
@@ -97,7 +102,7 @@ class ImageFilter:
             loaded = await off_the_loop(
                 lambda: images.loaded_by(text) - images.loaded_by(text[:begin]), size=len(text)
             )
-            if not (refused := await self._watch().refused_images(loaded)):
+            if not (refused := await self._watch.refused_images(loaded)):
                 return []
         return await off_the_loop(lambda: images.edits_against(text, begin, refused), size=len(text))
 
