@@ -9,13 +9,16 @@ A request's way through:
       upstream            asks it, with retries and fallback, and decodes its answer into one reply
       core.calls          leads each call through its life
         check               where it is PERMITTED: its arguments are validated, and `core.policy` decides
+        guarding            where `core.guard` asks whether a tool's result may have steered it
         approvals           where a person says yes or no
         dispatch            where it is SENT, at most once, by one of the `transports`
+        keeping             where a large result is set aside, and `core.results` makes its preview
       core.journal        where it is REMEMBERED: a run's entries, which `store` keeps
     server.runs         encodes the answer, whole or streamed, and tells the run that it was delivered
 
-`server.mcp` and `/v1/tools` skip the model, and hand `core.calls` one call. Memory, retries, approvals and
-the audit trail (`core.audit`) are all views of that one journal.
+`server.mcp` and `/v1/tools` skip the model, and hand `core.calls` one call. So does `core.scripts`, for each
+call that a script makes. Memory, retries, approvals and the audit trail (`core.audit`) are all views of that
+one journal.
 
 Imports point down this list, and the packages on one line don't import each other:
 

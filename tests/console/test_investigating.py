@@ -88,14 +88,14 @@ async def test_runs_are_found_by_date_by_a_suggested_tool_and_by_any_threads_nam
 
 async def test_a_big_spender_is_found_among_many_users(console, gateway):
     ledger = gateway.service.ledger
-    for number in range(2000):
+    for number in range(20_000):
         ledger.add_spending(Caller(user=f"user{number}"), "model", Spending("main", 10, 0.01))
     ledger.add_spending(Caller(user="spender"), "model", Spending("main", 10, 90.0))
     await gateway.http("POST", "/v1/tools/ping", {}, as_user("busy"))
     await expect(console.page.locator(".ranking").last.locator("a").first).to_have_text("spender")
     await console.visit("Usage")
-    await console.shows("100 of 2,002")
-    await console.field("Search").fill("user1999")
+    await console.shows("100 of 20,002")
+    await console.field("Search").fill("user19999")
     await expect(console.page.locator("tbody tr")).to_have_count(1)
 
 
