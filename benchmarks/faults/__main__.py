@@ -58,7 +58,7 @@ async def approved_and_not_sent(shop, url):
     """Counts those calls by what the audit trail says of them."""
     runs = await read_runs(url, [run_id for serial, run_id in shop.approved.items() if not shop.sent[serial]])
     refunds = (call for run in runs for call in run["calls"] if call["name"] == "refund")
-    return Counter(call["outcome"] or call["state"] for call in refunds)
+    return Counter(call["result"] or call["state"] for call in refunds)
 
 
 async def causes(customers, faults, url):

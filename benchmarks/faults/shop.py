@@ -47,15 +47,17 @@ class Shop:
         return web.Response(text=f"refunded-to-{user}")
 
     async def keep_deciding(self, url):
-        """Approves the even orders. Two of these race each other."""
+        """Approves the even orders. Two of these race each other.
+
+        It decides all at once. One at a time, it would fall so far behind that approvals lapse.
+        """
         async with aiohttp.ClientSession(url, headers={"Authorization": f"Bearer {ADMIN_KEY}"}) as session:
             while True:
                 await asyncio.sleep(0.5)
                 with contextlib.suppress(aiohttp.ClientError):
                     async with session.get("/admin/approvals", raise_for_status=True) as listing:
                         pending = (await listing.json())["data"]
-                    for approval in pending:
-                        await self._decide(session, approval)
+                    await asyncio.gather(*(self._decide(session, one) for one in pending))
 
     async def _decide(self, session, approval):
         call = approval["arguments"]
