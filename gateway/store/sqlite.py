@@ -24,6 +24,7 @@ from gateway.core.journal.store import (
     Mark,
     Piece,
     StoreDown,
+    size_of,
 )
 from gateway.core.jsontext import to_text
 from gateway.store.sqlite_format import LARGE_BATCH_BYTES, LARGE_MARK_CHARS, connect, connect_to_read
@@ -33,6 +34,7 @@ from gateway.store.sqlite_upkeep import Upkeep
 LOCK_PATIENCE = 2.0
 _LOCK_PAUSE = 0.002
 _GATHER = 0.002  # under load, a write waits this long for others to share its transaction
+_BULKY_BATCH_BYTES = 1 << 16
 
 _MARK = """marks.key, field, coalesce(marks.value,
     (SELECT value FROM large_marks AS large WHERE large.key = marks.key AND large.field = marks.field))"""
@@ -106,6 +108,16 @@ class SqliteStore:
     def commit(self, change: Change) -> Awaitable[None]:
         if change.removed_runs and self._opened is not None:
             self._opened.upkeep.empty_the_log_soon()
+        if change.pieces or len(change.batch) > _BULKY_BATCH_BYTES:
+            return self._commit_in_turn(change)
+        return self._commit_now(change)
+
+    async def _commit_in_turn(self, change: Change) -> None:
+        if self._opened is not None:
+            await self._opened.upkeep.make_room(size_of(change))
+        await self._commit_now(change)
+
+    def _commit_now(self, change: Change) -> Awaitable[None]:
         return self._commit_and_sync(change) if change.is_durable else self._write(_commit, change)
 
     async def _commit_and_sync(self, change: Change) -> None:

@@ -18,6 +18,7 @@ from gateway.store.sqlite_format import connect
 T = TypeVar("T")
 
 _CHECKPOINT_EVERY = 1.0
+_MOST_BULK = 8 << 20  # bytes of large writes between two checkpoints
 _STEP = 200  # runs or marks removed in one transaction
 _PIECES_A_STEP = 8
 _SCAN = 5000  # marks looked at in one step
@@ -34,6 +35,8 @@ class Upkeep:
         self._opened = self._inodes()
         self._is_lost = False
         self._empties_the_log_until = 0.0
+        self._bulk = 0
+        self._turn = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1, "store")
         self._rounds = watched(self._make_rounds())
 
@@ -58,6 +61,16 @@ class Upkeep:
         while cursor := await self._run(_remove_marks, cursor):
             await self._run(self._checkpoint)
 
+    async def make_room(self, size: int) -> None:
+        """Holds large writes to the disk's pace.
+
+        They can fill the log far faster than a checkpoint empties it, and every writer waits for that.
+        """
+        async with self._turn:
+            if self._bulk >= _MOST_BULK:
+                await self._try_a_checkpoint()
+            self._bulk += size
+
     def empty_the_log_soon(self) -> None:
         """The log holds old pages until they are overwritten, and with them what has just been erased."""
         self._empties_the_log_until = time.monotonic() + 3 * _CHECKPOINT_EVERY
@@ -65,8 +78,12 @@ class Upkeep:
     async def _make_rounds(self) -> None:
         while True:
             await asyncio.sleep(_CHECKPOINT_EVERY)
-            with contextlib.suppress(sqlite3.Error, OSError):  # writers meet and report the same
-                await self._run(self._checkpoint)
+            await self._try_a_checkpoint()
+
+    async def _try_a_checkpoint(self) -> None:
+        with contextlib.suppress(sqlite3.Error, OSError):  # writers meet and report the same
+            await self._run(self._checkpoint)
+        self._bulk = 0
 
     async def _run(self, step: Callable[..., T], *arguments: Any) -> T:
         def work() -> T:

@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import shutil
 import sqlite3
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from gateway.core.errors import SetupError
-from gateway.core.journal.store import Change, Mark
+from gateway.core.journal.store import Change, Mark, Piece
 from gateway.store import sqlite_format
 from gateway.store.sqlite import SqliteStore
 from tests.support.servers import call, eventually, reply
@@ -68,6 +69,19 @@ async def test_large_values_lie_apart_and_go_with_their_rows(tmp_path):
     await store.prune("z")
     await store.close()
     assert sql(path, "SELECT run FROM large_batches UNION SELECT key FROM large_marks") == []
+
+
+@pytest.mark.parametrize(
+    "bulky",
+    [lambda name, body: Change(pieces=[Piece(name, body, 60)]), lambda name, body: Change(name, 0, body)],
+)
+async def test_a_flood_of_large_writes_leaves_no_long_log_for_others_to_wait_on(tmp_path, bulky):
+    store = SqliteStore(tmp_path / "state.db")
+    await store.open()
+    await asyncio.gather(*(store.commit(bulky(str(number), bytes(1 << 20))) for number in range(64)))
+    log_size = (tmp_path / "state.db-wal").stat().st_size
+    await store.close()
+    assert log_size < 32 << 20 and (tmp_path / "state.db").stat().st_size > 64 << 20
 
 
 def test_the_migration_moves_large_values_out(tmp_path):

@@ -92,12 +92,15 @@ class Change(Struct, frozen=True):
     removed_runs: Sequence[str] = ()
 
 
+def size_of(change: Change) -> int:
+    """About how many bytes a change writes."""
+    texts = sum(len(mark.value or "") for mark in change.marks)
+    return len(change.batch) + texts + sum(len(piece.content or b"") for piece in change.pieces)
+
+
 def patience_for(change: Change) -> float:
     """The seconds that a change may take to reach a remote store, beyond those for any operation."""
-    texts = sum(len(mark.value or "") for mark in change.marks)
-    return (
-        len(change.batch) + texts + sum(len(piece.content or b"") for piece in change.pieces)
-    ) / _SLOWEST_LINK
+    return size_of(change) / _SLOWEST_LINK
 
 
 class Store(Protocol):
