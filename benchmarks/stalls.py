@@ -38,13 +38,13 @@ def peak_megabytes(target):
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{target.pid}/status").read_text())[1]) / 1e3
 
 
-def measure(url, given):
+def measure(model, tools, given):
     """On a fresh gateway. Gives the status, the longest time of a small call in ms, and the megabytes."""
-    sections = {"upstreams": upstreams(url), "permissions": {"rules": RULES}, "redact": REDACT}
-    sections["tool_servers"] = {"bench": {"type": "http", "url": url}}
+    sections = {"upstreams": upstreams(model.url), "permissions": {"rules": RULES}, "redact": REDACT}
+    sections["tool_servers"] = {"bench": {"type": "http", "url": tools.url}}
     if "run_code" in given.body:
         sections["tool_servers"]["code"] = {"type": "builtin", "name": "code"}
-    with gateway(url, **sections) as target, ThreadPoolExecutor(1) as pool:
+    with gateway(tools.url, **sections) as target, ThreadPoolExecutor(1) as pool:
         resource.prlimit(target.pid, resource.RLIMIT_AS, (6 << 30, 6 << 30))
         post(target, SMALL_CALL)
         before, longest, posting = peak_megabytes(target), 0.0, pool.submit(post, target, given)
@@ -61,11 +61,13 @@ def measure(url, given):
 def main(scale="10", word=""):
     os.sched_setaffinity(0, {1})
     misses = 0
-    with running(sys.executable, "-m", "benchmarks.costly_inputs", "{port}", core=1) as back:
+    stand_in = sys.executable, "-m", "benchmarks.costly_inputs", "{port}"
+    # Two processes, or the small call would also wait while the model reads a costly request.
+    with running(*stand_in, core=1) as model, running(*stand_in, core=1) as tools:
         for name, given in ((name, make(int(scale))) for name, make in INPUTS.items() if word in name):
             size = (len(given.body) + given.fetched) / 1e6
             try:
-                statuses, *figures = zip(*(measure(back.url, given) for _ in range(TRIES)), strict=True)
+                statuses, *figures = zip(*(measure(model, tools, given) for _ in range(TRIES)), strict=True)
             except OSError as error:
                 statuses, figures = [type(error).__name__], [[float("inf")]] * 2
             stall, memory = map(statistics.median, figures)

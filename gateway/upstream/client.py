@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 32 * 1024 * 1024
 MAX_STREAM_BYTES = 128 * 1024 * 1024
+_EVENTS_A_TURN = 200  # one read of a stream that came in a burst can hold thousands
 _MODELS_TIMEOUT = 10.0
 _MAX_PAGES_OF_MODELS = 100
 _MAX_LEARNED = 1000
@@ -204,7 +205,9 @@ class Client:
                 attempt.events += len(events)
                 if attempt.answer_bytes > MAX_STREAM_BYTES:
                     raise TooLarge(MAX_STREAM_BYTES)
-                for data in events:
+                for number, data in enumerate(events, 1):
+                    if number % _EVENTS_A_TURN == 0:
+                        await asyncio.sleep(0)  # others get their turn
                     for delta in decoder.read_event(data):
                         if tell is not None:
                             attempt.has_reached_client = True

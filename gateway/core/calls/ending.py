@@ -37,7 +37,9 @@ class Ending:
                     output = await rewritten_output(output, self._hooked_call(), snapshot.hooks)
                 except HookFailed:
                     return CallFinished(self.call.ref, Result.of_failure(Outcome.INVALID_OUTPUT, _WITHHELD))
-            return await self.of_whole(await snapshot.results.of_output(output, tool.names), output.state)
+            whole, state = await snapshot.results.of_output(output, tool.names), output.state
+            del output  # parsed JSON can take 25 times its text, and a preview parses it again
+            return await self.of_whole(whole, state)
 
     async def of_whole(self, whole: Whole, state: Json | None = None) -> CallFinished:
         """For a result that needs no redaction."""
