@@ -14,7 +14,7 @@ import aiohttp
 from benchmarks.harness import backend, chat, gateway, load
 
 MOST_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-STREAMS = min(10_000, MOST_FILES // 2 - 20)  # each takes two of the gateway's file descriptors
+STREAMS = min(10_000, MOST_FILES // 3000 * 1000)  # the gateway keeps three file descriptors for each
 APPROVALS = 1000
 ASK = {"tool": "echo", "action": "ask", "approver": "operator"}
 
@@ -93,7 +93,7 @@ def main():
             with gateway(back.url) as fresh:
                 starts.append((fresh.start_up, fresh.megabytes))
         seconds, megabytes = map(statistics.median, zip(*starts, strict=True))
-        print(f"Listening after {seconds:.2f} s, in {megabytes:.0f} MB")
+        print(f"Listening after {seconds:.2f} s, in {megabytes:.1f} MB")
         with gateway(back.url, limits={"max_runs_in_flight": STREAMS}) as target:
             asyncio.run(with_many_streams(target))
         with gateway(back.url, permissions={"rules": [ASK]}) as target:
