@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
@@ -26,6 +27,13 @@ async def filled(path, runs):
         )
     await store.close()
     return str(path)
+
+
+def store_with(runs, path, back):
+    """A gateway opens it while it is empty, so that no upgrade goes through the runs as they are measured."""
+    with gateway(back.url, store=str(path)):
+        time.sleep(3)
+    return asyncio.run(filled(path, runs))
 
 
 def conversation(target, turns):
@@ -54,7 +62,7 @@ def main():
             ],
             "10 and 100 rules on the tool": [{"permissions": {"rules": [RULE] * n}} for n in (10, 100)],
             "100,000 and 1,000,000 stored runs": [
-                {"store": asyncio.run(filled(Path(folder, str(n)), n))} for n in (10**5, 10**6)
+                {"store": store_with(n, Path(folder, str(n)), back)} for n in (10**5, 10**6)
             ],
         }
         for name, (few, many) in cases.items():
