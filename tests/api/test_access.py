@@ -127,6 +127,17 @@ async def test_without_keys_only_local_callers_and_listed_pages_get_in(serve, he
     )
 
 
+async def test_a_preflight_from_a_page_that_is_not_listed_is_refused(serve):
+    gateway = await serve(cors_origins=["https://chat.example.com"])
+    asked = await gateway.http("OPTIONS", "/v1/responses", headers={"Origin": "https://other.example.com"})
+    assert asked.status == 403 and "Access-Control-Allow-Methods" not in asked.headers
+
+
+async def test_too_many_patterns_of_tools_are_refused(gateway):
+    answer = await gateway.chat({"x-gateway-tools": ",".join(f"tool{number}" for number in range(65))})
+    assert answer.status == 400 and "at most 64 patterns" in answer.json["error"]["message"]
+
+
 async def test_a_preflight_needs_no_key_and_a_stream_is_readable(serve, model):
     gateway, page = await serve(keys=key(), cors_origins=["*"]), {"Origin": "https://chat.example.com"}
     asked = await gateway.http(

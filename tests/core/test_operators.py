@@ -216,6 +216,7 @@ async def test_a_call_in_order_behind_it_is_not_run(serve, model, shop):
     model.says(reply(call("refund", amount=5), call("ping")), "Partly.")
     await gateway.ask(parallel_tool_calls=False)
     assert (model.outcomes, shop.ran) == (["pending", "denied"], [])
+    assert "after a call that awaits approval" in str(model.results[1])
 
 
 async def test_a_direct_call_with_an_idempotency_key_can_ask_how_it_ended(serve):

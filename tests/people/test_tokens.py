@@ -61,6 +61,7 @@ async def gateway(serve, issuer):
     [
         ({"exp": 1}, "expired"),
         ({"exp": None}, "no `exp`"),
+        ({"aud": None}, "no `aud`"),
         ({"aud": "other"}, "another audience"),
         ({"iss": "https://other.example.com"}, "another issuer"),
         ({"sub": None}, "names no user"),
@@ -73,6 +74,12 @@ async def gateway(serve, issuer):
 async def test_a_bad_token_is_refused_with_its_cause(gateway, issuer, flaw, cause):
     answer = await gateway.chat(issuer.bearer(**flaw))
     assert answer.status == 401 and cause in answer.json["error"]["message"]
+
+
+async def test_another_issuers_token_does_not_make_us_ask_ours_for_keys(gateway, issuer):
+    reads = issuer.reads
+    answer = await gateway.chat(issuer.bearer(iss="https://other.example.com"))
+    assert (answer.status, issuer.reads) == (401, reads)
 
 
 async def test_the_token_alone_names_the_user_and_a_renewed_one_is_the_same_caller(gateway, issuer, model):

@@ -31,6 +31,8 @@ async def test_pages_join_up_across_the_pieces_of_every_store(desk, shown, store
         assert len(page) <= 100_000
         read += page.rpartition("\n")[0]
     assert read == LOG
+    beyond = await shown(gateway, "read_result", history=history, id=id_in(preview), offset=len(LOG) + 1)
+    assert "past the end" in beyond
 
 
 async def test_a_search_gives_offsets_in_characters_and_counts_the_rest(desk, shown):
