@@ -13,6 +13,7 @@ from typing import Any
 from gateway.core.errors import Outcome, ToolFailure, excerpt
 from gateway.core.jsontext import (
     Json,
+    dumps,
     loads,
     loads_exactly,
     loads_own,
@@ -125,11 +126,10 @@ class ResultPath:
 
         A problem quotes a piece of the value, and a piece of a secret can't be recognised afterwards.
         """
-        text, patterns = to_text(with_infinities_as_text(value)), self._patterns(tool)
-        if schema.accepts(value := loads_own(text)):
+        value, patterns = loads_own(dumps(with_infinities_as_text(value))), self._patterns(tool)
+        if schema.accepts(value):
             return None
-        if self.redactor.result(text, tool.server) != text:
-            value = self.redactor.result_value(value, tool.server)
+        value = self.redactor.result_value(value, tool.server)
         may_quote = not patterns or blanked_at_once(text := to_text(value), patterns) == text
         problems = (may_quote and schema.problems(value)) or ["it holds a secret, so it is not quoted"]
         message = f"The tool ran, but its result breaks its output schema: {'; '.join(problems)}."
