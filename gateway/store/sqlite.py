@@ -34,7 +34,7 @@ from gateway.store.sqlite_upkeep import Upkeep
 LOCK_PATIENCE = 2.0
 _LOCK_PAUSE = 0.002
 _GATHER = 0.002  # under load, a write waits this long for others to share its transaction
-_BULKY_BATCH_BYTES = 1 << 16
+_BULKY_BYTES = 1 << 16
 
 _MARK = """marks.key, field, coalesce(marks.value,
     (SELECT value FROM large_marks AS large WHERE large.key = marks.key AND large.field = marks.field))"""
@@ -108,13 +108,13 @@ class SqliteStore:
     def commit(self, change: Change) -> Awaitable[None]:
         if change.removed_runs and self._opened is not None:
             self._opened.upkeep.empty_the_log_soon()
-        if change.pieces or len(change.batch) > _BULKY_BATCH_BYTES:
-            return self._commit_in_turn(change)
+        if (size := size_of(change)) > _BULKY_BYTES:
+            return self._commit_in_turn(change, size)
         return self._commit_now(change)
 
-    async def _commit_in_turn(self, change: Change) -> None:
+    async def _commit_in_turn(self, change: Change, size: int) -> None:
         if self._opened is not None:
-            await self._opened.upkeep.make_room(size_of(change))
+            await self._opened.upkeep.make_room(size)
         await self._commit_now(change)
 
     def _commit_now(self, change: Change) -> Awaitable[None]:

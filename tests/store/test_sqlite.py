@@ -73,7 +73,11 @@ async def test_large_values_lie_apart_and_go_with_their_rows(tmp_path):
 
 @pytest.mark.parametrize(
     "bulky",
-    [lambda name, body: Change(pieces=[Piece(name, body, 60)]), lambda name, body: Change(name, 0, body)],
+    [
+        lambda name, body: Change(pieces=[Piece(name, body, 60)]),
+        lambda name, body: Change(name, 0, body),
+        lambda name, body: Change(marks=[Mark(name, "", "." * len(body), 60)]),
+    ],
 )
 async def test_a_flood_of_large_writes_leaves_no_long_log_for_others_to_wait_on(tmp_path, bulky):
     store = SqliteStore(tmp_path / "state.db")
